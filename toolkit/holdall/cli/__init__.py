@@ -1,0 +1,51 @@
+"""The `holdall` command. A command's module is imported only when it is used, so that help is instant."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from holdall.cli.common import Failure, workspace_option
+from holdall.errors import HoldallError
+
+# Each name is a command of that name in the module beside it.
+COMMANDS = {
+    "init": ("init", "Make a workspace."),
+    "run": ("run", "Run an agent on one prompt."),
+    "replay": ("replay", "Put a recorded conversation through the engine, with no model."),
+    "skills": ("skills", "List, write, check and install skills."),
+    "memory": ("memory", "Show and change memory, and undo changes."),
+    "search": ("search", "Search history, results, memory, files and skills."),
+    "sessions": ("sessions", "List, show, export, import and delete conversations."),
+    "copy": ("copy", "Copy a workspace, to any backend."),
+    "gc": ("gc", "Remove old conversations and stray files."),
+    "doctor": ("doctor", "Check storage, skills, memory and history."),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"holdall.cli.{COMMANDS[cmd_name][0]}"), cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except HoldallError as error:
+            raise Failure(error) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="holdall")
+@workspace_option
+def main() -> None:
+    """Keep long-running agents inside their context window, on plain files, with nothing lost."""

@@ -1,0 +1,77 @@
+"""What happens during a run, as `Agent.stream` and `on_event` report it."""
+
+from dataclasses import dataclass
+
+from holdall.messages import Message, ToolCall
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """The base of all events."""
+
+
+@dataclass(frozen=True, slots=True)
+class TextDelta(Event):
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Replied(Event):
+    """A model call ended and its reply is stored. `tokens` is the estimated size of its request."""
+
+    message: Message
+    tokens: int
+    window: int
+
+
+@dataclass(frozen=True, slots=True)
+class Retrying(Event):
+    """A model call failed and will be made again: drop the text that it streamed."""
+
+    reason: str
+    wait: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCalled(Event):
+    call: ToolCall
+
+
+@dataclass(frozen=True, slots=True)
+class ToolReturned(Event):
+    call: ToolCall
+    result: Message
+
+
+@dataclass(frozen=True, slots=True)
+class Offloaded(Event):
+    """A message went to a file, and the window has a preview."""
+
+    path: str
+    tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class Cleared(Event):
+    """Old results were replaced by pointers. `paths` are the files that hold them."""
+
+    count: int
+    tokens: int
+    paths: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class HandedOff(Event):
+    """`count` old messages were replaced by the handoff at `path`."""
+
+    count: int
+    tokens: int
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
+class Notice(Event):
+    """Something the user should know: a skill that appeared or cannot load, memory over its budget."""
+
+    text: str
+    warning: bool = False

@@ -1,0 +1,1 @@
+"""Conversations as providers spell them, to and from `Message`."""

@@ -1,0 +1,180 @@
+"""The history's file format, as docs/history.md describes it.
+
+Only a line that starts with the marker is structure, and no text is ever written that way.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from typing import Any, get_args
+
+from holdall.errors import HistoryError, InvalidInput
+from holdall.history.records import Entry, Note, Record
+from holdall.messages import Json, Media, Message, Opaque, Part, Role, Text, ToolCall, Usage
+
+VERSION = 1
+
+_ROLES = get_args(Role)
+_PARTS = ("text", "call", "media", "opaque")
+_FIELDS = ("name", "timestamp", "call_id", "is_error", "model", "truncated", "synthetic", "form", "extra")
+_MARKER = re.compile(r"\n<!-- holdall:([a-z_]+)(?: (.*))? -->[ \t]*(?=\n|\Z)")
+# What an editor or a terminal would change or act on. The two patterns after it are rare, so are looked for first.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_IMITATION = re.compile(r"<(?=!-- holdall:)|&(?=#x[0-9A-F]{4};)")
+_ESCAPE = re.compile(r"&#x([0-9A-F]{4});")
+_NOT_PROSE = re.compile(r"<|!\[|&#|^[ \t>*+\-\d.)]*(?:#|```|~~~)|^[ \t>]*[-=]+[ \t]*$", re.MULTILINE)
+_FENCED = re.compile(r"(`{3,})\w*[ \t]*\n(?:(.*)\n)?\1[ \t]*", re.DOTALL)
+
+
+def header(title: str) -> str:
+    return f"{_marker('part', {'format': VERSION})}# {_label(title)}\n\n"
+
+
+def render(number: int, at: str, entry: Entry, call: Json) -> str:
+    if isinstance(entry, Note):
+        kind, title = entry.kind, entry.kind.replace("_", " ").capitalize()
+        if kind in (*_ROLES, *_PARTS, "part", "end") or not re.fullmatch("[a-z_]+", kind):
+            raise InvalidInput(f"{kind!r} cannot be the kind of a note.")
+        meta = {"data": entry.data or None}
+        body = _block(entry.text, prose=True) if entry.text else ""
+    else:
+        kind, title = entry.role, _title(entry, at)
+        meta = {name: _stated(getattr(entry, name)) for name in _FIELDS}
+        meta |= {"usage": entry.usage and {k: v for k, v in asdict(entry.usage).items() if v}, "call": call or None}
+        body = "".join(_render_part(part, index == 0, kind != "tool") for index, part in enumerate(entry.parts))
+    return f"{_marker(kind, {'n': number, 'at': at, **meta})}## {title}\n{body}<!-- holdall:end -->\n\n"
+
+
+def is_verbatim(text: str) -> bool:
+    """Whether the file holds `text` character for character."""
+    return _escape(text) == text
+
+
+def parse(data: bytes, path: str, on_damage: Callable[[str], object]) -> Iterator[Record]:
+    """The whole records of one part. Each torn or damaged one is reported and passed over."""
+    text = "\n" + data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    _, *pieces = split = _MARKER.split(text)
+    line = split[0].count("\n")
+    sections: list[tuple[str, str, str]] = []
+    start = 0
+    for kind, meta, body in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
+        line += 1
+        if kind == "part":
+            _check_version(meta, path)
+        elif kind in _PARTS:
+            if sections:
+                sections.append((kind, meta, body))
+        elif kind != "end":
+            if sections:
+                on_damage(f"{path}, line {start}: a record has no end, and is passed over.")
+            sections, start = [(kind, meta, body)], line
+        else:
+            try:
+                yield _parse_record(sections, path, start + 1, line - 1)
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+                on_damage(f"{path}, line {start if sections else line}: a damaged record is passed over ({error}).")
+            sections = []
+        line += body.count("\n")
+    if sections:
+        on_damage(f"{path}, line {start}: a record has no end, and is passed over.")
+
+
+def _check_version(meta: str | None, path: str) -> None:
+    if (found := re.search(r'"format":\s*(\d{1,9})', meta or "")) and int(found[1]) > VERSION:
+        raise HistoryError(f"{path} has format {found[1]}, and this Holdall reads up to {VERSION}. Upgrade Holdall.")
+
+
+def _parse_record(sections: list[tuple[str, str, str]], path: str, line: int, end: int) -> Record:
+    (kind, raw, body), *rest = sections
+    meta = json.loads(raw)
+    text = _unblock(body, label="## ")
+    entry: Entry
+    if kind in _ROLES:
+        parts = [*([] if text is None else [Text(text)]), *(_parse_part(*section) for section in rest)]
+        fields: dict[str, Any] = {name: meta[name] for name in _FIELDS if name in meta}
+        usage = Usage(**meta["usage"]) if "usage" in meta else None
+        entry = Message(kind, tuple(parts), usage=usage, **fields)  # type: ignore[arg-type]
+    else:
+        entry = Note(kind, dict(meta.get("data", {})), text or "")
+    return Record(int(meta["n"]), str(meta["at"]), entry, meta.get("call", {}), path, line, end)
+
+
+def _render_part(part: Part, first: bool, prose: bool) -> str:
+    if isinstance(part, Opaque):
+        return _marker("opaque", {"source": part.source, "data": part.data})
+    extra = {"extra": part.extra or None}
+    if isinstance(part, ToolCall):
+        marker = _marker("call", {"id": part.id, "name": part.name, **extra})
+        return f"{marker}Calls **{_label(part.name)}**\n{_block(part.arguments, prose=False)}"
+    if isinstance(part, Media):
+        marker = _marker("media", {"mime": part.mime, "path": part.path, "url": part.url, "name": part.name, **extra})
+        link = f"(media/{part.path.rpartition('/')[2]})" if part.path else ""
+        return f"{marker}[{_label(part.name or part.mime)}]{link}\n"
+    plain = first and not (part.path or part.extra)
+    return ("" if plain else _marker("text", {"path": part.path, "span": part.span, **extra})) + _block(
+        part.text, prose
+    )
+
+
+def _parse_part(kind: str, raw: str, body: str) -> Part:
+    meta = json.loads(raw)
+    if kind == "call":
+        return ToolCall(arguments=_unblock(body, label="Calls **") or "", **meta)
+    if kind == "text":
+        span = meta.pop("span", None)
+        return Text(_unblock(body) or "", span=span and (span[0], span[1]), **meta)
+    return Media(**meta) if kind == "media" else Opaque(**meta)
+
+
+def _block(text: str, prose: bool) -> str:
+    """Prose that Markdown shows as it is stands bare. All else goes in a fence that it cannot close."""
+    escaped = _escape(text)
+    if prose and text and text == text.strip() and not _NOT_PROSE.search(escaped):
+        return f"{escaped}\n"
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("```+", text))])
+    return f"{fence}\n{escaped}\n{fence}\n"
+
+
+def _unblock(body: str, label: str | None = None) -> str | None:
+    body = body.strip("\n")
+    if label and body.startswith(label):
+        body = body.partition("\n")[2].lstrip("\n")
+    if fenced := _FENCED.fullmatch(body):
+        body = fenced[2] or ""
+    elif not body:
+        return None
+    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), body)
+
+
+def _escape(text: str) -> str:
+    if "<!-- holdall:" in text or "&#x" in text:
+        text = _IMITATION.sub(_reference, text)
+    return _CONTROL.sub(_reference, text)
+
+
+def _reference(found: re.Match[str]) -> str:
+    return f"&#x{ord(found[0]):04X};"
+
+
+def _marker(kind: str, meta: Json) -> str:
+    try:
+        data = json.dumps({k: v for k, v in meta.items() if v is not None}, ensure_ascii=False, separators=(",", ":"))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"Only JSON values can be stored in a history: {error}") from None
+    data = _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", data).replace("<", "\\u003c").replace(">", "\\u003e")
+    return f"<!-- holdall:{kind} {data} -->\n"
+
+
+def _stated(value: object) -> object:
+    return None if value is False or value == {} else value
+
+
+def _title(message: Message, at: str) -> str:
+    role = {"tool": "Error" if message.is_error else "Result"}.get(message.role, message.role.capitalize())
+    when = (message.timestamp or at)[:16].replace("T", " ") if message.role == "user" else None
+    return " · ".join(_label(word) for word in ("Holdall" if message.synthetic else role, message.name, when) if word)
+
+
+def _label(text: str) -> str:
+    return re.sub(r"[^\w .,:/@+-]", "_", text[:80])

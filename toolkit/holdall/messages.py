@@ -1,0 +1,129 @@
+"""Immutable messages that belong to no provider."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Json = Mapping[str, Any]
+Role = Literal["system", "developer", "user", "assistant", "tool"]
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    text: str
+    path: str | None = None
+    """Set once offloaded: the whole text is in this file, and `text` is a preview."""
+    span: tuple[int, int | None] | None = None
+    """This part's characters in that file, where several parts share it."""
+    extra: Json = field(default_factory=dict)
+    """Keys of an imported part that Holdall has no use for, kept for export."""
+
+
+@dataclass(frozen=True, slots=True)
+class Media:
+    """An image or a PDF: either bytes, or a URL that the provider fetches."""
+
+    mime: str
+    data: bytes = field(default=b"", repr=False)
+    url: str | None = None
+    name: str | None = None
+    path: str | None = None
+    """The file that holds `data`, once stored."""
+    extra: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """JSON as the model wrote it, so possibly invalid."""
+    extra: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Opaque:
+    """Reasoning, a signature or another block that only its source understands, and only its source is sent."""
+
+    source: str
+    data: Json
+
+
+Part = Text | Media | ToolCall | Opaque
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input: int = 0
+    """The whole request, cached tokens included."""
+    cached: int = 0
+    cache_written: int = 0
+    output: int = 0
+    cost: float | None = None
+    """US dollars, where the price is known."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [cost for cost in (self.cost, other.cost) if cost is not None]
+        return Usage(
+            self.input + other.input,
+            self.cached + other.cached,
+            self.cache_written + other.cache_written,
+            self.output + other.output,
+            sum(costs) if costs else None,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Role
+    parts: tuple[Part, ...] = ()
+    name: str | None = None
+    timestamp: str | None = None
+    """When it was said, if the caller says. The history notes when it was stored."""
+    call_id: str | None = None
+    """The call that a tool result answers."""
+    is_error: bool = False
+    model: str | None = None
+    usage: Usage | None = None
+    truncated: bool = False
+    """The output limit cut this reply short."""
+    synthetic: bool = False
+    """Written by the program, so never to be taken for the user's own words."""
+    form: Literal["list", "absent"] | None = None
+    """How imported content was spelled, where the parts do not tell."""
+    extra: Json = field(default_factory=dict)
+    wire: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """Adapters keep their serialised form here, so that a message is serialised once."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.parts if isinstance(part, Text) and part.text)
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+    @property
+    def media(self) -> list[Media]:
+        return [part for part in self.parts if isinstance(part, Media)]
+
+
+def user(*content: str | Media, synthetic: bool = False) -> Message:
+    return Message("user", _parts(content), synthetic=synthetic)
+
+
+def assistant(*content: str | Part) -> Message:
+    return Message("assistant", _parts(content))
+
+
+def result(call: ToolCall, *content: str | Part, is_error: bool = False) -> Message:
+    return Message("tool", _parts(content), call_id=call.id, is_error=is_error)
+
+
+def sendable(text: str) -> str:
+    """`text` with each lone surrogate replaced: no provider accepts one."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _parts(content: tuple[str | Part, ...]) -> tuple[Part, ...]:
+    return tuple(Text(piece) if isinstance(piece, str) else piece for piece in content)

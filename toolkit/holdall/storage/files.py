@@ -1,0 +1,145 @@
+"""One tree of virtual paths over any number of backends."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from random import random
+
+from holdall.errors import Conflict, Forbidden, HoldallError, NotFound, StorageError
+from holdall.storage.backend import ANY, Backend, Data, Info, Snapshot
+from holdall.storage.paths import join, normalise, within
+
+MAX_DEPTH = 40
+
+
+@dataclass(frozen=True, slots=True)
+class Mount:
+    backend: Backend
+    writable: bool = False
+
+
+class Files:
+    """Every path is checked here. Only what is mounted exists, and the innermost mount wins."""
+
+    def __init__(self, mounts: Mapping[str, Mount]) -> None:
+        self.mounts = {normalise(path): mount for path, mount in mounts.items()}
+
+    def mount(self, path: str, mount: Mount | None) -> None:
+        """Add a mount, or with None remove it."""
+        others = {at: other for at, other in self.mounts.items() if at != normalise(path)}
+        self.mounts = others | ({normalise(path): mount} if mount else {})
+
+    def backend(self, path: str) -> Backend:
+        with self._at(path) as (backend, _):
+            return backend
+
+    def local_path(self, path: str) -> str | None:
+        """Where the file is on this machine's disk, if it is."""
+        with self._at(path) as (backend, inner):
+            return backend.local_path(inner)
+
+    def stat(self, path: str) -> Info | None:
+        path = normalise(path)
+        if any(within(at, path) for at in self.mounts):
+            return Info(path, is_dir=True)
+        with self._at(path) as (backend, inner):
+            info = backend.stat(inner)
+        return info and info._replace(path=path)
+
+    def list(self, path: str) -> list[Info]:
+        """What is directly in a folder, by name. A missing folder is empty."""
+        path, found = normalise(path), {}
+        below = [at[len(path) :].strip("/").split("/")[0] for at in self.mounts if at != path and within(at, path)]
+        if not below or self._mount_point(path):
+            with self._at(path) as (backend, inner):
+                found = {info.path.rpartition("/")[2]: info for info in backend.list(inner)}
+        found |= {name: Info(name, is_dir=True) for name in below}
+        return [found[name]._replace(path=join(path, name)) for name in sorted(found)]
+
+    def walk(self, path: str, _above: tuple[str, ...] = ()) -> Iterator[Info]:
+        """Every file under a folder, by name."""
+        for info in self.list(path):
+            if not info.is_dir:
+                yield info
+                continue
+            place = (self._mount_point(info.path) and self.local_path(info.path)) or info.path
+            if place not in _above and len(_above) < MAX_DEPTH:  # a link may lead back up
+                yield from self.walk(info.path, (*_above, place))
+
+    def read(self, path: str, start: int = 0, end: int | None = None) -> bytes:
+        with self._at(path) as (backend, inner):
+            return backend.read(inner, start, end)
+
+    def load(self, path: str) -> Snapshot:
+        """The content, with the version that a conditional write needs."""
+        with self._at(path) as (backend, inner):
+            return backend.load(inner)
+
+    def write(self, path: str, data: Data, expect: str | None = ANY) -> str:
+        """Replace the whole file or nothing. Raise `Conflict` unless it has version `expect`; None means absent."""
+        with self._at(path, writing=True) as (backend, inner):
+            return backend.write(inner, data, expect)
+
+    def append(self, path: str, data: bytes, to: Snapshot) -> Snapshot:
+        """Add to a file that must still be as in `to`."""
+        with self._at(path, writing=True) as (backend, inner):
+            return Snapshot(to.data + data, backend.append(inner, data, to))
+
+    def update(self, path: str, change: Callable[[bytes | None], bytes], patience: float = 120.0) -> Snapshot:
+        """Read, change and write a file, again and again until no other writer got in between."""
+        deadline, pause = time.monotonic() + patience, 0.002
+        while True:
+            try:
+                before: Snapshot | None = self.load(path)
+            except NotFound:
+                before = None
+            after = change(before.data if before else None)
+            if before and after == before.data:
+                return before
+            try:
+                return Snapshot(after, self.write(path, after, before.version if before else None))
+            except Conflict:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(pause * random())
+                pause = min(pause * 2, 0.25)
+
+    def delete(self, path: str) -> None:
+        """Remove a file, or a folder with all in it. A missing one is no error."""
+        with self._at(path, writing=True) as (backend, inner):
+            backend.delete(inner)
+
+    @contextmanager
+    def hold(self, path: str) -> Iterator[None]:
+        """Claim a folder for one writer, or raise `Conflict` at once."""
+        with ExitStack() as held:
+            with self._at(path, writing=True) as (backend, inner):
+                held.enter_context(backend.hold(inner))
+            yield
+
+    def _mount_point(self, path: str) -> str | None:
+        while path and path not in self.mounts:
+            path = path.rpartition("/")[0]
+        return path or ("/" if "/" in self.mounts else None)
+
+    @contextmanager
+    def _at(self, path: str, *, writing: bool = False) -> Iterator[tuple[Backend, str]]:
+        """The backend and its path for a virtual path, with its failures named in the caller's terms."""
+        path = normalise(path)
+        if (at := self._mount_point(path)) is None:
+            raise Forbidden(f"{path} is outside the workspace's folders: {', '.join(sorted(self.mounts))}.")
+        mount, inner = self.mounts[at], path[len(at) :].lstrip("/")
+        if writing and not mount.writable:
+            places = ", ".join(sorted(place for place, other in self.mounts.items() if other.writable))
+            raise Forbidden(f"{at} is read-only. You can write under: {places or 'no folder'}.")
+        if writing and not inner:
+            raise Forbidden(f"{path} is a folder that the workspace needs.")
+        try:
+            yield mount.backend, inner
+        except HoldallError:
+            raise
+        except FileNotFoundError as error:
+            raise NotFound(f"{path} does not exist.") from error
+        except OSError as error:
+            raise StorageError(f"{path} on {mount.backend.url}: {error.strerror or error}") from error

@@ -1,0 +1,39 @@
+"""Virtual paths: always POSIX, always absolute, never above the root."""
+
+import re
+
+from holdall.errors import Forbidden, InvalidInput
+
+SKILLS = "/skills"
+MEMORIES = "/memories"
+FILES = "/files"
+RESULTS = "/large_tool_results"
+HISTORY = "/conversation_history"
+
+_WINDOWS = re.compile(r"^[A-Za-z]:/|\\")
+_CONTROL = re.compile("[\x00-\x1f\ud800-\udfff]")
+
+
+def normalise(path: str) -> str:
+    if _WINDOWS.search(path):
+        raise InvalidInput(f"{path!r} looks like a Windows path. Paths here use '/', as in {FILES}/notes.md.")
+    if _CONTROL.search(path):
+        raise InvalidInput(f"{path!r} has a control character, which no path may have.")
+    kept: list[str] = []
+    for segment in path.split("/"):
+        if segment == "..":
+            if not kept:
+                raise Forbidden(f"{path} leads out of the workspace.")
+            kept.pop()
+        elif segment not in ("", "."):
+            kept.append(segment)
+    return "/" + "/".join(kept)
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder.rstrip('/')}/{name}" if folder and name else folder or name
+
+
+def within(path: str, folder: str) -> bool:
+    """Whether `path` is `folder` or lies under it."""
+    return path == folder or path.startswith(folder.rstrip("/") + "/")

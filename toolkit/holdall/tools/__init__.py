@@ -1,0 +1,5 @@
+"""Functions as tools, and the built-in ones."""
+
+from holdall.tools.function import Tool, tool
+
+__all__ = ["Tool", "tool"]
