@@ -36,7 +36,7 @@ def render(number: int, at: str, entry: Entry, call: Json) -> str:
         kind, title = entry.kind, entry.kind.replace("_", " ").capitalize()
         if kind in (*_ROLES, *_PARTS, "part", "end") or not re.fullmatch("[a-z_]+", kind):
             raise InvalidInput(f"{kind!r} cannot be the kind of a note.")
-        meta = {"data": entry.data or None}
+        meta: dict[str, Any] = {"data": entry.data or None}
         body = _block(entry.text, prose=True) if entry.text else ""
     else:
         kind, title = entry.role, _title(entry, at)
