@@ -1,0 +1,278 @@
+"""What all adapters share: one call, from the request to the reply or a classified error."""
+
+import gc
+import json
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import cached_property
+from threading import RLock
+from typing import Any, ClassVar
+from urllib.parse import urlsplit
+
+from holdall.errors import AuthError, HoldallError, InvalidInput, InvalidRequest, ModelError, Unavailable
+from holdall.messages import Json, Message, ToolCall
+from holdall.models import catalog, wire
+from holdall.models.failures import classify, without_keys
+from holdall.request import Request, ToolSpec
+
+OnText = Callable[[str], None]
+
+_SMALL_ROOM = 16_000  # with more room than this, a model's own output limit is left to apply
+_BAD_REASONING = r"signature|encrypted.content|thinking.{0,40}block|'reasoning'|reasoning_content|\brs_\w+"
+_OUTPUT_LIMIT = r"max_\w*tokens.*?(?:> |at most |\[1, |less than or equal to `?)(\d{3,})"
+_NETWORK_ERRORS = {"APIConnectionError", "RequestError", "ConnectionError", "TimeoutError", "JSONDecodeError"}
+_connecting = RLock()
+
+
+class Adapter(ABC):
+    """A model behind a provider's SDK.
+
+    `client` is an SDK client of your own, or a function that makes one. `settings` are further fields of the request,
+    as the provider spells them; a None leaves out one of Holdall's.
+    """
+
+    provider: ClassVar[str]
+    vendor: ClassVar[str]
+    """Whose prices apply, as genai-prices names it."""
+    default_url: ClassVar[str]
+    url_variable: ClassVar[str]
+    key_variables: ClassVar[tuple[str, ...]]
+    output_fields: ClassVar[tuple[str, ...]]
+    """The settings that limit a reply."""
+    optional_fields: ClassVar[tuple[str, ...]] = ()
+    """Fields that are left out from the moment a server refuses them."""
+    mimes: ClassVar[frozenset[str]] = wire.IMAGES | {wire.PDF}
+    id_pattern: ClassVar[str] = r"[A-Za-z0-9_-]{1,64}"
+    default_output: ClassVar[int | None] = None
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        client: Any = None,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        settings: Json | None = None,
+    ) -> None:
+        if client is not None and (base_url or api_key):
+            raise InvalidInput("Give either `client`, or `base_url` and `api_key`: a client has its own.")
+        self.model, self.name = model, f"{self.provider}:{model}"
+        self.settings = dict(settings or {})
+        limits = [self.settings.pop(name) for name in self.output_fields if name in self.settings]
+        self.max_output: int | None = limits[0] if limits else self.default_output
+        self._given, self._base_url, self._api_key = client, base_url, api_key
+        self._prefix: tuple[object, bytes] = (None, b"")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.model!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._given is not None and not callable(self._given):
+            raise InvalidInput("An SDK client cannot go to another process. Pass `client=` a function that makes one.")
+        return {name: value for name, value in vars(self).items() if name not in ("_client", "url", "_cache_name")}
+
+    def complete(self, request: Request, on_text: OnText | None = None) -> Message:
+        tried: set[bytes] = set()
+        body = self.body(request, stream=on_text is not None)
+        while True:
+            try:
+                return self._call(request, body, on_text)
+            except ModelError as error:
+                tried.add(body)
+                if isinstance(error, InvalidRequest):
+                    self._learn(str(error), request)
+                    body = self.body(request, stream=on_text is not None)
+                if body in tried:
+                    raise without_keys(error, self._key()) from None
+
+    def body(self, request: Request, *, stream: bool = False) -> bytes:
+        """The request as JSON. Only what is new since the last one is serialised."""
+        pieces, calls = [], list[ToolCall]()
+        last, name = None, self._cache_name
+        for message in request.messages:
+            if message.role == "assistant":
+                last = message
+            if (piece := message.wire.get(name)) is None:
+                calls = last.calls if last else []
+                piece = self._serialise(message, calls, (self.name, self.provider))
+            pieces.append(piece)
+        key, prefix = self._prefix
+        if key != (request.system, request.tools):
+            prefix = wire.members(self._head([text for text in request.system if text.strip()], request.tools))
+            self._prefix = (request.system, request.tools), prefix
+        limit, room = self.max_output, request.max_output
+        if room is not None and room < (limit or _SMALL_ROOM):
+            limit = max(room, 16)  # the least that OpenAI takes
+        fields = wire.members(self._fields(request, pieces, limit, stream))
+        return b"{%b}" % b",".join(filter(None, (fields, prefix, self._conversation(request, pieces))))
+
+    def message(self, reply: Json) -> Message:
+        """A whole reply as a message, priced."""
+        if reply.get("error"):
+            raise classify(self.name, None, reply["error"])
+        with self._understanding():
+            message = self._parse(reply)
+        usage = message.usage
+        if usage and usage.cost is None:
+            usage = replace(usage, cost=catalog.cost(self.model, self.url, self.vendor, usage))
+        return replace(message, model=self.name, usage=usage)
+
+    @cached_property
+    def window(self) -> int | None:
+        """The context window in tokens, if the server or genai-prices knows it."""
+        return self._served_window() or catalog.window(self.model, self.url, self.vendor)
+
+    @cached_property
+    def url(self) -> str:
+        own = getattr(self._client, "base_url", None) if self._given is not None else self._base_url
+        return str(own or os.environ.get(self.url_variable) or self.default_url)
+
+    @property
+    def official(self) -> bool:
+        return self.url.startswith(self.default_url.removesuffix("v1"))
+
+    @abstractmethod
+    def _connect(self, key: str | None) -> Any:
+        """Import the SDK and make its client."""
+
+    @abstractmethod
+    def _send(self, body: bytes, stream: bool) -> Iterator[Json]:
+        """Yield each event of a stream, or else the one reply."""
+
+    @abstractmethod
+    def _head(self, system: Sequence[str], tools: Sequence[ToolSpec]) -> Json:
+        """The fields that hold the system prompt and the tools."""
+
+    @abstractmethod
+    def _piece(self, message: Message, call: ToolCall | None) -> wire.Piece:
+        """A tidy message on the wire. `call` is the one that it answers."""
+
+    @abstractmethod
+    def _conversation(self, request: Request, pieces: list[wire.Piece]) -> bytes:
+        """The field that holds the messages."""
+
+    @abstractmethod
+    def _fields(self, request: Request, pieces: list[wire.Piece], limit: int | None, stream: bool) -> Json:
+        """All other fields, the user's settings included."""
+
+    @abstractmethod
+    def _gather(self, events: Iterator[Json], on_text: OnText) -> Json | None:
+        """The reply that a stream adds up to, or None if it was cut."""
+
+    @abstractmethod
+    def _parse(self, reply: Json) -> Message: ...
+
+    def _served_window(self) -> int | None:
+        return None
+
+    def _check(self, request: Request, reply: Json) -> None:  # noqa: B027
+        """Raise if the server quietly answered less than it was asked."""
+
+    def _takes_system_messages(self) -> bool:
+        return False
+
+    @cached_property
+    def _cache_name(self) -> str:
+        return f"{self.name} {self._takes_system_messages()}"
+
+    @cached_property
+    def _client(self) -> Any:
+        with _connecting, _no_collection():
+            client = self._given() if callable(self._given) else self._given
+            if type(client).__name__.startswith("Async"):
+                raise InvalidInput(
+                    f"Pass the SDK's synchronous client, not {type(client).__name__}; `arun` uses it too."
+                )
+            return client or self._connect(self._key())
+
+    def _key(self) -> str | None:
+        if self._given is not None:
+            return getattr(vars(self).get("_client"), "api_key", None)
+        if self._api_key or (self._base_url and not self.official):  # the environment's key is not for this server
+            return self._api_key and self._api_key.strip()
+        return next(filter(None, (os.environ.get(name, "").strip() for name in self.key_variables)), None)
+
+    def _required(self, key: str | None) -> str:
+        if not key and self.official:
+            raise AuthError(f"Set {self.key_variables[0]} to use {self.name}.")
+        if key and not re.fullmatch(r"[!-~]+", key):
+            raise AuthError(f"The API key for {self.name} has a space or an odd character in it; copy it again.")
+        return key or "none"  # SDKs insist on a key, and local servers ignore it
+
+    def _serialise(self, message: Message, calls: list[ToolCall], sources: tuple[str, ...]) -> wire.Piece:
+        tidy = wire.tidy(message, sources, self.mimes, self.id_pattern, self._takes_system_messages())
+        call = next((call for call in calls if call.id == message.call_id), None)
+        piece = message.wire[self._cache_name] = self._piece(tidy, call)
+        return piece
+
+    def _call(self, request: Request, body: bytes, on_text: OnText | None) -> Message:
+        with closing(self._events(body, on_text is not None)) as events:
+            reply = self._gather(events, on_text) if on_text else next(events)
+        if reply is None:
+            raise Unavailable(f"The stream from {self.name} ended before the reply did.")
+        self._check(request, reply)
+        return self.message(reply)
+
+    def _events(self, body: bytes, stream: bool) -> Generator[Json, None, None]:
+        with self._translating():
+            for event in self._send(body, stream):
+                if not isinstance(event, dict):
+                    raise Unavailable(f"{self.name} answered something that is not a reply: {event!r:.200}")
+                if event.get("error") or event.get("type") == "error":
+                    raise classify(self.name, None, event)
+                yield event
+
+    def _learn(self, refusal: str, request: Request) -> None:
+        """Change what is sent from now on, if the refusal says how."""
+        if found := re.search(_OUTPUT_LIMIT, refusal):
+            self.max_output = min(int(found[1]), self.max_output or int(found[1]))
+        elif refused := [name for name in self.optional_fields if re.search(rf"\b{name}\b", refusal)]:
+            self.settings = dict.fromkeys(refused) | self.settings
+        elif re.search(_BAD_REASONING, refusal, re.IGNORECASE):
+            for message in request.messages:
+                if message.role == "assistant":
+                    self._serialise(message, [], sources=())
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        """Turn whatever an SDK raises into one of Holdall's errors."""
+        try:
+            yield
+        except HoldallError:
+            raise
+        except Exception as error:
+            raise self._failure(error) from None
+
+    def _failure(self, error: Any) -> ModelError:
+        if _NETWORK_ERRORS & {kind.__name__ for kind in type(error).__mro__}:
+            host = urlsplit(self.url).netloc.rpartition("@")[2]
+            return Unavailable(f"No usable answer from {self.name} at {host}: {error.__cause__ or error}")
+        status = getattr(error, "status_code", None) or getattr(error, "code", None)
+        body = getattr(error, "body", None) or getattr(error, "details", None) or getattr(error, "error", None)
+        if not isinstance(status, int) and body is None:
+            return ModelError(f"The SDK for {self.name} failed: {type(error).__name__}: {error}")
+        headers = getattr(getattr(error, "response", None), "headers", None)
+        return classify(self.name, status if isinstance(status, int) and status >= 300 else None, body or "", headers)
+
+    @contextmanager
+    def _understanding(self) -> Iterator[None]:
+        try:
+            yield
+        except (LookupError, TypeError, AttributeError, json.JSONDecodeError) as error:
+            raise Unavailable(f"{self.name} sent a reply that is not in its provider's format ({error!r}).") from None
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """An SDK builds thousands of classes on import, and looking for garbage among them takes a third of the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

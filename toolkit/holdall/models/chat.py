@@ -1,0 +1,155 @@
+"""Chat Completions: OpenAI, and every server that speaks it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from holdall.errors import Overflow, Unavailable
+from holdall.formats import openai
+from holdall.messages import Json, Media, Message, Opaque, Part, Text, ToolCall, Usage
+from holdall.models import wire
+from holdall.models.adapter import OnText
+from holdall.models.sdk import OpenAIAdapter
+from holdall.request import Request, ToolSpec
+
+_REASONING = ("reasoning_content", "reasoning", "reasoning_details")
+_USER = b'{"role":"user","content":"'
+
+
+class OpenAIChat(OpenAIAdapter):
+    provider = "openai-chat"
+    path = "/chat/completions"
+    output_fields = ("max_completion_tokens", "max_tokens")
+    optional_fields = ("stream_options", "prompt_cache_key")
+    id_pattern = r"[!-~]{1,40}"
+
+    def _takes_system_messages(self) -> bool:
+        """Many chat templates take one system message and no more, so only OpenAI itself is sent others."""
+        return self.official or ".azure.com/" in self.url
+
+    def _head(self, system: Sequence[str], tools: Sequence[ToolSpec]) -> Json:
+        return {"tools": functions(tools)}
+
+    def _piece(self, message: Message, call: ToolCall | None) -> wire.Piece:
+        data: dict[str, Any] = {"role": message.role, "content": message.text or None}
+        shown = [part for part in message.parts if not isinstance(part, ToolCall) and not self._own(part)]
+        if message.role == "tool":
+            data = {**data, "content": message.text or "(See the attachment below.)", "tool_call_id": message.call_id}
+            if media := message.media:  # a tool message holds only text
+                label = Text(f"Attached to the result of {message.call_id}:")
+                attached = {"role": "user", "content": [_content(part) for part in (label, *media)]}
+                return wire.Piece("tool", wire.encode(data), wire.encode(attached))
+        elif not all(isinstance(part, Text) for part in shown):
+            data["content"] = [_content(part) for part in shown]
+        own = {key: value for part in message.parts for key, value in self._own(part).items()}
+        signed = own.pop("extra_content", {})
+        if calls := message.calls:
+            data["tool_calls"] = [
+                {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+                | ({"extra_content": signed[str(place)]} if str(place) in signed else {})
+                for place, call in enumerate(calls)
+            ]
+        return wire.Piece(message.role, wire.encode(data | own))
+
+    def _own(self, part: Part) -> Json:
+        return part.data if isinstance(part, Opaque) and part.source == self.name else {}
+
+    def _conversation(self, request: Request, pieces: list[wire.Piece]) -> bytes:
+        messages = [wire.system_message(request.system)] if any(request.system) else []
+        for role, run in wire.runs(pieces):
+            if role == "user" and len(run) > 1 and all(item.startswith(_USER) for item in run):
+                # Some chat templates refuse two user messages in a row.
+                run = [_USER + rb"\n\n".join(item[len(_USER) : -2] for item in run) + b'"}']
+            messages += run
+        return b'"messages":[%b]' % b",".join(messages)
+
+    def _fields(self, request: Request, pieces: list[wire.Piece], limit: int | None, stream: bool) -> Json:
+        fields: dict[str, Any] = {"model": self.model}
+        fields["max_completion_tokens" if self._takes_system_messages() else "max_tokens"] = limit
+        if self.official:
+            fields["prompt_cache_key"] = wire.cache_key(request.cache_key)
+        if stream:
+            fields |= {"stream": True, "stream_options": {"include_usage": True}}
+        return fields | self.settings | wire.tool_choice(request, "none")
+
+    def _gather(self, events: Iterator[Json], on_text: OnText) -> Json | None:
+        reply: dict[str, Any] = {}
+        message: dict[str, Any] = {}
+        calls: list[dict[str, Any]] = []
+        open_calls: dict[int | None, dict[str, Any]] = {}
+        finish = None
+        for event in events:
+            reply |= {key: value for key, value in event.items() if value}
+            choice = (event.get("choices") or [{}])[0]
+            finish = choice.get("finish_reason") or finish
+            delta = choice.get("delta") or {}
+            for key in ("content", "refusal", *_REASONING):
+                if value := delta.get(key):
+                    message[key] = message[key] + value if key in message else value
+            if text := _text(delta):
+                on_text(text)
+            for more in delta.get("tool_calls") or ():
+                call, function = open_calls.get(more.get("index")), more.get("function") or {}
+                # Some servers give every call the same index, or none.
+                if call is None or (function.get("name") and more.get("id") not in (None, "", call.get("id"))):
+                    call = open_calls[more.get("index")] = {**more, "function": {"arguments": ""}}
+                    calls.append(call)
+                call["function"]["name"] = function.get("name") or call["function"].get("name")
+                arguments = function.get("arguments") or ""
+                call["function"]["arguments"] += (
+                    arguments if isinstance(arguments, str) else wire.encode(arguments).decode()
+                )
+        return finish and reply | {"choices": [{"message": message | {"tool_calls": calls}, "finish_reason": finish}]}
+
+    def _check(self, request: Request, reply: Json) -> None:
+        if reply.get("system_fingerprint") == "fp_ollama":
+            wire.check_read(self.name, request, (reply.get("usage") or {}).get("prompt_tokens"))
+
+    def _parse(self, reply: Json) -> Message:
+        choice = reply["choices"][0]
+        message, finish = choice["message"], choice.get("finish_reason")
+        calls = message.get("tool_calls") or ()
+        own = {key: message[key] for key in _REASONING if message.get(key)}
+        if signed := {
+            str(place): call["extra_content"] for place, call in enumerate(calls) if call.get("extra_content")
+        }:
+            own["extra_content"] = signed  # where Gemini's compatible endpoint puts its signatures
+        parts: list[Part] = [Text(text)] if (text := _text(message)) else []
+        parts += [wire.new_call(c.get("id"), c["function"].get("name"), c["function"].get("arguments")) for c in calls]
+        if finish == "model_context_window_exceeded":
+            raise Overflow(f"{self.name} ran out of context window while it answered.")
+        if finish == "error":
+            raise Unavailable(f"{self.name} failed while it answered.")
+        if finish == "content_filter":
+            raise wire.withheld(self.name, finish)
+        if own:
+            parts.insert(0, Opaque(self.name, own))
+        return Message("assistant", tuple(parts), usage=_usage(reply.get("usage")), truncated=finish == "length")
+
+
+def functions(tools: Sequence[ToolSpec]) -> list[Json] | None:
+    return [{"type": "function", "function": wire.declare(tool, "parameters")} for tool in tools] or None
+
+
+def _content(part: Part) -> Json | None:
+    if isinstance(part, Media) and part.mime == wire.PDF:
+        part = replace(part, name=part.name or "document.pdf")
+    return {"type": "text", "text": part.text} if isinstance(part, Text) else openai.dump_part(part)
+
+
+def _text(message: Json) -> str:
+    content = message.get("content") or message.get("refusal") or ""
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+
+
+def _usage(usage: Json | None) -> Usage | None:
+    if not usage or not usage.get("prompt_tokens"):
+        return None
+    details = usage.get("prompt_tokens_details") or {}
+    return Usage(
+        input=usage["prompt_tokens"],
+        cached=details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
+        cache_written=details.get("cache_write_tokens") or 0,
+        output=usage.get("completion_tokens") or 0,
+        cost=usage["cost"] if isinstance(usage.get("cost"), int | float) else None,
+    )

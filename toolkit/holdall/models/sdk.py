@@ -1,0 +1,58 @@
+"""The OpenAI and Anthropic SDKs are built alike, so they are driven alike."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, ClassVar
+
+from holdall.errors import ModelError
+from holdall.messages import Json
+from holdall.models.adapter import Adapter
+
+
+class SDKAdapter(Adapter):
+    path: ClassVar[str]
+    models_path: ClassVar[str]
+
+    def _send(self, body: bytes, stream: bool) -> Iterator[Json]:
+        client = self._client
+        # Azure, Bedrock and Vertex clients rewrite the request, which they cannot do to bytes.
+        plain = type(client).__name__ in ("OpenAI", "Anthropic")
+        given = {"content": body} if plain else {"body": json.loads(body)}
+        if not stream:
+            yield json.loads(client.post(self.path, cast_to=bytes, options={"max_retries": 0}, **given))
+            return
+        events = import_module(self.vendor).Stream[object]
+        options = {"max_retries": 0}
+        with client.post(self.path, cast_to=object, options=options, stream=True, stream_cls=events, **given) as reply:
+            yield from reply
+
+    def _served_window(self) -> int | None:
+        """As llama.cpp, vLLM, OpenRouter and Groq report it in their list of models."""
+        if self.official:
+            return None
+        with suppress(ModelError), self._translating():
+            listed = self._client.get(self.models_path, cast_to=object, options={"max_retries": 0, "timeout": 5})[
+                "data"
+            ]
+            for entry in listed:
+                if entry.get("id") == self.model or (len(listed) == 1 and entry.get("owned_by") == "llamacpp"):
+                    facts = entry | (entry.get("meta") or {})
+                    sizes = map(facts.get, ("n_ctx", "max_model_len", "context_length", "context_window"))
+                    return next((size for size in sizes if isinstance(size, int) and size > 0), None)
+        return None
+
+
+class OpenAIAdapter(SDKAdapter):
+    vendor = "openai"
+    default_url = "https://api.openai.com/v1"
+    url_variable = "OPENAI_BASE_URL"
+    key_variables = ("OPENAI_API_KEY",)
+    models_path = "/models"
+
+    def _connect(self, key: str | None) -> Any:
+        key = self._required(key)
+        from openai import OpenAI
+
+        return OpenAI(api_key=key, base_url=self.url)

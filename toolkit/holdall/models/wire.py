@@ -1,0 +1,142 @@
+"""What every wire format needs: messages in a shape that no provider refuses, and JSON put together from bytes."""
+
+import json
+import re
+import uuid
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from holdall.errors import InvalidRequest, Overflow
+from holdall.formats.arguments import as_object
+from holdall.messages import Json, Media, Message, Opaque, Part, Text, ToolCall, sendable
+from holdall.request import Request, ToolSpec
+
+IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp", "image/*"})
+PDF = "application/pdf"
+
+
+class Piece(NamedTuple):
+    """One message on the wire, as JSON values joined by commas."""
+
+    role: str
+    items: bytes
+    after: bytes = b""
+    """What must wait until the last tool result of the round."""
+
+
+def encode(value: object) -> bytes:
+    return sendable(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
+
+
+def items(values: Iterable[object]) -> bytes:
+    return b",".join(map(encode, values))
+
+
+def members(fields: Json) -> bytes:
+    """An object without its braces, and without the fields that are None."""
+    return encode({name: value for name, value in fields.items() if value is not None})[1:-1]
+
+
+def runs(pieces: Iterable[Piece]) -> list[tuple[str, list[bytes]]]:
+    """Neighbours with the same role, together."""
+    found: list[tuple[str, list[bytes]]] = []
+    waiting: list[bytes] = []
+    for role, content, after in pieces:
+        if not found or found[-1][0] != role:
+            if waiting:
+                found[-1][1].extend(waiting)
+                waiting = []
+            found.append((role, []))
+        found[-1][1].append(content)
+        if after:
+            waiting.append(after)
+    if waiting:
+        found[-1][1].extend(waiting)
+    return found
+
+
+def tidy(message: Message, sources: Collection[str], mimes: Collection[str], ids: str, system: bool) -> Message:
+    """`message` without blank text, foreign blocks, media not in `mimes`, or ids that do not match `ids`.
+
+    Without `system`, a system or developer message becomes a marked user message.
+    """
+    parts: list[Part] = []
+    for part in message.parts:
+        match part:
+            case Text(text) if not text.strip():
+                continue
+            case Opaque(source) if source not in sources:
+                continue
+            case Media(mime) if mime not in mimes or message.role not in ("user", "tool"):
+                part = Text(f"[{part.path or part.name or part.url or 'A file'} ({mime}) cannot be shown here.]")
+            case ToolCall(id_, name, arguments):
+                name = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed"
+                part = ToolCall(_legal(id_, ids), name, _object_text(arguments))
+        parts.append(part)
+    if all(isinstance(part, Opaque) for part in parts) and (message.role == "assistant" or not parts):
+        parts = [Text("(empty)")]  # reasoning that led to nothing is refused too
+    role, speaker = message.role, message.name if message.role == "user" else None
+    if role in ("system", "developer") and not system:
+        role, speaker = "user", f"[{role} message]"
+    if speaker:
+        parts[:1] = [Text(f"{speaker}: {parts[0].text}")] if isinstance(parts[0], Text) else [Text(speaker), parts[0]]
+    return replace(message, role=role, parts=tuple(parts), call_id=_legal(message.call_id or "", ids))
+
+
+def new_call(id_: str | None, name: str | None, arguments: Any) -> ToolCall:
+    """A call from a reply. Some servers give it no id, and some give its arguments as an object."""
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
+    return ToolCall(id_ or f"call_{uuid.uuid4().hex[:16]}", name or "", text or "{}")
+
+
+def declare(tool: ToolSpec, schema_field: str) -> dict[str, Any]:
+    schema = {"type": "object", "properties": {}, **tool.parameters}
+    return {"name": tool.name, "description": tool.description, schema_field: schema}
+
+
+def tool_choice(request: Request, none: object) -> dict[str, Any]:
+    """What overrides the user's settings for tools, when there are none or none may be called."""
+    if not request.tools:
+        return {"tool_choice": None, "parallel_tool_calls": None}
+    return {} if request.use_tools else {"tool_choice": none}
+
+
+@lru_cache(maxsize=32)
+def system_message(sections: tuple[str, ...]) -> bytes:
+    return encode({"role": "system", "content": "\n\n".join(filter(None, sections))})
+
+
+def cache_key(key: str | None) -> str | None:
+    """A digest: it is short enough, and tells the provider nothing about the workspace."""
+    return key and _digest(key)
+
+
+def check_read(model: str, request: Request, read: int | None) -> None:
+    """Ollama cuts a prompt that is too long and says nothing, but it does report how much it read."""
+    if read and request.tokens > 2048 and read < request.tokens * 0.4:
+        raise Overflow(f"{model} read only {read} tokens of about {request.tokens}: its window is too small.")
+
+
+def withheld(model: str, reason: str) -> InvalidRequest:
+    return InvalidRequest(f"{model} withheld its reply ({reason}). Reword the request, or go on with another model.")
+
+
+def _digest(text: str) -> str:
+    return sha256(ascii(text).encode()).hexdigest()[:24]
+
+
+def _legal(id_: str, pattern: str) -> str:
+    return id_ if re.fullmatch(pattern, id_) else f"call_{_digest(id_)}"
+
+
+def _object_text(arguments: str) -> str:
+    """The model's own spelling where it is valid, since servers cache it."""
+    value = as_object(arguments)
+    with suppress(ValueError, RecursionError):
+        if json.loads(arguments) == value:
+            return arguments
+    return json.dumps(value, ensure_ascii=False)
