@@ -1,0 +1,125 @@
+"""Writes that never destroy what the writer has not seen."""
+
+import re
+import time
+from collections.abc import Callable
+from random import random
+
+from holdall.errors import Conflict, InvalidInput, NotFound
+from holdall.messages import sendable
+from holdall.storage import Info
+from holdall.storage.pages import Page
+from holdall.storage.paths import MEMORIES, normalise, within
+from holdall.tools.listing import find, size
+from holdall.tools.reading import require_text
+from holdall.workspace import Workspace
+
+MAX_EDIT = 100_000_000
+
+_ATTEMPTS = 100
+_BREAK = re.compile(rb"\r?\n")
+
+
+class Editor:
+    """One writer, such as a conversation. It may replace a file only while it knows all that is in it."""
+
+    def __init__(self, workspace: Workspace, session: str | None = None) -> None:
+        self.workspace, self.session = workspace, session
+        self._known: dict[str, str] = {}  # the version of each file that it wrote, or read to the end
+        self._progress: dict[str, tuple[str, int]] = {}  # a version, and how many of its first bytes were read
+
+    def saw(self, info: Info, page: Page) -> None:
+        version, reached = self._progress.get(info.path, ("", 0))
+        reached = reached if version == info.version else 0
+        if page.exact and page.start <= reached:
+            self._progress[info.path] = (info.version, max(reached, page.end))
+            if page.next is None:
+                self._known[info.path] = info.version
+
+    def write(self, path: str, text: str) -> None:
+        """Create a file, or replace one that is known and has not changed since."""
+        path = normalise(path)
+        known = self._known.get(path) if self._stat(path) else None
+        try:
+            self._known[path] = self._store(path, self._encode(path, text), known)
+        except Conflict:
+            why = "has changed since you read it" if known else "exists, and you have not read all of it as UTF-8 text"
+            raise Conflict(f"{path} {why}. Read it first, or use edit_file or append.") from None
+
+    def append(self, path: str, text: str) -> None:
+        """Add to the end of a file, with its line endings. A missing file is created."""
+        path = normalise(path)
+        addition = self._encode(path, text)
+        self._change(path, addition, lambda data: data + _with_breaks(addition, data, len(data)))
+
+    def edit(self, path: str, old: str, new: str, replace_all: bool = False) -> int:
+        """Replace `old`, in which a line break matches LF or CRLF, and return how many times. Other bytes stay."""
+        old, new = old.removeprefix("\ufeff"), new.removeprefix("\ufeff")  # a byte order mark is shown, and stays
+        if not old or old == new:
+            raise InvalidInput("old_string must not be empty, and new_string must differ from it.")
+        path = find(self.workspace.files, path).path
+        wanted, replacement, count = sendable(old).encode(), self._encode(path, new), 0
+        pattern = re.compile(rb"\r?\n".join(map(re.escape, _BREAK.split(wanted))))
+        # Someone who spells out CR in the old text, and only changes line endings, means the new ones.
+        as_given = _BREAK.split(wanted) == _BREAK.split(replacement)
+
+        def replace(data: bytes) -> bytes:
+            nonlocal count
+            if not (first := pattern.search(data)):
+                hint = " \ufffd matches nothing: choose text without it." * ("\ufffd" in old)
+                raise InvalidInput(f"old_string is not in {path}. Copy it exactly, with its spacing.{hint}")
+            if not replace_all and pattern.search(data, first.start() + 1 + first[0].startswith(b"\r\n")):
+                raise InvalidInput(f"old_string is in {path} more than once. Add text around it, or set replace_all.")
+            data, count = pattern.subn(
+                lambda found: replacement if as_given else _with_breaks(replacement, data, found.start()), data
+            )
+            return data
+
+        self._change(path, replacement, replace)
+        return count
+
+    def _change(self, path: str, addition: bytes, change: Callable[[bytes], bytes]) -> None:
+        """Apply `change` to the file as it is now, and again if another writer gets in between."""
+        if (info := self._stat(path)) and info.size > MAX_EDIT:
+            raise InvalidInput(f"{path} is over {size(MAX_EDIT)}, too large to change. Write a new file.")
+        for attempt in range(_ATTEMPTS):
+            version: str | None
+            try:
+                data, version = self.workspace.files.load(path)
+            except NotFound:
+                data, version = b"", None
+            require_text(path, data)
+            if not addition.isascii() and data.decode(errors="replace").encode() != data:
+                raise InvalidInput(f"{path} is not UTF-8, so only ASCII text can be put into it without damage.")
+            try:
+                written = self._store(path, change(data), version)
+            except Conflict:
+                time.sleep(random() * 0.005 * attempt)
+                continue
+            if version in (None, self._known.get(path)):
+                self._known[path] = written
+            return
+        raise Conflict(f"{path} keeps being changed by another writer. Nothing was written: try again.")
+
+    def _stat(self, path: str) -> Info | None:
+        if (info := self.workspace.files.stat(path)) and info.is_dir:
+            raise InvalidInput(f"{path} is a folder. Give the path of a file in it.")
+        return info
+
+    def _encode(self, path: str, text: str) -> bytes:
+        redact = None if within(path, MEMORIES) else self.workspace.redact  # memory does its own masking
+        return sendable(redact(text) if redact else text).encode()
+
+    def _store(self, path: str, data: bytes, expect: str | None) -> str:
+        if within(path, MEMORIES):
+            return self.workspace.memory.write(path, data, expect, self.session)
+        return self.workspace.files.write(path, data, expect)
+
+
+def _with_breaks(text: bytes, data: bytes, position: int) -> bytes:
+    """`text` with the line ending that `data` has at `position`."""
+    if b"\n" not in text:
+        return text
+    end = data.find(b"\n", position)
+    end = data.rfind(b"\n") if end < 0 else end
+    return text if end < 0 else _BREAK.sub(b"\r\n" if data[end - 1 : end] == b"\r" else b"\n", text)
