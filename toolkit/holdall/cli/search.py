@@ -1,0 +1,47 @@
+"""`holdall search`."""
+
+from dataclasses import asdict
+from textwrap import indent
+
+import click
+
+from holdall.cli.common import json_option, open_workspace, say, say_json, workspace_option
+
+_CHARACTERS = 400
+
+
+@click.command()
+@click.argument("query", nargs=-1, required=True)
+@click.option("-n", "--limit", type=click.IntRange(min=1), default=10, show_default=True, help="The most hits to show.")
+@click.option("-s", "--session", metavar="NAME", help="Only this conversation.")
+@click.option(
+    "-k", "--kind", metavar="KIND", multiple=True, help="history, results, memory, files or skills. Repeatable."
+)
+@click.option("--since", metavar="DATE", help="From this day, month or year: 2025-03-31, 2025-03, 2025.")
+@click.option("--until", metavar="DATE", help="Up to and including this one.")
+@click.option("--semantic/--no-semantic", default=None, help="Also use local embeddings. By default HOLDALL_SEMANTIC.")
+@json_option
+@workspace_option
+def search(
+    query: tuple[str, ...],
+    limit: int,
+    session: str | None,
+    kind: tuple[str, ...],
+    since: str | None,
+    until: str | None,
+    semantic: bool | None,
+    as_json: bool,
+) -> None:
+    """Search history, results, memory, files and skills, best hit first."""
+    from holdall.search.query import query_terms
+
+    text = " ".join(query)
+    hits = open_workspace(semantic=semantic).search(text, limit, session=session, kind=kind, since=since, until=until)
+    if as_json:
+        say_json([asdict(hit) for hit in hits])
+        return
+    for hit in hits:
+        shown = hit.excerpt(query_terms(text), _CHARACTERS)
+        say(f"{shown.heading}\n{indent(shown.text, '  ')}\n")
+    if not hits:
+        say("No hits.", err=True)

@@ -1,0 +1,98 @@
+"""From scored passages to hits. In a conversation, what was said nearby counts too."""
+
+import json
+import sqlite3
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+from holdall.history.session import session_name
+from holdall.search.terms import essentials, terms
+
+_NEARBY = {-2: 0.25, -1: 0.5, 1: 0.3, 2: 0.15}
+"""The share of each neighbour's score. The turn before counts most: an answer seldom repeats the question's words."""
+_SAME_DAY = 0.4
+_NAMED_SPEAKER = 1.6
+_SKILL_CARD = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    path: str
+    line: int
+    """Where `text` starts, counted from 1. `read_file(path, offset=line - 1)` opens it."""
+    text: str
+    date: str | None = None
+    """YYYY-MM-DD: when it was said, or when the file last changed."""
+    speaker: str | None = None
+    """A message's name, or else its tool or role."""
+    kind: str = "history"
+    session: str | None = None
+
+    @property
+    def heading(self) -> str:
+        """Its place, date and speaker on one line."""
+        return " · ".join(filter(None, [f"{self.path}:{self.line}", self.date, " ".join((self.speaker or "").split())]))
+
+    def excerpt(self, wanted: Collection[str], size: int) -> "Hit":
+        """This hit cut down to the `size` characters that have most of the terms in `wanted`."""
+        if len(self.text) <= size:
+            return self
+        step = max(size // 4, 1)
+        starts = range(0, len(self.text) - size + step, step)
+        found = [len(set(terms(self.text[start : start + size]).split()).intersection(wanted)) for start in starts]
+        best = [start for start, count in zip(starts, found, strict=True) if count == max(found)]
+        start = best[min(1, len(best) - 1)] if best[0] and best[0] + step in best else best[0]
+        text = "…" * (start > 0) + self.text[start : start + size] + "…" * (start + size < len(self.text))
+        return replace(self, text=text, line=self.line + self.text.count("\n", 0, start))
+
+
+class _Row(NamedTuple):
+    id: int
+    source: int
+    place: int
+    line: int
+    text: str
+    date: str | None
+    speaker: str | None
+    role: str | None
+    path: str
+    kind: str
+    conversation: str
+
+
+def rank(db: sqlite3.Connection, scores: Mapping[int, float], wanted: Collection[str]) -> Iterator[Hit]:
+    """Best first. A skill comes once, and so does a text that one conversation or file repeats."""
+    found = db.execute(
+        "SELECT p.id, source, place, line, text, date, speaker, role, s.path, kind, conversation"
+        " FROM json_each(?) j JOIN passages p ON p.id = j.value JOIN sources s ON s.id = p.source",
+        [json.dumps(list(scores))],
+    )
+    rows = list(map(_Row._make, found))
+    placed = {(row.source, row.place): scores[row.id] for row in rows if row.role != "tool"}
+    days: dict[tuple[str, str | None], float] = defaultdict(float)
+    for row in rows:
+        days[row.conversation, row.date] = max(days[row.conversation, row.date], scores[row.id])
+
+    @cache
+    def named(speaker: str) -> bool:
+        return not essentials(speaker).isdisjoint(wanted)
+
+    def score(row: _Row) -> float:
+        own = scores[row.id]
+        if row.kind != "history" or row.role == "tool":
+            # With no neighbours to gain from, these get what a message among like ones would.
+            return own * (1 + _SAME_DAY + _NEARBY[1]) * (_SKILL_CARD if row.role == "card" else 1)
+        nearby = sum(share * placed.get((row.source, row.place + step), 0) for step, share in _NEARBY.items())
+        total = own + nearby + _SAME_DAY * days[row.conversation, row.date]
+        return total * (_NAMED_SPEAKER if row.speaker != row.role and named(row.speaker or "") else 1)
+
+    seen: set[object] = set()
+    for row in sorted(rows, key=score, reverse=True):
+        key = row.path if row.kind == "skills" else (row.conversation or row.path, row.text, row.speaker, row.date)
+        if key not in seen:
+            seen.add(key)
+            session = session_name(row.conversation) or None
+            yield Hit(row.path, row.line, row.text, row.date, row.speaker, row.kind, session)
