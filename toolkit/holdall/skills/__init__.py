@@ -1,35 +1,7 @@
-"""Skills."""
+"""Skills: folders with a SKILL.md, listed in the prompt and read on demand."""
 
-from dataclasses import dataclass
+from holdall.skills.catalog import Skills
+from holdall.skills.skill import Problem, Skill
+from holdall.skills.sources import SkillSources
 
-from holdall.request import Section
-from holdall.storage import Backend, Files
-
-
-@dataclass(frozen=True)
-class SkillSources:
-    pass
-
-
-@dataclass(frozen=True)
-class Skill:
-    name: str
-    description: str
-    path: str
-
-
-class Skills:
-    def __init__(self, root: Backend, files: Files, storage: Files, sources: SkillSources) -> None:
-        pass
-
-    def refresh(self) -> None:
-        pass
-
-    def menu(self, budget: int) -> Section:
-        return Section("")
-
-    def appendix(self, path: str) -> str:
-        return ""
-
-    def list(self) -> list[Skill]:
-        return []
+__all__ = ["Problem", "Skill", "SkillSources", "Skills"]

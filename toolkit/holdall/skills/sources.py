@@ -1,0 +1,172 @@
+"""The places where skills are found, and what each holds."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from holdall.errors import HoldallError, InvalidInput
+from holdall.skills.links import LinkedSkills
+from holdall.skills.parse import MAX_FRONT_MATTER, parse
+from holdall.skills.skill import FILE_NAME, Problem, Skill, is_part, make_skill
+from holdall.storage import Backend, Files, Info, Location, Mount, connect
+from holdall.storage.paths import SKILLS, join, normalise, within
+from holdall.storage.watch import Watch
+
+_FETCHERS = 32
+_HEAD = MAX_FRONT_MATTER + 1024
+
+
+@dataclass(frozen=True)
+class SkillSources:
+    """Skills are found in the workspace's skills/, .agents/skills/ and .claude/skills/, then here. The first wins."""
+
+    extra: Sequence[Location] = ()
+    """More folders or fsspec URLs."""
+    home: bool = False
+    """Also ~/.agents/skills/ and ~/.claude/skills/, last."""
+    include: Sequence[str] = ()
+    """If given, only skills whose names match one of these shell patterns."""
+    exclude: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for setting in ("extra", "include", "exclude"):
+            if isinstance(value := getattr(self, setting), str | os.PathLike):
+                object.__setattr__(self, setting, (value,))
+
+    def admits(self, name: str) -> bool:
+        def matches(patterns: Sequence[str]) -> bool:
+            return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)
+
+        return (not self.include or matches(self.include)) and not matches(self.exclude)
+
+
+class _Loaded(NamedTuple):
+    version: str
+    skill: Skill | None
+    problems: list[Problem]
+
+
+class Source:
+    """One folder, which the agent sees at `at`."""
+
+    def __init__(self, at: str, mount: Mount, *, trusted: bool = True, optional: bool = False) -> None:
+        self.at, self.mount, self.trusted = at, mount, trusted
+        self.watch = Watch(mount.backend, [""], is_part)
+        self.skills: list[Skill] = []
+        self.problems: list[Problem] = []
+        self.dormant = False
+        """Empty, remote and seldom used: not worth a request until the next run."""
+        self._optional, self._disk = optional, mount.backend.local_path("")
+        self._loaded: dict[str, _Loaded] = {}
+        self._seen: object = ({}, {}, {})
+
+    def update(self) -> bool:
+        """Read what is new or changed, and say whether there was any."""
+        watch = self.watch
+        if self.dormant or not watch.changed():
+            return False
+        self.dormant = self._optional and self.mount.backend.remote and not watch.found
+        if self._seen == (seen := (watch.found, watch.linked, watch.faults)):
+            return False
+        known = self._loaded
+        stale = [info for path, info in watch.found.items() if path not in known or known[path].version != info.version]
+        fresh = dict(zip((info.path for info in stale), self._load_all(stale), strict=True))
+        self._loaded = {path: fresh.get(path) or known[path] for path in watch.found}
+        self._seen = seen
+        if any(not loaded.version for loaded in fresh.values()):  # a read failed, and may work next time
+            self._seen = None
+            watch.retry()
+        self._collect()
+        return True
+
+    def place(self, skill: Skill) -> str:
+        """The same for two paths that lead to one file."""
+        path = skill.path[len(self.at) + 1 :]
+        return self.watch.linked.get(path) or join(self.mount.backend.url, path)
+
+    def view(self, skills: Iterable[Skill]) -> Mount:
+        """The mount through which the agent can read these skills."""
+        places: dict[str, str] = {}
+        for path in (skill.path[len(self.at) + 1 :] for skill in skills):
+            if self._disk and (path in self.watch.linked or not self.trusted):
+                folder, real_folder, real = self._real(path)
+                if not (self.trusted and within(real_folder, self._disk)):
+                    places[folder] = real_folder
+                if not within(real, real_folder):
+                    places[path] = real
+        if not places or not self._disk or self.mount.writable:
+            return self.mount
+        return replace(self.mount, backend=LinkedSkills(self._disk, places, trusted=self.trusted))
+
+    def _collect(self) -> None:
+        self.skills, self.problems = (
+            [],
+            [Problem(join(self.at, p), 0, why, True) for p, why in self.watch.faults.items()],
+        )
+        taken: dict[str, str] = {}
+        # Upper case sorts first, so SKILL.md wins over skill.md beside it.
+        for path in sorted(self._loaded, key=lambda path: (path.count("/"), path in self.watch.linked, path)):
+            _, skill, problems = self._loaded[path]
+            if (first := taken.setdefault(path.rpartition("/")[0], path)) != path:
+                skill, problems = None, [Problem(join(self.at, path), 0, f"is passed over for {first}", True)]
+            self.skills += [skill] if skill else []
+            self.problems += problems
+
+    def _load_all(self, infos: list[Info]) -> Iterable[_Loaded]:
+        if not self.mount.backend.remote:
+            return map(self._load, infos)
+        with ThreadPoolExecutor(_FETCHERS) as pool:
+            return pool.map(self._load, infos)
+
+    def _load(self, info: Info) -> _Loaded:
+        path = join(self.at, info.path)
+        folder = join(self.mount.backend.url, info.path).rsplit("/", 2)[-2]
+        try:
+            normalise(path)  # refuses a name that the agent could not ask for
+            document = parse(self._read(info))
+            if info.path in self.watch.linked:
+                self._check_link(info.path, "description" in document.fields)
+            return _Loaded(info.version, *make_skill(document, path, folder))
+        except InvalidInput as error:
+            return _Loaded(info.version, None, [Problem(path, 1, f"is not loaded: {error}", True)])
+        except (OSError, HoldallError) as error:
+            old = self._loaded.get(info.path)
+            return _Loaded("", old and old.skill, [Problem(path, 0, f"cannot be read: {error}", True)])
+
+    def _read(self, info: Info) -> bytes:
+        if not self._disk:
+            return self.mount.backend.read(info.path, 0, _HEAD if info.size > _HEAD else None)
+        with open(f"{self._disk}/{info.path}", "rb", buffering=0) as file:
+            return file.read(min(info.size + 1, _HEAD))
+
+    def _check_link(self, path: str, described: bool) -> None:
+        _, real_folder, real = self._real(path)
+        if real != join(real_folder, path.rpartition("/")[2]) and not (real.lower().endswith(".md") and described):
+            raise InvalidInput(f"a linked {FILE_NAME} must lead to a Markdown file with a description")
+        if self.mount.writable and not within(real, self._disk or ""):
+            raise InvalidInput("it is a link that leads out of a writable folder")
+
+    def _real(self, path: str) -> tuple[str, str, str]:
+        folder, full = path.rpartition("/")[0], f"{self._disk}/{path}"
+        return folder, os.path.realpath(os.path.dirname(full)), self.watch.linked.get(path, full)
+
+
+def find_sources(root: Backend, files: Files, settings: SkillSources) -> Iterator[Source]:
+    """In order of precedence."""
+    for at in sorted(at for at in files.mounts if within(at, SKILLS)):
+        yield Source(at, files.mounts[at])
+    for tool in ("agents", "claude"):
+        folder = root.folder(f".{tool}/skills")
+        # It came with the workspace, so as a link it could lead anywhere.
+        trusted = folder.local_path("") in (None, f"{root.local_path('')}/.{tool}/skills")
+        yield Source(f"{SKILLS}/@{tool}", Mount(folder), trusted=trusted, optional=True)
+    for number, location in enumerate(settings.extra, 1):
+        backend = connect(location)
+        if (place := backend.local_path("")) and not os.path.isdir(place):
+            raise InvalidInput(f"The skill source {backend.url} is not a folder.")
+        yield Source(f"{SKILLS}/@{number}", Mount(backend))
+    for tool in ("agents", "claude") if settings.home else ():
+        yield Source(f"{SKILLS}/@home-{tool}", Mount(connect(f"~/.{tool}/skills")))
