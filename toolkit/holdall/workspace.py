@@ -1,8 +1,8 @@
 """A folder, bucket or other fsspec location that holds everything an agent keeps."""
 
 import os
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from holdall.history import Session
@@ -23,7 +23,8 @@ class Workspace:
     Args:
         location: A path, an fsspec URL or an fsspec filesystem. By default `HOLDALL_WORKSPACE`, or the current folder.
         storage_options: Passed on to fsspec.
-        mounts: More folders for the agent, by virtual path. They are read-only unless stated.
+        mounts: More folders for the agent, or other places for the standard ones, by virtual path. They are read-only
+            unless a `Mount` says otherwise.
         skills: More places to find skills, and which to include or exclude.
         memory: More files to keep in the prompt, beside AGENTS.md.
         redact: Applied to every text before it is written.
@@ -44,6 +45,14 @@ class Workspace:
         location = os.environ.get("HOLDALL_WORKSPACE") or "." if location is None else location
         layout = lay_out(location, storage_options, mounts or {})
         self.root = layout.root
+        self._settings: dict[str, Any] = {
+            "mounts": layout.mounts,
+            "skills": skills,
+            "memory": memory,
+            "semantic": semantic,
+        }
+        self.shareable = all(mount.backend.shareable for mount in layout.owner.mounts.values())
+        """Whether another process, given a pickle of this workspace, sees the same files."""
         self.files: Files = layout.agent
         """What the agent can reach, with the agent's rights."""
         self.storage: Files = layout.owner
@@ -55,11 +64,16 @@ class Workspace:
     def __repr__(self) -> str:
         return f"Workspace({self.root.url!r})"
 
+    def __reduce__(self) -> tuple[Callable[[], "Workspace"], tuple[()]]:
+        """A pickle opens the same places anew. It holds `storage_options`, so keep it as you would the keys."""
+        return partial(type(self), self.root, redact=self.redact, **self._settings), ()
+
     def session(self, name: str | None = None) -> Session:
         """A conversation, stored or new. With no name it gets a new one."""
         return Session(self.storage, name, self.redact)
 
     def sessions(self) -> list[str]:
+        """The names of the stored conversations, from one listing."""
         return [session_name(info.path) for info in self.storage.list(HISTORY) if info.is_dir]
 
     @cached_property

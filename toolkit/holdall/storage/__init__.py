@@ -2,6 +2,7 @@
 
 from holdall.storage.backend import ANY, Backend, Info, Snapshot
 from holdall.storage.connect import Location, connect
-from holdall.storage.files import Files, Mount
+from holdall.storage.files import Files
+from holdall.storage.mount import Mount
 
 __all__ = ["ANY", "Backend", "Files", "Info", "Location", "Mount", "Snapshot", "connect"]

@@ -1,29 +1,28 @@
 """One tree of virtual paths over any number of backends."""
 
+import heapq
+import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from random import random
 
-from holdall.errors import Conflict, Forbidden, HoldallError, NotFound, StorageError
-from holdall.storage.backend import ANY, Backend, Data, Info, Snapshot
-from holdall.storage.paths import join, normalise, within
-
-MAX_DEPTH = 40
-
-
-@dataclass(frozen=True, slots=True)
-class Mount:
-    backend: Backend
-    writable: bool = False
+from holdall.errors import Conflict, Forbidden, HoldallError, NotFound
+from holdall.storage.backend import ANY, Backend, BackendError, Data, Info, Snapshot
+from holdall.storage.backend import MAX_DEPTH as MAX_DEPTH
+from holdall.storage.mount import Mount
+from holdall.storage.paths import STANDARD, is_legal, join, normalise, within
 
 
 class Files:
-    """Every path is checked here. Only what is mounted exists, and the innermost mount wins."""
+    """Every path is checked here. Only what is mounted exists, and the innermost mount wins.
 
-    def __init__(self, mounts: Mapping[str, Mount]) -> None:
+    `reserved` gives the URLs of folders that no other mount may write to, though it may contain them.
+    """
+
+    def __init__(self, mounts: Mapping[str, Mount], reserved: Mapping[str, str] | None = None) -> None:
         self.mounts = {normalise(path): mount for path, mount in mounts.items()}
+        self.reserved = {path: _comparable(url) for path, url in (reserved or {}).items()}
 
     def mount(self, path: str, mount: Mount | None) -> None:
         """Add a mount, or with None remove it."""
@@ -53,19 +52,16 @@ class Files:
         below = [at[len(path) :].strip("/").split("/")[0] for at in self.mounts if at != path and within(at, path)]
         if not below or self._mount_point(path):
             with self._at(path) as (backend, inner):
-                found = {info.path.rpartition("/")[2]: info for info in backend.list(inner)}
+                found = {info.path.rpartition("/")[2]: info for info in filter(self._shows(path), backend.list(inner))}
         found |= {name: Info(name, is_dir=True) for name in below}
         return [found[name]._replace(path=join(path, name)) for name in sorted(found)]
 
-    def walk(self, path: str, _above: tuple[str, ...] = ()) -> Iterator[Info]:
-        """Every file under a folder, by name."""
-        for info in self.list(path):
-            if not info.is_dir:
-                yield info
-                continue
-            place = (self._mount_point(info.path) and self.local_path(info.path)) or info.path
-            if place not in _above and len(_above) < MAX_DEPTH:  # a link may lead back up
-                yield from self.walk(info.path, (*_above, place))
+    def walk(self, path: str) -> Iterator[Info]:
+        """Every file under a folder, by name. On an object store that is one listing."""
+        path = normalise(path)
+        tops = [at for at in self.mounts if at != path and within(at, path)]
+        tops += [path] if not tops or self._mount_point(path) else []
+        return heapq.merge(*map(self._walk_mount, tops), key=lambda info: info.path.split("/"))
 
     def read(self, path: str, start: int = 0, end: int | None = None) -> bytes:
         with self._at(path) as (backend, inner):
@@ -118,6 +114,29 @@ class Files:
                 held.enter_context(backend.hold(inner))
             yield
 
+    def _walk_mount(self, path: str) -> Iterator[Info]:
+        with self._at(path) as (backend, inner):
+            at = self._mount_point(path) or "/"
+            for info in backend.walk(inner, self._shows(path)):
+                yield info._replace(path=join(at, info.path))
+
+    def _shows(self, path: str) -> Callable[[Info], bool]:
+        """A test for what the backend lists under `path`: not hidden, and not covered by another mount."""
+        at = self._mount_point(path) or "/"
+        mount, inner = self.mounts[at], path[len(at) :].lstrip("/")
+        covered = [other[len(at) :].lstrip("/") for other in self.mounts if other != path and within(other, path)]
+        linked = {inner} if mount.hide and mount.backend.resolve(inner) != inner else set()
+
+        def shows(info: Info) -> bool:
+            follow = info.is_link or info.path.rpartition("/")[0] in linked
+            if follow and info.is_dir:
+                linked.add(info.path)
+            if not is_legal(info.path) or any(within(info.path, folder) for folder in covered):
+                return False
+            return not mount.hides(info.path, follow=follow)
+
+        return shows
+
     def _mount_point(self, path: str) -> str | None:
         while path and path not in self.mounts:
             path = path.rpartition("/")[0]
@@ -130,16 +149,32 @@ class Files:
         if (at := self._mount_point(path)) is None:
             raise Forbidden(f"{path} is outside the workspace's folders: {', '.join(sorted(self.mounts))}.")
         mount, inner = self.mounts[at], path[len(at) :].lstrip("/")
-        if writing and not mount.writable:
-            places = ", ".join(sorted(place for place, other in self.mounts.items() if other.writable))
-            raise Forbidden(f"{at} is read-only. You can write under: {places or 'no folder'}.")
-        if writing and not inner:
-            raise Forbidden(f"{path} is a folder that the workspace needs.")
         try:
+            if mount.hides(inner):
+                raise Forbidden(f"{path} is hidden, as files that may hold secrets are.")
+            if writing:
+                self._check_write(path, at, inner)
             yield mount.backend, inner
         except HoldallError:
             raise
         except FileNotFoundError as error:
             raise NotFound(f"{path} does not exist.") from error
         except OSError as error:
-            raise StorageError(f"{path} on {mount.backend.url}: {error.strerror or error}") from error
+            raise BackendError(f"{path} on {mount.backend.url}: {error.strerror or error}") from error
+
+    def _check_write(self, path: str, at: str, inner: str) -> None:
+        backend = self.mounts[at].backend
+        if not self.mounts[at].writable:
+            places = ", ".join(sorted(place for place, other in self.mounts.items() if other.writable))
+            raise Forbidden(f"{at} is read-only. You can write under: {places or 'no folder'}.")
+        if not inner:
+            raise Forbidden(f"{path} is a folder that the workspace needs.")
+        if self.reserved:
+            home, target = _comparable(backend.url), _comparable(join(backend.url, backend.resolve(inner)))
+            for folder, url in self.reserved.items():
+                if (within(target, url) or within(url, target)) and not (at in STANDARD and within(home, url)):
+                    raise Forbidden(f"{path} is another way to {folder}, and is read-only.")
+
+
+def _comparable(url: str) -> str:
+    return url.casefold().replace(os.sep, "/")  # some disks ignore letter case

@@ -1,29 +1,64 @@
 """Which folders make up a workspace, and who may write to them."""
 
+import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
+from holdall.errors import InvalidInput
 from holdall.storage.backend import Backend
-from holdall.storage.connect import Location, connect
-from holdall.storage.files import Files, Mount
-from holdall.storage.paths import FILES, HISTORY, MEMORIES, RESULTS, SKILLS
+from holdall.storage.connect import Location, connect, store_kind
+from holdall.storage.files import Files
+from holdall.storage.mount import Mount
+from holdall.storage.paths import FILES, HISTORY, MEMORIES, RESULTS, SKILLS, STANDARD, normalise, within
 
 MountSpec: TypeAlias = "Location | Mount"
+
+_RECORDS = (HISTORY, RESULTS)
 
 
 class Layout(NamedTuple):
     root: Backend
     agent: Files
     owner: Files
+    mounts: dict[str, Mount]
+    """The user's own, connected."""
 
 
 def lay_out(location: Location, options: Mapping[str, Any] | None, mounts: Mapping[str, MountSpec]) -> Layout:
-    root = connect(location, options)
-    own = {
-        path: root.folder(path[1:], private=path in (HISTORY, RESULTS))
-        for path in (SKILLS, MEMORIES, FILES, RESULTS, HISTORY)
+    root = _folder(connect(location, options))
+    specs = {normalise(at): spec if isinstance(spec, Mount) else Mount(spec) for at, spec in mounts.items()}
+    # The workspace's options also serve mounts on the same kind of object store, and never reach another kind.
+    kind = next(filter(None, map(store_kind, [location, *(mount.location for mount in specs.values())])), None)
+    kind = kind if store_kind(location) or root.local_path("") else None
+    users = {
+        at: _connected(at, mount, options if kind and store_kind(mount.location) == kind else None)
+        for at, mount in specs.items()
     }
-    users = {path: spec if isinstance(spec, Mount) else Mount(connect(spec)) for path, spec in mounts.items()}
-    agent = {path: Mount(backend, writable=path in (MEMORIES, FILES)) for path, backend in own.items()}
-    owner = {path: Mount(backend, writable=True) for path, backend in own.items()}
-    return Layout(root, Files(agent | users), Files(owner | users))
+    agent = {
+        SKILLS: Mount(root.folder(SKILLS[1:])),
+        MEMORIES: Mount(root.folder(MEMORIES[1:]), writable=True),
+        FILES: Mount(root.folder(FILES[1:]), writable=True, hide=()),
+    }
+    owner = {at: Mount(mount.backend, writable=True, hide=()) for at, mount in agent.items()} | users
+    agent |= users
+    for at in _RECORDS:  # wherever they are, the program writes them and the agent does not
+        backend = users[at].backend.folder("", private=True) if at in users else root.folder(at[1:], private=True)
+        agent[at], owner[at] = Mount(backend, hide=()), Mount(backend, writable=True, hide=())
+    reserved = {at: agent[at].backend.url for at in STANDARD if at != FILES}
+    return Layout(root, Files(agent, reserved), Files(owner), users)
+
+
+def _connected(at: str, mount: Mount, options: Mapping[str, Any] | None) -> Mount:
+    if any(at != folder and within(at, folder) for folder in _RECORDS):
+        raise InvalidInput(f"Nothing can be mounted inside {' or '.join(_RECORDS)}, and {at} is.")
+    backend = _folder(connect(mount.location, options if mount.storage_options is None else mount.storage_options))
+    if (path := backend.local_path("")) and not (mount.writable or at in _RECORDS or os.path.exists(path)):
+        raise InvalidInput(f"The folder to mount at {at} does not exist: {path}")
+    return replace(mount, location=backend, storage_options=None)
+
+
+def _folder(backend: Backend) -> Backend:
+    if (path := backend.local_path("")) and os.path.isfile(path):
+        raise InvalidInput(f"{path} is a file, and a folder is needed. A zip archive is named zip://::{path}")
+    return backend

@@ -3,12 +3,14 @@
 import os
 import shutil
 import stat
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Self
 
 from holdall.errors import Conflict, Forbidden
-from holdall.storage.backend import ANY, Backend, Data, Info, Snapshot
+from holdall.storage.backend import ANY, Backend, Data, Info, Snapshot, changed
 from holdall.storage.paths import join
 
 TEMPORARY = ".holdall-"
@@ -16,6 +18,8 @@ TEMPORARY = ".holdall-"
 
 class LocalBackend(Backend):
     """Calls the operating system itself: fsspec has no lock, fsync or atomic replace."""
+
+    arbitrates = True
 
     def __init__(self, root: str, *, private: bool = False) -> None:
         self.root, self.private = os.path.realpath(root), private
@@ -31,11 +35,14 @@ class LocalBackend(Backend):
         full = self.root
         for segment in path.split("/") if path else ():
             full = os.path.join(full, segment)
-            if os.path.islink(full):
+            if sys.platform == "win32" or os.path.islink(full):  # there, drives and junctions lead out too
                 full = os.path.realpath(full)
-                if os.path.commonpath((full, self.root)) != self.root:
+                if not (full + os.sep).startswith(os.path.join(self.root, "")):
                     raise Forbidden(f"{path} is a link that leads out of its folder.")
         return full
+
+    def resolve(self, path: str) -> str:
+        return self.local_path(path)[len(self.root) :].replace(os.sep, "/").lstrip("/")
 
     def stat(self, path: str) -> Info | None:
         try:
@@ -50,7 +57,7 @@ class LocalBackend(Backend):
                 with suppress(OSError):  # gone since, or a link that is broken or leads out
                     status = os.stat(self.local_path(child)) if entry.is_symlink() else entry.stat()
                     if not entry.name.startswith(TEMPORARY) and (info := _info(child, status)):
-                        yield info
+                        yield info._replace(is_link=True) if entry.is_symlink() else info
 
     def read(self, path: str, start: int = 0, end: int | None = None) -> bytes:
         with open(self.local_path(path), "rb", opener=_open_regular) as file:
@@ -72,12 +79,14 @@ class LocalBackend(Backend):
                     shutil.copymode(target, temporary)
                 file.writelines([data] if isinstance(data, bytes) else data)
                 file.flush()
+                # The kernel's own stamp is coarse, and inodes are reused: two contents could share a version.
+                os.utime(temporary, ns=(time.time_ns(),) * 2)
                 os.fsync(file.fileno())
-                version = _version(os.fstat(file.fileno()))
-            with _locked(folder) as descriptor:
+            version = _version(os.stat(temporary))
+            with _locked(folder):
                 self._check(path, expect)
                 os.replace(temporary, target)
-                os.fsync(descriptor)
+            _sync(folder)
         except BaseException:
             with suppress(FileNotFoundError):
                 os.unlink(temporary)
@@ -86,23 +95,28 @@ class LocalBackend(Backend):
 
     def append(self, path: str, data: bytes, to: Snapshot) -> str:
         target = self.local_path(path)
-        with _locked(os.path.dirname(target)), open(target, "r+b", buffering=0) as file:
+        with (
+            suppress(FileNotFoundError),
+            _locked(os.path.dirname(target)),
+            open(target, "r+b", buffering=0) as file,
+        ):
             if _version(os.fstat(file.fileno())) != to.version:
-                raise Conflict(f"{path} was changed by another writer.")
+                raise changed(path)
             end = file.seek(0, os.SEEK_END)
             try:
                 while data:
                     data = data[file.write(data) :]
                 os.fsync(file.fileno())
-            except OSError:
+            except BaseException:
                 file.truncate(end)
                 raise
             return _version(os.fstat(file.fileno()))
+        raise changed(path)
 
     def delete(self, path: str) -> None:
         folder, _, name = path.rpartition("/")
         target = os.path.join(self.local_path(folder), name)  # a link is removed, never followed
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, NotADirectoryError):
             if os.path.isdir(target) and not os.path.islink(target):
                 shutil.rmtree(target)
             else:
@@ -124,24 +138,54 @@ class LocalBackend(Backend):
 
     def _make_folder(self, folder: str) -> str:
         if self.private and not os.path.exists(ignore := os.path.join(self.root, ".gitignore")):
-            os.makedirs(self.root, mode=0o700, exist_ok=True)
+            _make(self.root, 0o700)
             with open(ignore, "w") as file:
                 file.write("*\n")
-        os.makedirs(folder, exist_ok=True)
+        _make(folder)
         return folder
 
 
-@contextmanager
-def _locked(folder: str) -> Iterator[int]:
-    """Lock the folder itself, which leaves no lock file among the user's files."""
+def _make(folder: str, mode: int = 0o777) -> None:
+    if not os.path.lexists(folder):
+        _make(os.path.dirname(folder))
+        with suppress(FileExistsError):
+            os.mkdir(folder, mode)
+        _sync(os.path.dirname(folder))
+
+
+if sys.platform == "win32":  # which has no flock, and cannot open a folder
+
+    @contextmanager
+    def _locked(folder: str) -> Iterator[None]:
+        from filelock import FileLock
+
+        with FileLock(os.path.join(folder, TEMPORARY + "write")):
+            yield
+
+    def _sync(folder: str) -> None:
+        pass
+
+else:
     import fcntl
 
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield descriptor
-    finally:
-        os.close(descriptor)
+    @contextmanager
+    def _locked(folder: str) -> Iterator[None]:
+        """Lock the folder itself, which leaves no lock file among the user's files."""
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough, if another thread has forked
+            os.close(descriptor)
+
+    def _sync(folder: str) -> None:
+        """Make the names in a folder outlast a power cut."""
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _open_regular(path: str, flags: int) -> int:

@@ -9,6 +9,7 @@ MEMORIES = "/memories"
 FILES = "/files"
 RESULTS = "/large_tool_results"
 HISTORY = "/conversation_history"
+STANDARD = (SKILLS, MEMORIES, FILES, RESULTS, HISTORY)
 
 _WINDOWS = re.compile(r"^[A-Za-z]:/|\\")
 _CONTROL = re.compile("[\x00-\x1f\ud800-\udfff]")
@@ -28,6 +29,11 @@ def normalise(path: str) -> str:
         elif segment not in ("", "."):
             kept.append(segment)
     return "/" + "/".join(kept)
+
+
+def is_legal(path: str) -> bool:
+    """Whether a path that storage holds can be asked for."""
+    return "\\" not in path and not _CONTROL.search(path)
 
 
 def join(folder: str, name: str) -> str:
