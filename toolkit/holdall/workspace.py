@@ -59,7 +59,7 @@ class Workspace:
         """The same tree with the program's rights: it can also write history, results and skills."""
         self.redact, self._semantic = redact, semantic
         self.skills = Skills(self.root, self.files, self.storage, skills or SkillSources())
-        self.memory = Memory(self.root, self.storage, memory, redact)
+        self.memory = Memory(self.root, self.files, memory, redact)
 
     def __repr__(self) -> str:
         return f"Workspace({self.root.url!r})"

@@ -1,0 +1,141 @@
+"""What one edit did to a memory file, as it is stored, and how to take it back out of a later version."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, fields
+from datetime import UTC, datetime
+from difflib import SequenceMatcher
+from typing import Self
+from zlib import crc32
+
+from holdall.errors import Conflict, InvalidInput
+from holdall.memory.page import Page, outline
+
+FORMAT = 1
+CONTEXT = 3
+MAX_COMPARED = 3_000
+"""Past this many differing lines an edit is one hunk: comparing them takes quadratic time."""
+
+
+@dataclass(frozen=True, slots=True)
+class Hunk:
+    line: int
+    """How many lines of the new file come before it."""
+    removed: list[str]
+    added: list[str]
+    above: list[int]
+    """Checksums of the lines around it, nearest first: a line that a person deletes must not live on here."""
+    below: list[int]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    id: str
+    at: str
+    """When it was made, in UTC."""
+    session: str | None
+    path: str
+    action: str
+    """One of create, edit and delete."""
+    hunks: list[Hunk]
+    undoes: str | None = None
+    style: dict[str, str | bool] = field(default_factory=dict)
+    """The file's former `newline` and `bom`, where the change altered them."""
+
+    @classmethod
+    def between(
+        cls, path: str, before: bytes | None, after: bytes | None, session: str | None, undoes: str | None
+    ) -> Self:
+        old, new = Page.of(before), Page.of(after)
+        action = "create" if before is None else "delete" if after is None else "edit"
+        style = {key: getattr(old, key) for key in ("newline", "bom") if getattr(old, key) != getattr(new, key)}
+        at = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        return cls(os.urandom(4).hex(), at, session, path, action, compare(old.lines, new.lines), undoes, style)
+
+    @classmethod
+    def decode(cls, data: bytes, name: str) -> Self:
+        try:
+            stored = json.loads(data)
+            if stored["format"] > FORMAT:
+                raise ValueError("a newer Holdall wrote it")
+            hunks = [Hunk(*(hunk[key.name] for key in fields(Hunk))) for hunk in stored["hunks"]]
+            return cls(**{key.name: stored[key.name] for key in fields(cls)} | {"hunks": hunks})
+        except (ValueError, LookupError, TypeError) as error:
+            raise InvalidInput(f"The record {name} cannot be read ({error}). Move it away to go on.") from error
+
+    def encode(self) -> bytes:
+        text = json.dumps({"format": FORMAT} | asdict(self), ensure_ascii=False)
+        return text.encode("utf-8", "backslashreplace") + b"\n"
+
+    @property
+    def file_name(self) -> str:
+        return f"{re.sub('[-:.]', '', self.at)}-{self.id}.json"
+
+    def revert(self, data: bytes | None) -> bytes | None:
+        """The file as it is now, without this change. None is no file."""
+        if self.action == "delete" and data is not None:
+            raise Conflict(f"Change {self.id} cannot be undone: there is a new {self.path}.")
+        page = Page.of(data)
+        lines = page.lines
+        for hunk in reversed(self.hunks):
+            if (at := _locate(hunk, lines)) is None:
+                raise Conflict(f"Change {self.id} cannot be undone: its lines in {self.path} have changed since.")
+            lines[at + _in_use(hunk, lines, at) : at + len(hunk.added)] = hunk.removed
+        if self.action == "create" and not any(lines):
+            return None
+        return Page(lines, str(self.style.get("newline", page.newline)), bool(self.style.get("bom", page.bom))).data
+
+
+def compare(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
+    tail = len(os.path.commonprefix([old[::-1], new[::-1]]))
+    head = len(os.path.commonprefix([old[: len(old) - tail], new[: len(new) - tail]]))
+    was, now = list(old[head : len(old) - tail]), list(new[head : len(new) - tail])
+    steps: Sequence[tuple[str, int, int, int, int]] = [("replace", 0, len(was), 0, len(now))]
+    if max(len(was), len(now)) <= MAX_COMPARED:
+        steps = SequenceMatcher(None, was, now).get_opcodes()
+    return [
+        Hunk(head + start, was[first:last], now[start:end], *_around(new, head + start, head + end))
+        for kind, first, last, start, end in steps
+        if kind != "equal"
+    ]
+
+
+def _around(lines: Sequence[str], start: int, end: int) -> tuple[list[int], list[int]]:
+    above, below = lines[max(start - CONTEXT, 0) : start][::-1], lines[end : end + CONTEXT]
+    return list(map(_checksum, above)), list(map(_checksum, below))
+
+
+def _checksum(line: str) -> int:
+    return crc32(line.strip().encode("utf-8", "surrogateescape")) & 0xFFFF
+
+
+def _locate(hunk: Hunk, lines: list[str]) -> int | None:
+    """Of the places that have the hunk's lines, the one whose neighbours are most as they were, then the nearest."""
+    size, sums = len(hunk.added), list(map(_checksum, lines))
+
+    def likeness(at: int) -> tuple[float, int]:
+        sides = (hunk.above, sums[max(at - CONTEXT, 0) : at][::-1]), (hunk.below, sums[at + size : at + size + CONTEXT])
+        score = sum(
+            weight * (1 if was else 0.1) / distance  # a blank line, whose checksum is 0, says little
+            for weight, side in zip((1.1, 1), sides, strict=True)
+            for distance, (was, now) in enumerate(zip(*side, strict=False), 1)
+            if was == now
+        )
+        return score, -abs(at - hunk.line)
+
+    starts = [at for at in range(len(lines) - size + 1) if not size or lines[at] == hunk.added[0]]
+    return max((at for at in starts if lines[at : at + size] == hunk.added), key=likeness, default=None)
+
+
+def _in_use(hunk: Hunk, lines: list[str], at: int) -> int:
+    """How many of the hunk's lines must stay, because later facts have been put under a heading that it added."""
+    end = at + len(hunk.added)
+    if hunk.removed or not any(line.startswith("#") for line in hunk.added):
+        return 0
+    part = next(part for part in outline(lines) if part.start < end <= part.end)
+    later = [line for line in lines[end : part.end] if line.strip()]
+    if not part.title or part.start < at or not later or _checksum(later[0]) in hunk.below:
+        return 0
+    return next((number for number in range(part.start + 1, end) if lines[number].strip()), end) - at
