@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, get_type_hints, overload
 
 from holdall.errors import InvalidInput, ToolError
@@ -40,7 +41,7 @@ class Tool:
         from pydantic import ValidationError
 
         try:
-            given = json.loads(text.strip() or "{}")
+            given = json.loads("{}" if text.strip() in ("", "null") else text)
         except (ValueError, RecursionError) as error:
             raise ToolError(f"The arguments are not valid JSON ({error}). Call {self.name} again.") from None
         if not isinstance(given, dict):
@@ -68,7 +69,9 @@ def tool(function: Function | Tool | None = None, /, **options: Any) -> Tool | C
     if isinstance(function, Tool):
         made = function
     else:
-        spec, schema = _describe(getattr(function, "__func__", function), inspect.ismethod(function))
+        plain = getattr(function, "__func__", function)
+        describe = _describe if inspect.isfunction(plain) else _describe.__wrapped__  # objects may have no hash
+        spec, schema = describe(plain, inspect.ismethod(function))
         made = Tool(spec, function, schema)
     if renamed := {key: options.pop(key) for key in ("name", "description") if key in options}:
         options["spec"] = replace(made.spec, **renamed)
@@ -90,9 +93,16 @@ def _describe(function: Function, bound: bool) -> "tuple[ToolSpec, type[BaseMode
     parameters = list(inspect.signature(function).parameters.values())[bound:]
     config = ConfigDict(extra="allow" if any(p.kind is p.VAR_KEYWORD for p in parameters) else "forbid")
     try:
-        hints = get_type_hints(named if inspect.isroutine(named) else type(named).__call__, include_extras=True)
+        source = named if inspect.isroutine(named) or inspect.isclass(named) else type(named).__call__
+        # Only the parameters: the return type may be a name that is imported for type checkers alone.
+        written = SimpleNamespace(__annotations__={p.name: p.annotation for p in parameters if p.annotation != p.empty})
+        hints = get_type_hints(written, getattr(inspect.unwrap(source), "__globals__", {}), include_extras=True)
         fields: dict[str, Any] = {}
         for p in parameters:
+            if p.kind is p.POSITIONAL_ONLY and p.default is p.empty:
+                raise InvalidInput(
+                    f"The tool {name} takes {p.name} by position only, and models pass arguments by name."
+                )
             if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) and p.name not in getattr(function, "keywords", ()):
                 # Aliases let a parameter be called `schema` or `json`, which a model's field cannot.
                 about = Field(alias=p.name, description=notes[p.name]) if p.name in notes else Field(alias=p.name)

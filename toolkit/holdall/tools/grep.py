@@ -1,6 +1,7 @@
 """Searching files of any size and number, and sharing a token budget among what is found."""
 
 import codecs
+import os
 import re
 import time
 from collections import Counter
@@ -19,9 +20,11 @@ from holdall.storage.pages import CURSOR, PagedFile
 from holdall.tools import listing
 from holdall.tools.reading import kind_of
 
+MAX_HITS = 200
+
 _CHUNK, _OVERLAP = 4 << 20, 1 << 16
 _AROUND = 200  # bytes shown on each side of a match
-_BATCH, _REMOTE_READERS = 32, 16
+_BATCH, _REMOTE_READERS = 64, 16
 _LINE_END = re.compile(r"(\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^]])*+\])|\$")
 _CONTINUATION = bytes(range(0x80, 0xC0))
 
@@ -53,7 +56,7 @@ def grep(
     ignore_case: bool = False,
     literal: bool = False,
     offset: int = 0,
-    most: int = 200,
+    most: int = MAX_HITS,
     seconds: float = 60.0,
 ) -> Found:
     """Match line by line. Each file that matches gives at least one hit, and enough for its share of `most`."""
@@ -65,24 +68,32 @@ def grep(
             raise InvalidInput("offset needs the path of one file.")
         start = PagedFile(files, top).locate(offset)
 
-    def search(limit: int, info: Info) -> list[Hit] | str:
-        try:
-            return list(islice(_hits(files, info, regex, start, deadline), limit + 1))
-        except HoldallError as error:
-            return str(error)
+    results: dict[Info, list[Hit] | str] = {}
+
+    def search(limit: int, waiting: Iterator[Info]) -> None:
+        for info in waiting:
+            try:
+                results[info] = list(islice(_hits(files, info, regex, start, deadline), limit + 1))
+            except HoldallError as error:
+                results[info] = str(error)
 
     remote = any(mount.backend.remote for mount in files.mounts.values())
+    readers = _REMOTE_READERS if remote else min(os.cpu_count() or 1, 4)  # RE2 runs outside the interpreter's lock
     candidates, room = listing.glob(files, glob, path), most
-    with ThreadPoolExecutor(_REMOTE_READERS) as pool:
+    with ThreadPoolExecutor(readers) as pool:
         while time.monotonic() < deadline and (batch := list(islice(candidates, _BATCH))):
             limit = max(room, most // (len(found.hits) + 1), 1)
-            for info, hits in zip(batch, (pool.map if remote else map)(partial(search, limit), batch), strict=True):
-                if isinstance(hits, str):
+            # The readers share one iterator: a task for each file would cost more than searching it.
+            list(pool.map(partial(search, limit), [iter(batch)] * min(readers, len(batch))))
+            for info in batch:
+                if isinstance(hits := results.pop(info), str):
                     skipped.append(hits)
                 elif hits:
                     found.hits[info.path], room = hits[:limit], room - len(hits)
                     if len(hits) > limit:
                         found.more[info.path] = hits[limit].offset
+    if not found.hits and not regex.options.literal and re.search(r"(?<!\\)[([$?+]", pattern):
+        found.notes.append("The pattern is a regex: put \\ before any of ( ) [ $ ? + that is meant as text.")
     if time.monotonic() >= deadline:
         found.notes.append(f"Stopped after {seconds:g} s, so not all was searched. Narrow the path.")
     if skipped:
@@ -90,13 +101,13 @@ def grep(
     return found
 
 
-def show(found: Found, budget: int, most: int = 200) -> str:
+def show(found: Found, budget: int) -> str:
     """Each file gets its first hit before any gets its second. What is left out is said."""
     notes = [f"[{note}]" for note in found.notes]
     if not found.hits:
         return sendable("\n".join(["No matches.", *notes]))
     budget -= tokens.count("\n".join(notes)) + min(budget // 4, 150)
-    turns = sorted((rank, path) for path, hits in found.hits.items() for rank in range(len(hits)))[:most]
+    turns = sorted((rank, path) for path, hits in found.hits.items() for rank in range(len(hits)))[:MAX_HITS]
     # A file's first hit also pays for its path, and for the line that says where its other hits start.
     costs = [_line(found.hits[path][rank]) + ("" if rank else f"\n{path}\n{_onward(CURSOR)}") for rank, path in turns]
     counts = Counter(path for _, path in turns[: max(listing.fitting(costs, budget), 1)])

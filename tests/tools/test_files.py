@@ -1,0 +1,339 @@
+import json
+import random
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from holdall import Workspace, tokens
+from holdall.errors import Conflict, Forbidden, HoldallError, InvalidInput, NotFound, ToolError
+from holdall.messages import Media
+from holdall.tools import grep
+from holdall.tools.files import file_tools
+
+FILE = "/files/a.txt"
+FOOTER = re.compile(r"\n\[Lines [^\n]* offset=(\d+)\]\Z")
+PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+
+
+class Model:
+    """Calls the tools through JSON, as a model does, and holds each result to the budget."""
+
+    def __init__(self, ws, budget=1000):
+        self.tools, self.budget = {t.name: t for t in file_tools(ws, "s", lambda: budget)}, budget
+
+    def __getattr__(self, name):
+        tool = self.tools[name]
+
+        def call(*given, **named):
+            arguments = dict(zip(tool.spec.parameters["properties"], given, strict=False)) | named
+            result = tool.function(**tool.arguments(json.dumps(arguments)))
+            assert isinstance(result, Media) or tokens.count(result.encode().decode()) <= self.budget
+            return result
+
+        return call
+
+    def pages(self, path, **options):
+        offset = 0
+        while footer := FOOTER.search(page := self.read_file(path, offset, **options)):
+            assert int(footer[1]) > offset
+            offset = int(footer[1])
+            yield page[: footer.start()]
+        yield page
+
+
+@pytest.fixture
+def model(ws):
+    return Model(ws)
+
+
+def test_specs_are_small_and_calls_on_one_file_are_ordered(model):
+    specs = [
+        {"type": "function", "function": {"name": name, "description": t.spec.description, **t.spec.parameters}}
+        for name, t in model.tools.items()
+    ]
+    assert tokens.count(json.dumps(specs)) < 700
+    assert {name for name, t in model.tools.items() if not t.read_only} == {"write_file", "edit_file"}
+    spellings = {"read_file": "files/a.txt", "write_file": "/files//./a.txt", "edit_file": "/files/b/../a.txt"}
+    assert {model.tools[name].order_by({"file_path": path}) for name, path in spellings.items()} == {FILE}
+    assert model.tools["edit_file"].order_by({"file_path": "../x"})
+
+
+@pytest.mark.parametrize(
+    "text", ["a\n" + "long " * 4000 + "\nc\nd", "\ufeffa\r\nb\r\n" * 50, "😀" * 3000, "漢字\n" * 9], ids=range(4)
+)
+def test_pages_join_to_the_file(ws, model, text):
+    ws.files.write(FILE, text.encode())
+    assert "".join(model.pages(FILE, limit=3)) == text
+
+
+def test_offset_skips_lines_and_the_footer_gives_the_total(ws, model):
+    ws.files.write(FILE, b"1\n2\n3\n4")
+    assert model.read_file(FILE, 1, 2) == "2\n3\n\n[Lines 2-3 of 4. Go on with offset=3]"
+    for bad in ({"offset": 4}, {"offset": -1}, {"limit": 0}):
+        with pytest.raises(InvalidInput):
+            model.read_file(FILE, **bad)
+    ws.files.write(FILE, b"")
+    assert "empty" in model.read_file(FILE)
+
+
+def test_grep_and_read_reach_into_one_huge_line(ws):
+    rows = [{"id": number, "sku": f"{number * 7919:x}é"} for number in range(60_000)]
+    rows[31_337]["recall_code"] = "c0ffee"
+    ws.files.write(FILE, json.dumps(rows, ensure_ascii=False).encode())
+    model = Model(ws, 20_000)
+    found = model.grep("recall_code", FILE)
+    assert "c0ffee" in found
+    assert "c0ffee" in model.read_file(FILE, int(re.search(r"offset=(\d+)", found)[1]))[:300]
+    assert json.loads("".join(model.pages(FILE))) == rows
+
+
+def test_outline(ws, model):
+    text = "\ufeff---\nname: x\n---\n# One\n```\n# code\n```\nTwo\n---\n" + "## More\n" * 500
+    ws.files.write(FILE, text.replace("\n", "\r\n").encode())
+    first = model.read_file(FILE, outline=True).splitlines()
+    assert first[:2] == ["# One (offset=3)", "## Two (offset=7)"]
+    assert model.read_file(FILE, 7, 1).startswith("Two")
+    onward = int(re.search(r"offset=(\d+)", first[-1])[1])
+    assert first[-2] == f"## More (offset={onward - 1})"
+    assert model.read_file(FILE, onward, outline=True).startswith(f"## More (offset={onward})")
+
+
+def test_media_is_known_by_content_and_limited(ws, model):
+    for data, mime in ((PNG, "image/png"), (b"%PDF-1.7\n", "application/pdf"), (b"\xff\xd8\xff\xe0", "image/jpeg")):
+        ws.files.write("/files/scan", data)
+        assert model.read_file("/files/scan") == Media(mime, data, name="scan")
+    ws.files.write("/files/fake.png", b"<html>404")
+    assert model.read_file("/files/fake.png") == "<html>404"
+    ws.files.write("/files/scan", PNG + bytes(4_000_000))
+    with pytest.raises(InvalidInput, match="that models take"):
+        model.read_file("/files/scan")
+
+
+@pytest.mark.parametrize(("data", "cause"), [(b"PK\3\4\0word", "binary"), ("word".encode("utf-16"), "UTF-16")])
+def test_other_files_are_named_and_left_alone(ws, model, data, cause):
+    ws.files.write(FILE, data)
+    for call in (model.read_file, lambda p: model.edit_file(p, "w", "x"), lambda p: model.write_file(p, "x", True)):
+        with pytest.raises(InvalidInput, match=cause):
+            call(FILE)
+    assert cause in model.grep("word")
+    assert ws.files.read(FILE) == data
+
+
+def test_an_offloaded_text_comes_back_whatever_it_holds(ws, model):
+    ws.storage.write("/large_tool_results/s/r.txt", b"%PDF-1 \0 text")
+    assert model.read_file("/large_tool_results/s/r.txt") == "%PDF-1 \0 text"
+    assert "text" in model.grep("te.t")
+
+
+def test_a_skill_ends_with_its_appendix(ws, model, monkeypatch):
+    monkeypatch.setattr(type(ws.skills), "appendix", lambda self, path: f"[Beside {path}]" + " file" * 5000)
+    ws.storage.write("/skills/a/SKILL.md", b"A line of the skill.\n" * 400)
+    *first, last = model.pages("/skills/a/SKILL.md")
+    assert "[Beside /skills/a/SKILL.md]" in last
+    assert "Beside" not in "".join(first)
+
+
+def test_not_found_suggests_the_other_letter_case(ws, model):
+    ws.files.write("/files/Docs/notes.md", b"x")
+    for path in ("/files/Docs/NOTES.md", "/FILES/docs/notes.md"):
+        with pytest.raises(NotFound, match=r"Did you mean /files/Docs/notes\.md"):
+            model.read_file(path)
+    with pytest.raises(InvalidInput, match="folder"):
+        model.read_file("/files/Docs")
+
+
+@pytest.mark.parametrize("path", ["../secret", "/secret", "/files/../secret", "/files/link", r"C:\notes\a.md"])
+def test_no_tool_leaves_the_workspace(ws, model, tmp_path, path):
+    (tmp_path / "secret").write_text("hidden")
+    ws.files.write(FILE, b"x")
+    (tmp_path / "files/link").symlink_to(tmp_path / "secret")
+    calls = [("read_file", path), ("write_file", path, "x", True), ("edit_file", path, "h", "x"), ("ls", path)]
+    for name, *arguments in [*calls, ("grep", ".", path), ("glob", "*", path)]:
+        with pytest.raises((Forbidden, InvalidInput)):
+            getattr(model, name)(*arguments)
+    assert model.grep("hidden") == "No matches."
+    assert (tmp_path / "secret").read_text() == "hidden"
+
+
+@pytest.mark.parametrize("name", ["[...slug]/a.md", "a..b.md", "note[1].md", "{a,b} é.md", "a[z-a].md"])
+def test_odd_names_are_names(model, name):
+    path = f"/files/{name}"
+    model.write_file(path, "text")
+    assert model.read_file(path) == "text"
+    assert path in model.glob(name, "/files")
+    assert path in model.grep("text", path)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "names"),
+    [
+        ("*.md", "a.md d/b.md d/e/c1.md"),
+        ("./*.md", "a.md"),
+        ("d/**/*.{md,py}", "d/b.md d/e/c1.md d/x.py"),
+        ("/files/d/*", "d/b.md d/x.py"),
+        ("[!a-b]?.md", "d/e/c1.md"),
+        ("none/*", ""),
+        ("*a" * 500, ""),
+    ],
+    ids=range(7),
+)
+def test_glob(ws, model, pattern, names):
+    for name in ("a.md", "d/b.md", "d/x.py", "d/e/c1.md"):
+        ws.files.write(f"/files/{name}", b"")
+    assert re.findall(r"/files/(\S+)", model.glob(pattern, "/files")) == names.split()
+
+
+def test_internal_folders_are_skipped_unless_asked_for(ws, model):
+    for folder in ("/conversation_history/s/.state", "/memories/.log", "/files/.notes"):
+        ws.storage.write(f"{folder}/a.md", b"word")
+    assert model.grep("word") == "/files/.notes/a.md\n1: word"
+    assert model.glob("a.md") == "/files/.notes/a.md (4 B)"
+    assert "word" in model.grep("word", "/memories/.log")
+
+
+def test_only_what_was_read_in_full_and_is_unchanged_can_be_replaced(ws, model):
+    ws.files.write(FILE, b"1\n2\n3\n")
+    for offset in (2, 0):
+        model.read_file(FILE, offset, 1)
+        with pytest.raises(Conflict, match="not read all"):
+            model.write_file(FILE, "x")
+    model.read_file(FILE, 1)
+    model.edit_file(FILE, "2", "two")
+    model.write_file(FILE, "mine")
+    ws.files.write(FILE, b"theirs")
+    model.write_file(FILE, "!", append=True)
+    with pytest.raises(Conflict, match="has changed"):
+        model.write_file(FILE, "x")
+    with pytest.raises(ToolError, match="mode"):
+        model.write_file(FILE, "x", mode="a")
+    assert ws.files.read(FILE) == b"theirs!"
+    ws.files.delete(FILE)
+    model.write_file(FILE, "again \ud83d")
+    assert model.read_file(FILE) == "again \ufffd"
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        (b"a\r\nb\r\n", "a\nb", "A\nB\nC", b"A\r\nB\r\nC\r\n"),
+        (b"a\r\nb\r\n", "a\r\nb", "A\r\nB", b"A\r\nB\r\n"),
+        (b"a\r\nb\r\n", "\nb", "\nB", b"a\r\nB\r\n"),
+        (b"a\r\nb\r\n", "a\r\n", "a\n", b"a\nb\r\n"),
+        (b"a\nb\r\nc\rd", "b", "b\nb", b"a\nb\r\nb\r\nc\rd"),
+        (b"\xef\xbb\xbfa\n", "\ufeffa", "b", b"\xef\xbb\xbfb\n"),
+        (b"caf\xe9 (a)", "(a)", r"\1\n", b"caf\xe9 \\1\\n"),
+    ],
+)
+def test_an_edit_keeps_every_other_byte(ws, model, before, old, new, after):
+    ws.files.write(FILE, before)
+    model.edit_file(FILE, old, new)
+    assert ws.files.read(FILE) == after
+
+
+def test_unclear_or_damaging_changes_are_refused(ws, model):
+    ws.files.write(FILE, b"aaa caf\xe9\r\n")
+    assert "not UTF-8" in model.read_file(FILE)
+    for old, new in (("aa", "b"), ("", "b"), ("z", "b"), ("caf\ufffd", "tea"), ("aaa", "é")):
+        with pytest.raises(InvalidInput):
+            model.edit_file(FILE, old, new)
+    for append in (True, False):
+        with pytest.raises(HoldallError, match="UTF-8"):
+            model.write_file(FILE, "caf\ufffd", append)
+    assert "4" in model.edit_file(FILE, "a", "o", replace_all=True)
+    model.write_file(FILE, "end\n", append=True)
+    assert ws.files.read(FILE) == b"ooo cof\xe9\r\nend\r\n"
+
+
+def test_racing_writers_lose_nothing(ws):
+    ws.files.write(FILE, "".join(f"<{n}>" for n in range(16)).encode())
+
+    def work(number):
+        Model(ws).edit_file(FILE, f"<{number}>", "done ")
+        Model(ws).write_file(FILE, "more ", append=True)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(16)))
+    assert ws.files.read(FILE) == b"done " * 16 + b"more " * 16
+
+
+@pytest.mark.parametrize("path", [FILE, "/memories/AGENTS.md"])
+def test_written_text_is_redacted(tmp_path, path):
+    ws = Workspace(tmp_path, redact=lambda text: text.replace("hunter2", "***"))
+    model = Model(ws)
+    model.write_file(path, "- a hunter2\n")
+    model.write_file(path, "- b hunter2\n", append=True)
+    model.edit_file(path, "- a", "- c hunter2")
+    assert ws.files.read(path) == b"- c *** ***\n- b ***\n"
+
+
+def test_history_and_skills_are_read_only(model):
+    for folder in ("/conversation_history", "/large_tool_results", "/skills"):
+        with pytest.raises(Forbidden, match="read-only"):
+            model.write_file(f"{folder}/a.md", "x")
+
+
+def test_grep_patterns(ws, model):
+    ws.files.write(FILE, "\ufeffÉcole\r\nf(x costs $5\r\nend".encode())
+    assert model.grep("^école$", ignore_case=True) == f"{FILE}\n1: École"
+    assert model.grep(r"[$]5$|\$6") == f"{FILE}\n2: f(x costs $5"
+    assert model.grep("f(x").startswith(f"{FILE}\n2: f(x costs $5\n[Not a valid RE2 regex")
+    assert model.grep(r"5\s*end") == model.grep("end", glob="*.md") == "No matches."
+    assert "never spans lines" in model.grep("5\nend")
+    assert grep.grep(ws.files, "$5", literal=True).hits[FILE][0].line == 2
+    assert "not all was searched" in grep.show(grep.grep(ws.files, "end", seconds=0), 100)
+    ws.files.write(FILE, b"a" * 100_000)
+    assert model.grep("(a+)+b").startswith("No matches.\n[The pattern is a regex")
+    with pytest.raises(InvalidInput):
+        model.grep("a" * 20_000)
+
+
+@given(st.text("ab \n", max_size=30), st.sampled_from(["a", "^a", "b$", "^$", "a*", r"\bab\b", "a.*b", "[^a]"]))
+def test_grep_agrees_with_a_search_of_each_line(text, pattern):
+    files = Workspace("memory://").files
+    files.write(FILE, text.encode())
+    wanted = [(n, line) for n, line in enumerate(text.splitlines(), 1) if re.search(pattern, line)]
+    assert [hit[:2] for hit in grep.grep(files, pattern, FILE).hits.get(FILE, [])] == wanted
+
+
+def test_grep_finds_matches_where_its_reads_meet(ws):
+    data = bytearray((b"x" * 63 + b"\n") * 200_000)
+    places = [(4 << 20) - 3, 8 << 20, (12 << 20) + 1]
+    for place in places:
+        data[place : place + 6] = b"needle"
+    ws.files.write(FILE, bytes(data))
+    lines = [data.count(b"\n", 0, place) + 1 for place in places]
+    assert [hit.line for hit in grep.grep(ws.files, "needle").hits[FILE]] == lines
+    assert [hit.line for hit in grep.grep(ws.files, "^needle").hits[FILE]] == lines[1:2]
+
+
+@pytest.mark.parametrize("gap", ["\n", " é" * 170, " "])
+def test_every_match_can_be_reached_by_going_on(ws, model, gap):
+    ws.files.write(FILE, gap.join(f"<{number}>" for number in range(300)).encode())
+    seen, offset = set(), 0
+    while offset is not None:
+        text = model.grep(r"<\d+>", FILE, offset=offset)
+        seen |= set(re.findall(r"<(\d+)>", text))
+        more = re.search(r"More: .*offset=(\d+)", text)
+        assert not more or int(more[1]) > offset
+        offset = more and int(more[1])
+    assert len(seen) == 300
+
+
+@pytest.mark.parametrize("budget", [200, 1000, 20_000])
+def test_results_share_the_budget_and_say_what_is_left_out(budget):
+    ws, rng = Workspace("memory://"), random.Random(0)
+    model = Model(ws, budget)
+    ws.files.write("/files/a.log", b"word\n" * 10_000)
+    ws.files.write("/files/z.md", b"the one word")
+    assert "the one word" in model.grep("word")
+    assert "More: " in model.grep("word")
+    for _ in range(300):
+        ws.files.write(f"/files/many/{rng.randbytes(40).hex()}", b"word\n")
+    text = model.grep("word")
+    left = int(re.search(r"(\d+) more files match", text)[1])
+    assert len(re.findall("^/files/", text, re.MULTILINE)) + left == 302
+    listed = model.ls("/files/many")
+    assert listed.count("/files/many/") + sum(map(int, re.findall(r"(\d+) more left out", listed))) == 300
