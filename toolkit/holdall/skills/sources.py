@@ -9,22 +9,22 @@ from typing import NamedTuple
 
 from holdall.errors import HoldallError, InvalidInput
 from holdall.skills.links import LinkedSkills
-from holdall.skills.parse import MAX_FRONT_MATTER, parse
+from holdall.skills.parse import HEAD, parse
 from holdall.skills.skill import FILE_NAME, Problem, Skill, is_part, make_skill
-from holdall.storage import Backend, Files, Info, Location, Mount, connect
+from holdall.storage import Backend, Files, Info, Mount
+from holdall.storage.layout import MountSpec
 from holdall.storage.paths import SKILLS, join, normalise, within
 from holdall.storage.watch import Watch
 
 _FETCHERS = 32
-_HEAD = MAX_FRONT_MATTER + 1024
 
 
 @dataclass(frozen=True)
 class SkillSources:
     """Skills are found in the workspace's skills/, .agents/skills/ and .claude/skills/, then here. The first wins."""
 
-    extra: Sequence[Location] = ()
-    """More folders or fsspec URLs."""
+    extra: Sequence[MountSpec] = ()
+    """More folders or fsspec URLs, or a `Mount` for one that needs storage options."""
     home: bool = False
     """Also ~/.agents/skills/ and ~/.claude/skills/, last."""
     include: Sequence[str] = ()
@@ -99,7 +99,7 @@ class Source:
                     places[path] = real
         if not places or not self._disk or self.mount.writable:
             return self.mount
-        return replace(self.mount, backend=LinkedSkills(self._disk, places, trusted=self.trusted))
+        return replace(self.mount, location=LinkedSkills(self._disk, places, trusted=self.trusted))
 
     def _collect(self) -> None:
         self.skills, self.problems = (
@@ -126,6 +126,8 @@ class Source:
         folder = join(self.mount.backend.url, info.path).rsplit("/", 2)[-2]
         try:
             normalise(path)  # refuses a name that the agent could not ask for
+            if self.mount.hides(info.path, follow=False):
+                raise InvalidInput("its folder has a name that is hidden from the agent")
             document = parse(self._read(info))
             if info.path in self.watch.linked:
                 self._check_link(info.path, "description" in document.fields)
@@ -138,9 +140,9 @@ class Source:
 
     def _read(self, info: Info) -> bytes:
         if not self._disk:
-            return self.mount.backend.read(info.path, 0, _HEAD if info.size > _HEAD else None)
+            return self.mount.backend.read(info.path, 0, HEAD if info.size > HEAD else None)
         with open(f"{self._disk}/{info.path}", "rb", buffering=0) as file:
-            return file.read(min(info.size + 1, _HEAD))
+            return file.read(min(info.size + 1, HEAD))
 
     def _check_link(self, path: str, described: bool) -> None:
         _, real_folder, real = self._real(path)
@@ -164,9 +166,9 @@ def find_sources(root: Backend, files: Files, settings: SkillSources) -> Iterato
         trusted = folder.local_path("") in (None, f"{root.local_path('')}/.{tool}/skills")
         yield Source(f"{SKILLS}/@{tool}", Mount(folder), trusted=trusted, optional=True)
     for number, location in enumerate(settings.extra, 1):
-        backend = connect(location)
-        if (place := backend.local_path("")) and not os.path.isdir(place):
-            raise InvalidInput(f"The skill source {backend.url} is not a folder.")
-        yield Source(f"{SKILLS}/@{number}", Mount(backend))
+        mount = replace(location, writable=False) if isinstance(location, Mount) else Mount(location)
+        if (place := mount.backend.local_path("")) and not os.path.isdir(place):
+            raise InvalidInput(f"The skill source {place} is not a folder.")
+        yield Source(f"{SKILLS}/@{number}", mount)
     for tool in ("agents", "claude") if settings.home else ():
-        yield Source(f"{SKILLS}/@home-{tool}", Mount(connect(f"~/.{tool}/skills")))
+        yield Source(f"{SKILLS}/@home-{tool}", Mount(f"~/.{tool}/skills"))
