@@ -51,6 +51,7 @@ class Workspace:
             "memory": memory,
             "semantic": semantic,
         }
+        self.mounted = sorted(mounts or ())
         self.shareable = all(mount.backend.shareable for mount in layout.owner.mounts.values())
         """Whether another process, given a pickle of this workspace, sees the same files."""
         self.files: Files = layout.agent

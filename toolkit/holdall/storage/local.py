@@ -42,7 +42,7 @@ class LocalBackend(Backend):
         return full
 
     def resolve(self, path: str) -> str:
-        return self.local_path(path)[len(self.root) :].replace(os.sep, "/").lstrip("/")
+        return self.local_path(path).removeprefix(self.root).replace(os.sep, "/").lstrip("/")
 
     def stat(self, path: str) -> Info | None:
         try:

@@ -120,5 +120,5 @@ class S3Backend(ObjectBackend):
         return (key := self._key(path)) and f"{key}/"
 
 
-def _code(error: OSError) -> str | None:
-    return (getattr(error.__cause__, "response", None) or {}).get("Error", {}).get("Code")
+def _code(error: OSError) -> str:
+    return str((getattr(error.__cause__, "response", None) or {}).get("Error", {}).get("Code"))

@@ -1,0 +1,137 @@
+"""Copying a workspace to another place. Running it again does only what is left."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from holdall.errors import Conflict, InvalidInput
+from holdall.storage import Files, Info, Mount
+from holdall.storage.local import TEMPORARY
+from holdall.storage.paths import HISTORY, RESULTS, STANDARD, join, within
+from holdall.upkeep.conversations import blocks
+from holdall.workspace import Workspace
+
+_BORROWED = ("/.agents/skills", "/.claude/skills")
+_OWN_IGNORES = (f"{HISTORY}/.gitignore", f"{RESULTS}/.gitignore")
+
+
+@dataclass(slots=True)
+class Copied:
+    files: int = 0
+    size: int = 0
+    present: int = 0
+    """Files that the target had already."""
+    left: dict[str, str] = field(default_factory=dict)
+    """Why each file that was not copied was not."""
+
+
+def copy(
+    source: Workspace,
+    target: Workspace,
+    *,
+    overwrite: bool = False,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Copied:
+    """Nothing in `target` is deleted, and without `overwrite` nothing is lost there. Progress is in bytes."""
+    here, there = _tree(source), _tree(target)
+    wanted, present = _listing(here), _listing(there)
+    if not wanted:
+        raise InvalidInput(f"There is no workspace to copy at {source.root.url}.")
+    groups: dict[str, list[Info]] = {}
+    for info in wanted.values():
+        groups.setdefault(_group(info.path), []).append(info)
+    further = {_group(path) for path in present if path not in wanted and within(path, HISTORY)}
+
+    def copy_group(group: list[Info]) -> Copied:
+        """A conversation is copied in order, or left whole: its parts must not mix with another's of its name."""
+        clashes = [i.path for i in group if i.path in present and not _agree(here, i, there, present[i.path])]
+        if clashes and not overwrite:
+            return Copied(left=dict.fromkeys(clashes, "the target has another version"))
+        if clashes and _group(clashes[0]) in further:
+            return Copied(
+                left=dict.fromkeys(clashes, "the target's conversation has more files: delete it there first")
+            )
+        done = Copied()
+        for info in sorted(group, key=_referents_first):
+            old = present.get(info.path)
+            if old and old.size >= info.size and info.path not in clashes:
+                done.present += 1
+                continue
+            try:
+                there.write(info.path, _steady(here, info), old.version if old else None)
+            except Conflict:
+                done.left[info.path] = "it changed during the copy"
+                break
+            if (original := here.local_path(info.path)) and (made := there.local_path(info.path)):
+                shutil.copymode(original, made)
+            done.files, done.size = done.files + 1, done.size + info.size
+        return done
+
+    result = Copied(left=dict.fromkeys(_unlisted(here, wanted), "it is a link that leads out, or not a plain file"))
+    handled, total = 0, sum(info.size for info in wanted.values())
+    pool = ThreadPoolExecutor(8)
+    try:
+        for group, done in zip(groups.values(), pool.map(copy_group, groups.values()), strict=True):
+            result.files, result.size = result.files + done.files, result.size + done.size
+            result.present += done.present
+            result.left |= done.left
+            on_progress(handled := handled + sum(info.size for info in group), total)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return result
+
+
+def _group(path: str) -> str:
+    top, *inner = path[1:].split("/")
+    return inner[0] if f"/{top}" in (HISTORY, RESULTS) else path
+
+
+def _tree(ws: Workspace) -> Files:
+    root = Mount(ws.root, writable=True, hide=())
+    return Files({"/": root} | {at: ws.storage.mounts[at] for at in STANDARD})
+
+
+def _listing(files: Files) -> dict[str, Info]:
+    """What makes up a workspace. Its root may hold much else, such as a project."""
+    found = [info for info in files.list("/") if info.path.lower() == "/agents.md" and not info.is_dir]
+    borrowed = [at for at in _BORROWED if _is_reachable(files, at)]
+    found += [info for at in (*STANDARD, *borrowed) for info in files.walk(at)]
+    return {info.path: info for info in found if info.path not in _OWN_IGNORES}
+
+
+def _is_reachable(files: Files, path: str) -> bool:
+    parent = path.rpartition("/")[0]
+    return all(at in [info.path for info in files.list(above)] for above, at in (("/", parent), (parent, path)))
+
+
+def _unlisted(files: Files, listed: dict[str, Info]) -> Iterator[str]:
+    """What a local folder holds, and listings pass over."""
+    for at in STANDARD:
+        root = files.local_path(at)
+        for folder, folders, names in os.walk(root) if root else ():
+            inner = join(at, folder.removeprefix(root or "").replace(os.sep, "/").lstrip("/"))
+            for name in names + [name for name in folders if os.path.islink(os.path.join(folder, name))]:
+                path = f"{inner}/{name}"
+                if not (path in listed or path in _OWN_IGNORES or name.startswith(TEMPORARY)):
+                    yield from [] if any(within(other, path) for other in listed) else [path]
+
+
+def _agree(here: Files, ours: Info, there: Files, theirs: Info) -> bool:
+    """Whether two files are the same or, in a history, one goes on from the other."""
+    if ours.size != theirs.size and not (within(ours.path, HISTORY) and ours.path.endswith(".md")):
+        return False
+    shorter = min(ours, theirs, key=lambda info: info.size)
+    return all(a == b for a, b in zip(blocks(here, shorter), blocks(there, shorter), strict=True))
+
+
+def _referents_first(info: Info) -> tuple[bool, bool, int, str]:
+    """Results, media, and then the parts in order: an interrupted copy points to nothing that is missing."""
+    return within(info.path, HISTORY), info.path.count("/") == 3, len(info.path), info.path
+
+
+def _steady(files: Files, info: Info) -> Iterator[bytes]:
+    yield from blocks(files, info)
+    if not (now := files.stat(info.path)) or now.version != info.version:
+        raise Conflict(info.path)
