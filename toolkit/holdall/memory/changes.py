@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
 from difflib import SequenceMatcher
+from itertools import takewhile
+from operator import eq
 from typing import Self
 from zlib import crc32
 
@@ -60,8 +62,8 @@ class Change:
             stored = json.loads(data)
             if stored["format"] > FORMAT:
                 raise ValueError("a newer Holdall wrote it")
-            hunks = [Hunk(*(hunk[key.name] for key in fields(Hunk))) for hunk in stored["hunks"]]
-            return cls(**{key.name: stored[key.name] for key in fields(cls)} | {"hunks": hunks})
+            stored["hunks"] = [Hunk(*(hunk[key.name] for key in fields(Hunk))) for hunk in stored["hunks"]]
+            return cls(**{key.name: stored[key.name] for key in fields(cls)})
         except (ValueError, LookupError, TypeError) as error:
             raise InvalidInput(f"The record {name} cannot be read ({error}). Move it away to go on.") from error
 
@@ -76,12 +78,12 @@ class Change:
     def revert(self, data: bytes | None) -> bytes | None:
         """The file as it is now, without this change. None is no file."""
         if self.action == "delete" and data is not None:
-            raise Conflict(f"Change {self.id} cannot be undone: there is a new {self.path}.")
+            raise Conflict(f"There is a new {self.path}, which restoring the old one would replace.")
         page = Page.of(data)
         lines = page.lines
         for hunk in reversed(self.hunks):
             if (at := _locate(hunk, lines)) is None:
-                raise Conflict(f"Change {self.id} cannot be undone: its lines in {self.path} have changed since.")
+                raise Conflict(f"Another edit changed the same lines of {self.path}, and it would be lost.")
             lines[at + _in_use(hunk, lines, at) : at + len(hunk.added)] = hunk.removed
         if self.action == "create" and not any(lines):
             return None
@@ -89,8 +91,8 @@ class Change:
 
 
 def compare(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
-    tail = len(os.path.commonprefix([old[::-1], new[::-1]]))
-    head = len(os.path.commonprefix([old[: len(old) - tail], new[: len(new) - tail]]))
+    tail = _shared(old[::-1], new[::-1])
+    head = _shared(old[: len(old) - tail], new[: len(new) - tail])
     was, now = list(old[head : len(old) - tail]), list(new[head : len(new) - tail])
     steps: Sequence[tuple[str, int, int, int, int]] = [("replace", 0, len(was), 0, len(now))]
     if max(len(was), len(now)) <= MAX_COMPARED:
@@ -100,6 +102,10 @@ def compare(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
         for kind, first, last, start, end in steps
         if kind != "equal"
     ]
+
+
+def _shared(old: Sequence[str], new: Sequence[str]) -> int:
+    return sum(takewhile(bool, map(eq, old, new)))
 
 
 def _around(lines: Sequence[str], start: int, end: int) -> tuple[list[int], list[int]]:

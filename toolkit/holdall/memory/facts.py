@@ -12,8 +12,9 @@ MAX_FACT = 2_000
 MAX_HEADING = 200
 
 _MARKER = re.compile(r"(?:\s*(?:>|(?:[-*+]|\d{1,9}[.)])\s))*\s*")
+_BULLETS = re.compile(r"^([-*+]( |$))+")
 _BLOCK_START = re.compile(r"^(?=#+( |$)|[<>]|```|~~~|[-+*_=|: ]+$|\[[^]]*\]:)|^\d+(?=[.)]( |$))")
-_COMMENT = re.compile(r"\s?<!--(?:(?!<!--).)*-->\s*$")
+_COMMENT = re.compile(r"(?<!\s)\s*<!--(?:(?!<!--).)*-->\s*$")
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069\ufeff\U000e0000-\U000e007f]")
 
 
@@ -84,7 +85,7 @@ def _facts(lines: list[str], parts: list[Part]) -> Iterator[_Fact]:
 
 def _as_fact(text: str) -> str:
     """One line that Markdown reads as plain text."""
-    line = re.sub(r"^([-*+]( |$))+", "", _one_line(text, "fact", MAX_FACT))
+    line = _BULLETS.sub("", _one_line(text, "fact", MAX_FACT))
     if not line:
         raise InvalidInput("The fact is empty.")
     return _BLOCK_START.sub(lambda start: start[0] + "\\", line, count=1)
@@ -99,8 +100,8 @@ def _one_line(text: str, kind: str, limit: int) -> str:
 
 def _key(text: str) -> str:
     """What is left when case, spacing, the bullet, escapes and a closing comment or full stop do not count."""
-    bare = _COMMENT.sub("", " ".join(text.replace("\\", "").split()))
-    return (re.sub(r"^([-*+] )+", "", bare).rstrip(".: ") or text).casefold()
+    bare = _BULLETS.sub("", " ".join(text.split()))
+    return (_COMMENT.sub("", bare.replace("\\", "")).rstrip(".: ") or bare).casefold()
 
 
 def _trim(lines: list[str], end: int) -> int:

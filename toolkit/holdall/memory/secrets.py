@@ -25,8 +25,10 @@ _PATTERNS = (
     rf"(?<![A-Za-z0-9])(?<![A-Za-z0-9][_-](?=eyJ))({_KEYS})",
     r"://[^\s:/@]{0,200}:(?![$<{*\[])([^\s/]{1,200})@",  # the password in a URL
     r"(?i:\bbearer|authorization: basic) ((?=[\w.~+/-]{0,200}[\d=])[\w.~+/=-]{20,})",
-    r"(?i:password|passwd|secret|(?:api|access|account|secret|private)[_ -]?key|(?:access|auth|api|bot)[_ -]?token|_token)"
-    rf"[\"'`*]{{0,2}} ?[:=] ?[\"'`]?(?![/~]|\w{{1,20}}://|[A-Z_]+\d*[A-Z_]*_[A-Z]+\b)((?={_VALUE}{{0,200}}\d){_VALUE}{{8,}})",
+    r"(?i:password|passwd|secret|(?:api|access|account|secret|private)[_ -]?key|(?:_|\b)token)"
+    r"[\"'`*]{0,2} ?[:=]\*{0,2} ?[\"'`]?"
+    r"(?![/~]|\w{1,20}://|[A-Z][A-Z\d]*_[A-Z\d_]+\b)"  # a path, a URL or a variable only says where the secret is
+    rf"((?={_VALUE}{{0,200}}\d){_VALUE}{{8,}})",
 )
 
 

@@ -1,19 +1,24 @@
 """Finding the files that belong in the prompt, and reading them again only when they may have changed."""
 
+import math
 import os
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from holdall.errors import Forbidden, HoldallError, NotFound
+from holdall.errors import Forbidden, HoldallError
+from holdall.memory.chosen import Chosen
 from holdall.memory.page import MAX_BYTES, front_matter
-from holdall.storage import Backend, Files, Info, Mount, Snapshot, connect
+from holdall.storage import Backend, Files, Info, Mount, connect
 from holdall.storage.paths import FILES, HISTORY, MEMORIES, RESULTS, SKILLS, join, normalise, within
-from holdall.storage.watch import Watch
+from holdall.storage.watch import REMOTE_SECONDS, Watch
 
 NAME = "AGENTS.md"
+SPELLINGS = [NAME, "agents.md", "Agents.md"]
+"""These are watched. Any other is found at the start of a run."""
 MAX_DESCRIBED = 50
 MAX_DEPTH = 8
 
@@ -30,64 +35,39 @@ class Document(NamedTuple):
 
 
 class _Source:
-    def __init__(self, label: str, watch: Watch, load: Callable[[], Iterable[Document]]) -> None:
-        self.label, self.watch, self.load = label, watch, load
+    """Local files are watched. Others are polled: a watch would list every record of a change, each time."""
+
+    def __init__(self, label: str, backend: Backend, paths: list[str], load: Callable[[], Iterable[Document]]) -> None:
+        self.label, self.load, self.remote = label, load, backend.remote
+        self.watch = Watch(backend, paths, _wanted) if backend.local_path("") else None
         self.documents: tuple[Document, ...] = ()
+        self.failure: tuple[Document, ...] = ()
+        self.due = 0.0
 
     def current(self) -> tuple[Document, ...]:
-        try:
-            if self.watch.changed():
-                self.documents = tuple(self.load())
-        except (HoldallError, OSError) as error:
-            self.watch.reset()  # an outage must not make the agent forget: keep what was read, and try again
-            return (*self.documents, Document(self.label, "", f"Memory in {self.label} cannot be read: {error}"))
-        return self.documents
-
-
-class _Chosen(Backend):
-    """Single files from anywhere, as one folder. Nothing beside them can be reached through it."""
-
-    def __init__(self) -> None:
-        self.files: dict[str, tuple[Backend, str]] = {}
-
-    @property
-    def url(self) -> str:
-        return "the instruction files"
-
-    def stat(self, path: str) -> Info | None:
-        info = path in self.files and self.files[path][0].stat(self.files[path][1])
-        return info._replace(path=path) if info and not info.is_dir else None
-
-    def list(self, path: str) -> Iterable[Info]:
-        return [] if path else [info for name in tuple(self.files) if (info := self.stat(name))]
-
-    def read(self, path: str, start: int = 0, end: int | None = None) -> bytes:
-        backend, inner = self._home(path)
-        return backend.read(inner, start, end)
-
-    def load(self, path: str) -> Snapshot:
-        backend, inner = self._home(path)
-        return backend.load(inner)
-
-    def _home(self, path: str) -> tuple[Backend, str]:
-        if path not in self.files:
-            raise FileNotFoundError(path)
-        return self.files[path]
+        if (self.watch and self.watch.changed()) or time.monotonic() >= self.due:
+            try:
+                self.documents, self.failure = tuple(self.load()), ()
+            except (HoldallError, OSError) as error:  # an outage must not make the agent forget what it has read
+                self.failure = (Document(self.label, "", f"Memory in {self.label} cannot be read: {error}"),)
+            watched = self.watch and not self.failure
+            self.due = math.inf if watched else time.monotonic() + REMOTE_SECONDS * self.remote
+        return self.documents + self.failure
 
 
 class Sources:
     """All the places that memory comes from, the most general first."""
 
     def __init__(self, root: Backend, files: Files, extra: Sequence[str]) -> None:
-        self.root, self.files, self.chosen = root, files, _Chosen()
+        self.root, self.files, self.chosen = root, files, Chosen()
         self.folder = "/instructions"
         while any(within(at, self.folder) for at in files.mounts):
             self.folder += "_"
         self.projects: dict[str, _Source] = {}
-        self.summaries: dict[Info, str] = {}
+        self.fetched = lru_cache(maxsize=256)(lambda info, size: files.read(info.path, 0, size))
         self.applying = lru_cache(maxsize=64)(self._applying)
         self.fixed = [
-            _Source(NAME, Watch(root, [NAME]), self._root),
+            _Source(NAME, root, SPELLINGS, self._root),
             *(self._named(os.fspath(name), number) for number, name in enumerate(extra, 1)),
             self._inside(MEMORIES, self._memories),
         ]
@@ -97,7 +77,7 @@ class Sources:
 
     def reset(self) -> None:
         for source in (*self.fixed, *self.projects.values()):
-            source.watch.reset()
+            source.due = 0.0
 
     def _applying(self, working_in: tuple[str, ...]) -> list[_Source]:
         own = (SKILLS, MEMORIES, FILES, RESULTS, HISTORY, self.folder)
@@ -105,15 +85,15 @@ class Sources:
         folders = sorted(at for at in above if self._mount_point(at) and not any(within(at, place) for place in own))
         for folder in folders:
             if folder not in self.projects:
-                self.projects[folder] = self._inside(join(folder, NAME), partial(self._project, folder))
+                self.projects[folder] = self._inside(folder, partial(self._project, folder), SPELLINGS)
         return [*self.fixed, *(self.projects[folder] for folder in folders)]
 
     def _mount_point(self, path: str) -> str:
         return max((at for at in self.files.mounts if within(path, at)), key=len, default="")
 
-    def _inside(self, path: str, load: Callable[[], Iterable[Document]]) -> _Source:
+    def _inside(self, path: str, load: Callable[[], Iterable[Document]], names: Sequence[str] = ("",)) -> _Source:
         at = self._mount_point(path)
-        return _Source(path, Watch(self.files.mounts[at].backend, [path[len(at) :].lstrip("/")]), load)
+        return _Source(path, self.files.mounts[at].backend, [join(path[len(at) :].lstrip("/"), n) for n in names], load)
 
     def _named(self, name: str, number: int) -> _Source:
         if (
@@ -121,36 +101,45 @@ class Sources:
             and ".." not in name
             and self._mount_point(path := "/" + name.removeprefix("./").lstrip("/"))
         ):
-            return self._inside(path, lambda: [self._read(path)])
+            return self._inside(path, lambda: [self._named_file(path, path)])
         name = os.path.expanduser(name)
         if "://" not in name and (home := self.root.local_path("")):
             name = os.path.realpath(os.path.join(home, name))
         folder, _, inner = name.rpartition("/")
         backend, inner = (connect(folder or "/"), inner) if "://" in name or name[0] == "/" else (self.root, name)
         shown = f"{number}-{inner.rpartition('/')[2]}"
-        return _Source(join(backend.url, inner), Watch(backend, [inner]), lambda: [self._offer(shown, backend, inner)])
+        return _Source(
+            join(backend.url, inner),
+            backend,
+            [inner],
+            lambda: [self._named_file(self._offer(shown, backend, inner), join(backend.url, inner))],
+        )
 
     def _root(self) -> Iterator[Document]:
         if found := agents_file(self.root.list("")):
-            _check_link(found, self.root.local_path(found))
-            yield self._offer(NAME, self.root, found)
+            _check_link(found.path, self.root.local_path(found.path))
+            yield self._read(found._replace(path=self._offer(NAME, self.root, found.path)))
+        else:
+            self.root.local_path(NAME)
 
     def _project(self, folder: str) -> Iterator[Document]:
         if found := agents_file(self.files.list(folder)):
-            _check_link(found, self.files.local_path(found))
+            _check_link(found.path, self.files.local_path(found.path))
             yield self._read(found)
 
     def _memories(self) -> Iterator[Document]:
         top = self.files.list(MEMORIES)
         if main := agents_file(top):
             yield self._read(main)
-        notes = [info for info in self._notes(top) if info.path != main]
-        self.summaries = {info: self.summaries.get(info) or self._summary(info) for info in notes[:MAX_DESCRIBED]}
-        yield Document(MEMORIES, "\n".join(self.summaries.get(info, info.path) for info in notes), listing=True)
+        else:
+            self.files.local_path(join(MEMORIES, NAME))  # a link that leads out is not listed, and this says so
+        notes = [info for info in self._notes(top) if info != main]
+        lines = [*map(self._summary, notes[:MAX_DESCRIBED]), *(info.path for info in notes[MAX_DESCRIBED:])]
+        yield Document(MEMORIES, "\n".join(lines), listing=True)
 
     def _notes(self, listed: Iterable[Info]) -> Iterator[Info]:
         for info in listed:
-            if _EDITOR_FILE.search(info.path.rpartition("/")[2]) or not info.path.isprintable():
+            if not _wanted(info.path.rpartition("/")[2], info.is_dir) or (info.is_dir and info.is_link):
                 continue
             if not info.is_dir:
                 yield info
@@ -159,7 +148,7 @@ class Sources:
 
     def _summary(self, note: Info) -> str:
         try:
-            lines = self.files.read(note.path, 0, 2000).decode("utf-8-sig", "replace").splitlines()
+            lines = self._fetch(note, 2000).decode("utf-8-sig", "replace").splitlines()
         except HoldallError:
             return note.path
         top = front_matter(lines)
@@ -168,17 +157,25 @@ class Sources:
         first = next((text for text in texts if text and not text.startswith("<!--")), "")
         return f"{note.path}: {first[:100]}" if first and first.isprintable() else note.path
 
-    def _offer(self, name: str, backend: Backend, inner: str) -> Document:
+    def _offer(self, name: str, backend: Backend, inner: str) -> str:
         """Let the agent read one file that lies outside its folders."""
         self.chosen.files[name] = backend, inner
-        self.files.mount(self.folder, Mount(self.chosen))
-        return self._read(join(self.folder, name), join(backend.url, inner))
+        self.chosen.remote |= backend.remote
+        self.files.mount(self.folder, Mount(self.chosen, hide=()))
+        return join(self.folder, name)
 
-    def _read(self, path: str, origin: str = "") -> Document:
-        try:
-            data = self.files.read(path, 0, MAX_BYTES + 1)
-        except NotFound:
-            return Document(path, "", f"The memory file {origin or path} does not exist.")
+    def _named_file(self, path: str, origin: str) -> Document:
+        if (info := self.files.stat(path)) and not info.is_dir:
+            return self._read(info)
+        return Document(path, "", f"The memory file {origin} does not exist.")
+
+    def _fetch(self, info: Info, size: int) -> bytes:
+        if self.files.backend(info.path).remote:
+            return self.fetched(info, size)
+        return self.files.read(info.path, 0, size)  # a local file's time is too coarse to show every edit
+
+    def _read(self, info: Info) -> Document:
+        path, data = info.path, self._fetch(info, MAX_BYTES + 1)
         if b"\0" in data:
             return Document(path, "", f"{path} is left out of memory: it is not UTF-8 text. Save it as UTF-8.")
         text, warning = data.decode("utf-8-sig", "replace").replace("\r\n", "\n"), ""
@@ -190,10 +187,14 @@ class Sources:
         return Document(path, text.rstrip(), warning)
 
 
-def agents_file(listed: Iterable[Info]) -> str | None:
+def agents_file(listed: Iterable[Info]) -> Info | None:
     """The AGENTS.md of a folder, in any letter case. Capitals win."""
-    names = (info.path for info in listed if not info.is_dir)
-    return min((path for path in names if path.rpartition("/")[2].lower() == NAME.lower()), default=None)
+    named = (info for info in listed if info.path.rpartition("/")[2].lower() == NAME.lower())
+    return min((info for info in named if not info.is_dir), default=None)
+
+
+def _wanted(name: str, is_dir: bool) -> bool:
+    return name.isprintable() and not _EDITOR_FILE.search(name)
 
 
 def _check_link(path: str, target: str | None) -> None:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
@@ -18,7 +19,8 @@ from holdall.storage import ANY, Backend, Files, Mount
 from holdall.storage.paths import MEMORIES, join, normalise, within
 
 MAIN = join(MEMORIES, NAME)
-CHANGES = join(MEMORIES, ".changes")
+RECORDS = ".changes"
+CHANGES = join(MEMORIES, RECORDS)
 DEFAULT_HEADING = "Notes"
 
 Edit = Callable[[bytes | None], bytes | None]
@@ -31,7 +33,9 @@ class Memory:
     def __init__(self, root: Backend, files: Files, extra: Sequence[str], redact: Callable[[str], str] | None) -> None:
         self._root, self._files, self._redact = root, files, redact
         self._extra = [extra] if isinstance(extra, str) else list(extra)
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
+        mount = files.mounts[MEMORIES]  # a search must not bring back what was changed or forgotten
+        files.mount(MEMORIES, replace(mount, hide=(*mount.hide, RECORDS)))
 
     def prompt(self, budget: int, working_in: tuple[str, ...] = ()) -> Section:
         """Memory in at most `budget` tokens, for an agent that has worked in the folders `working_in`."""
@@ -47,7 +51,7 @@ class Memory:
     @property
     def path(self) -> str:
         """The main file, in the letter case that it was saved in."""
-        return agents_file(self._files.list(MEMORIES)) or MAIN
+        return found.path if (found := agents_file(self._files.list(MEMORIES))) else MAIN
 
     def read(self) -> str:
         """The text of memories/AGENTS.md, which is empty if there is none."""
@@ -71,12 +75,12 @@ class Memory:
     def write(self, path: str, data: bytes, expect: str | None, session: str | None = None) -> str:
         """Replace a file, with what is new in it masked. `expect` and the result are versions, as in `Files.write`."""
 
-        def replace(before: bytes | None) -> bytes:
+        def put(before: bytes | None) -> bytes:
             if expect != ANY and expect != (info.version if (info := self._files.stat(path)) else None):
                 raise Conflict(f"{path} was changed by another writer.")
             return self._clean_file(before, data)
 
-        return self._apply(path, replace, session)[1]
+        return self._apply(path, put, session)[1]
 
     def update(self, path: str, edit: Edit, session: str | None = None, *, verbatim: bool = False) -> Change | None:
         """Edit, make or delete a file. `edit` runs again if another writer got in between. `verbatim` masks nothing."""
@@ -110,7 +114,7 @@ class Memory:
 
     @cached_property
     def _records(self) -> Files:
-        folder = self._files.backend(MEMORIES).folder(CHANGES.rpartition("/")[2], private=True)
+        folder = self._files.backend(MEMORIES).folder(RECORDS, private=True)
         return Files({CHANGES: Mount(folder, writable=True)})
 
     def _changes(self) -> Iterator[Change]:
@@ -133,18 +137,24 @@ class Memory:
     ) -> tuple[Change | None, str]:
         """Each try is recorded before it is written, so that no crash leaves a change that cannot be undone."""
         path, recorded = self._writable(path), list[Change]()
+        after: bytes | None = None
 
         def withdraw() -> None:
             while recorded:
                 self._records.delete(join(CHANGES, recorded.pop().file_name))
 
         def attempt(before: bytes | None) -> bytes:
+            nonlocal after
+            if recorded and before == (after or b""):  # the write landed, and only its answer was lost
+                return after or b""
             withdraw()
             _check_size(path, before)
             after = edit(before)
             _check_size(path, after)
             if before is None and after is None:
                 raise NotFound(f"{path} does not exist.")
+            if after is None and self._through_link(path):
+                raise Forbidden(f"{path} is reached through a link. Delete the file itself.")
             if after != before:
                 change = Change.between(path, before, after, session, undoes)
                 self._records.write(join(CHANGES, change.file_name), change.encode(), None)
@@ -154,8 +164,9 @@ class Memory:
         try:
             version = self._files.update(path, attempt).version
         except HoldallError:
-            with suppress(HoldallError):
-                withdraw()
+            with suppress(HoldallError):  # when in doubt, the record stays
+                if recorded and not (self._files.stat(path) and self._files.read(path) == (after or b"")):
+                    withdraw()
             raise
         finally:
             self.refresh()
@@ -173,6 +184,10 @@ class Memory:
         if not any(within(path, at) and mount.writable for at, mount in self._files.mounts.items()):
             raise Forbidden(f"{MEMORIES} is read-only.")
         return path
+
+    def _through_link(self, path: str) -> bool:
+        home = self._files.local_path(MEMORIES)
+        return home is not None and self._files.local_path(path) != home + path.removeprefix(MEMORIES)
 
     def _clean(self, text: str, known: Sequence[str] = ()) -> str:
         text = mask(text, "\n".join(known))

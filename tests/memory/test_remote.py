@@ -1,0 +1,73 @@
+"""Memory on a backend where each call is a request."""
+
+import os
+
+import pytest
+from fsspec.implementations.memory import MemoryFileSystem
+
+from holdall import Workspace
+from holdall.errors import Conflict, StorageError
+from holdall.storage import Backend
+
+
+@pytest.fixture
+def store():
+    class Remote(Backend):
+        remote, down, after_write = True, False, None
+
+        def list(self, path):
+            calls.append(("list", self._full(path)))
+            if Remote.down:
+                raise ConnectionError("no route")
+            return super().list(path)
+
+        def read(self, path, start=0, end=None):
+            calls.append(("read", self._full(path)))
+            return super().read(path, start, end)
+
+        def write(self, path, data, expect):
+            version = super().write(path, data, expect)
+            if path == "AGENTS.md" and Remote.after_write:
+                error, Remote.after_write = Remote.after_write, None
+                raise error
+            return version
+
+    Remote.calls = calls = []
+    return Remote(MemoryFileSystem(), "/" + os.urandom(8).hex())
+
+
+def test_a_step_asks_nothing_and_a_run_fetches_only_what_changed(store):
+    ws, other = Workspace(store), Workspace(store)
+    other.memory.add("One.")
+    other.memory.write("/memories/note.md", b"A note.", None)
+    first = ws.memory.prompt(500)
+    store.calls.clear()
+    assert ws.memory.prompt(500) is first
+    assert store.calls == []
+    other.memory.add("Two.")
+    store.calls.clear()
+    ws.refresh()
+    assert "Two." in ws.memory.prompt(500).text
+    calls = [(kind, path.removeprefix(store.root)) for kind, path in store.calls]
+    assert calls == [("list", ""), ("list", "/memories"), ("read", "/memories/AGENTS.md")]
+
+
+def test_an_outage_keeps_what_was_read(store):
+    ws = Workspace(store)
+    ws.memory.add("One.")
+    first = ws.memory.prompt(500)
+    type(store).down = True
+    ws.refresh()
+    text, warnings = ws.memory.prompt(500)
+    assert text == first.text
+    assert "no route" in warnings[0]
+
+
+def test_a_write_whose_answer_is_lost_is_recorded_once(store):
+    memory = Workspace(store).memory
+    type(store).after_write = Conflict("the client sent it again")
+    memory.add("One.")
+    type(store).after_write = ConnectionError("reset")
+    with pytest.raises(StorageError):
+        memory.add("Two.")
+    assert [change.hunks[0].added[-1] for change in memory.log()] == ["- Two.", "- One."]

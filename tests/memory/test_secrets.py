@@ -1,0 +1,60 @@
+import pytest
+
+from holdall import Workspace
+
+# Put together here, so that no scanner takes this file for a leak.
+TAIL = "a1B2c3D4" * 5
+PEM = "-----{} RSA PRIVATE " + "KEY-----"
+KEY = "ghp_" + TAIL
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(prefix + TAIL for prefix in ("sk-", "sk-ant-api03-", "sk-proj-", "ghp_", "github_pat_", "glpat-", "xoxb-1")),
+        *(
+            prefix + TAIL
+            for prefix in ("sk_live_", "hf_", "npm_", "密钥是sk-", "Authorization: Bearer ", "**API key:** ")
+        ),
+        *(prefix + TAIL for prefix in ("aws_secret_access_key = ", '{"password": "', "MY_TOKEN=", "AccountKey=")),
+        "AIza" + TAIL[:35],
+        "AKIA" + TAIL[:16].upper(),
+        f"eyJ{TAIL}.eyJ{TAIL}.{TAIL}",
+        f"postgres://app:{TAIL}@db/prod",
+        f"{PEM.format('BEGIN')}\n{TAIL}\n{TAIL}\n{PEM.format('END')}",
+        f"{PEM.format('BEGIN')}\n{TAIL}\n{TAIL}",
+    ],
+)
+def test_secrets_reach_no_file(ws, tmp_path, text):
+    ws.memory.add(f"Use {text} here.")
+    ws.memory.write("/memories/note.md", f"Use {text} here.".encode(), None)
+    for path in tmp_path.rglob("*"):
+        assert path.is_dir() or "a1b2c3d4" not in path.read_text().lower()
+    assert "[secret removed]" in ws.memory.read()
+    assert ws.memory.read().endswith(" here.\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Use the task-scheduler-for-nightly-builds-2027 job and sk-learn-compatible-estimators-v2.",
+        "The commit is 3f786850e387550fdab836ed7e6dc881de23001b, id 123e4567-e89b-12d3-a456-426614174000.",
+        "API key: stored in 1Password. password: $DB_PASS_2. secret: /run/secrets/db1. api_key=OPENAI_V2_KEY",
+        "See https://example.com:8080/a@b and postgres://app:${PASSWORD}@db, max_tokens=10000000.",
+        "Use Bearer authentication-for-all-services.",
+    ],
+)
+def test_ordinary_text_is_left_alone(ws, text):
+    ws.memory.add(text)
+    assert text in ws.memory.read()
+
+
+def test_what_a_person_typed_stays(tmp_path, save):
+    typed = f"## Notes\r\n- Mine: {KEY}\r\n- Ask Ada.\r\n"
+    path = save(typed)
+    ws = Workspace(tmp_path, redact=lambda text: text.replace("Ada", "[name]"))
+    ws.memory.add("Ada likes tea.")
+    info = ws.files.stat("/memories/AGENTS.md")
+    ws.memory.write(info.path, path.read_bytes() + f"- Ada has hf_{TAIL}\r\n".encode(), info.version)
+    assert path.read_bytes().decode() == typed + "- [name] likes tea.\r\n- [name] has [secret removed]\r\n"
+    assert not any("Ada" in record.read_text() for record in (path.parent / ".changes").iterdir())
