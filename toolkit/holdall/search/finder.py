@@ -1,13 +1,12 @@
 """What `Workspace.search` is."""
 
-import logging
 import os
 import sqlite3
 from collections.abc import Callable, Iterable
 from datetime import date
 from itertools import islice, zip_longest
 
-from holdall.errors import HoldallError, InvalidInput
+from holdall.errors import InvalidInput
 from holdall.history.session import folder_name
 from holdall.messages import sendable
 from holdall.search import index
@@ -20,13 +19,12 @@ from holdall.search.sources import KINDS, Sources
 from holdall.skills import Skills
 from holdall.storage import Backend, Files
 
-_RANKED = 400
+_RANKED = 1_000
 _CONVERSATION = ("history", "results")
 _RECALL_NAMES = 24
 _RECALL_CHARACTERS = 400
 _RARE = 12
 """A word that only may be a name is taken for one if at most this many passages have it."""
-logger = logging.getLogger("holdall")
 
 
 class Search:
@@ -86,15 +84,14 @@ class Search:
             return []
         only, context = Filter(_CONVERSATION, folder_name(session)), query_terms(text)
 
+        def seen(passage: str) -> bool:
+            return passage in text or in_view(passage)
+
         def find(db: sqlite3.Connection) -> list[list[Hit]]:
             self._update(db, only)
-            return [_mentions(db, name, only, context, text) for name in missing]
+            return [_mentions(db, name, only, context, seen) for name in missing]
 
-        try:
-            found = self._cache.use(find)
-        except HoldallError as error:  # nobody asked for this search, so it must not end a run
-            logger.warning("Nothing was recalled: %s", error)
-            return []
+        found = self._cache.use(find)
         hits = {(hit.path, hit.line): hit for turn in zip_longest(*found) for hit in turn if hit}
         return list(hits.values())[:limit]
 
@@ -108,12 +105,14 @@ class Search:
         index.update(db, self._files, self._sources.find(kinds, only.conversation), kinds, only.conversation)
 
 
-def _mentions(db: sqlite3.Connection, name: Name, only: Filter, context: list[str], message: str) -> list[Hit]:
+def _mentions(
+    db: sqlite3.Connection, name: Name, only: Filter, context: list[str], seen: Callable[[str], bool]
+) -> list[Hit]:
     """The passages that have `name`, those first that share most with the rest of the message."""
     having = holding(db, name.spellings, only, _RANKED)
     if not having or (len(having) > _RARE and not name.certain):
         return []
     own = frozenset().union(*name.spellings)
     scores = dict.fromkeys(having, 0.0) | match(db, [*own, *context[:_RECALL_NAMES]], having, _RANKED)
-    hits = (hit for hit in rank(db, scores, context) if hit.text not in message)
-    return [hit.excerpt(own, _RECALL_CHARACTERS) for hit in islice(hits, _RARE)]
+    hits = islice(rank(db, scores, context), _RARE)
+    return [hit.excerpt(own, _RECALL_CHARACTERS) for hit in hits if not seen(hit.text)]

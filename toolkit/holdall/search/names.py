@@ -12,15 +12,18 @@ _ENDS = 1_000
 
 _QUOTED = re.compile(r"[`\"“„«「『《]([^`\"“”«»「」『』《》\n]{2,60})[`\"”“»」』》]")
 _TOKEN = re.compile(rf"{LETTER}+(?:[_.@-]+{LETTER}+)*")
-_IDENTIFIER = re.compile(r"\w[_@]+\w|\w\w\.[A-Za-z]|[a-z][A-Z]|[A-Za-z]-?\d|\d{4}|-\w+-")
+_IDENTIFIER = re.compile(r"\w[_@]+\w|\w\w\.[A-Za-z]|[a-z][A-Z]|[A-Za-z]-?\d|\d{4}")
+_MAYBE_NAME = re.compile(r"[A-Z]{3,}$|\w{3}.*-\w{3}")
 _SENTENCE_START = re.compile(r"(?:^|[.!?:\n])[^\w]*$")
+_POINTS = re.compile("[\u0591-\u05bd\u064b-\u065f]")
 _KATAKANA = re.compile(f"[{KATAKANA}]{{3,}}")
 _UNSPACED = re.compile(f"[{HAN}]{{2,}}|[{HANGUL}]{{2,}}|[{THAI}]{{4,}}")
 _PARTICLE = re.compile("(?<=..)(?:에서|에게|으로|[은는이가을를의에와과도로])$")
 # Scripts with no capitals give no sign of a name, so there it is any word but the commonest of talk.
 _CHAT = frozenset(
     normalise("""
-    okay yes please thanks done todo الآن التالي التالية الجزء انظر تابع استمر شكرا فضلك حسنا هذا هذه ذلك ماذا كيف الذي
+    okay yes please thanks done todo what that there here where let who how today
+    الآن التالي التالية الجزء انظر تابع استمر شكرا فضلك حسنا هذا هذه ذلك ماذا كيف الذي
     التي على إلى كان قال لطفا ادامه حالا بعدی ممنون بخش עכשיו הבא תודה בבקשה המשך החלק תסתכל कृपया धन्यवाद अगला अगले
     भाग हिस्सा देखो देखें देखिए जारी रखें ठीक क्या कहा बारे में लिए नहीं
     """).split()
@@ -55,15 +58,17 @@ def names(message: str) -> list[Name]:
 
 def _spelled(text: str) -> Iterator[tuple[str, bool]]:
     yield from ((quoted, True) for quoted in _QUOTED.findall(text))
-    for found in _TOKEN.finditer(text := _without_points(text)):
+    for found in _TOKEN.finditer(text := _POINTS.sub("", text)):
         word = found[0]
         if _IDENTIFIER.search(word):
             yield word, True
         elif len(word) < 3 or normalise(word).lower() in _CHAT:
             continue
+        elif _MAYBE_NAME.match(word):
+            yield word, False
         elif word[0].isupper():
             opens = _SENTENCE_START.search(text[max(found.start() - 8, 0) : found.start()])
-            if not opens or (re.match(r"['’]s\b", text[found.end() :]) and len(word) > 5):
+            if not opens or text.startswith(("'s ", "’s "), found.end()):
                 yield word, False
         elif word[0].isalpha() and not word[0].islower():
             yield word, False
@@ -71,7 +76,5 @@ def _spelled(text: str) -> Iterator[tuple[str, bool]]:
     for run in _UNSPACED.findall(_UNSPACED_CHAT.sub(" ", text)):
         run, size = _PARTICLE.sub("", run), 6 if run < "\u3000" else 3
         yield from ((run[start : start + size], False) for start in range(max(len(run) - size, 0) + 1))
-
-
-def _without_points(text: str) -> str:
-    return re.sub("[\u0591-\u05bd\u064b-\u065f]", "", text)
+        if size == 3:  # many Chinese and Japanese names have two characters
+            yield from ((run[:2], False), (run[-2:], False))

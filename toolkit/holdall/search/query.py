@@ -21,7 +21,7 @@ _FILLER = re.compile(
     re.IGNORECASE,
 )
 _SAMPLE = 500
-_SCORED = 4_000
+_SCORED = 3_000
 """At most this many passages are scored: those with the rarest words."""
 _POSTINGS = 60_000
 """The commonest words are left out once the others occur in this many passages."""

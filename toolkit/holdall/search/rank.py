@@ -11,10 +11,10 @@ from typing import NamedTuple
 from holdall.history.session import session_name
 from holdall.search.terms import essentials, terms
 
-_NEARBY = {-2: 0.25, -1: 0.5, 1: 0.3, 2: 0.15}
+_NEARBY = {-3: 0.1, -2: 0.3, -1: 0.5, 1: 0.3, 2: 0.25, 3: 0.1}
 """The share of each neighbour's score. The turn before counts most: an answer seldom repeats the question's words."""
 _SAME_DAY = 0.4
-_NAMED_SPEAKER = 1.6
+_NAMED_SPEAKER = 2.0
 _SKILL_CARD = 2.0
 
 
@@ -51,8 +51,7 @@ class Hit:
 
 class _Row(NamedTuple):
     id: int
-    source: int
-    place: int
+    position: int
     line: int
     text: str
     date: str | None
@@ -63,18 +62,25 @@ class _Row(NamedTuple):
     conversation: str
 
 
+def _is_said(row: _Row) -> bool:
+    return row.kind == "history" and row.role != "tool"
+
+
 def rank(db: sqlite3.Connection, scores: Mapping[int, float], wanted: Collection[str]) -> Iterator[Hit]:
     """Best first. A skill comes once, and so does a text that one conversation or file repeats."""
     found = db.execute(
-        "SELECT p.id, source, place, line, text, date, speaker, role, s.path, kind, conversation"
+        "SELECT p.id, (source << 32) + place, line, text, date, speaker, role, s.path, kind, conversation"
         " FROM json_each(?) j JOIN passages p ON p.id = j.value JOIN sources s ON s.id = p.source",
         [json.dumps(list(scores))],
     )
     rows = list(map(_Row._make, found))
-    placed = {(row.source, row.place): scores[row.id] for row in rows if row.role != "tool"}
+    nearby: dict[int, float] = defaultdict(float)
     days: dict[tuple[str, str | None], float] = defaultdict(float)
-    for row in rows:
-        days[row.conversation, row.date] = max(days[row.conversation, row.date], scores[row.id])
+    for row in filter(_is_said, rows):
+        own = scores[row.id]
+        days[row.conversation, row.date] = max(days[row.conversation, row.date], own)
+        for step, share in _NEARBY.items():
+            nearby[row.position - step] += share * own
 
     @cache
     def named(speaker: str) -> bool:
@@ -82,11 +88,10 @@ def rank(db: sqlite3.Connection, scores: Mapping[int, float], wanted: Collection
 
     def score(row: _Row) -> float:
         own = scores[row.id]
-        if row.kind != "history" or row.role == "tool":
+        if not _is_said(row):
             # With no neighbours to gain from, these get what a message among like ones would.
             return own * (1 + _SAME_DAY + _NEARBY[1]) * (_SKILL_CARD if row.role == "card" else 1)
-        nearby = sum(share * placed.get((row.source, row.place + step), 0) for step, share in _NEARBY.items())
-        total = own + nearby + _SAME_DAY * days[row.conversation, row.date]
+        total = own + nearby[row.position] + _SAME_DAY * days[row.conversation, row.date]
         return total * (_NAMED_SPEAKER if row.speaker != row.role and named(row.speaker or "") else 1)
 
     seen: set[object] = set()

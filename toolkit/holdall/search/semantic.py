@@ -14,9 +14,9 @@ from holdall.search.query import Filter
 with needs_extra("semantic"):
     import numpy as np
 
-DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 _BATCH = 16
-_WEIGHT = 0.6
+_WEIGHT = 0.8
 """What the nearest passage gains, where the best match of words has 1."""
 
 

@@ -1,11 +1,13 @@
 """Which files are searched, and their versions now."""
 
+import logging
 import os
 import time
 import zlib
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from holdall.errors import StorageError
 from holdall.skills import Skills
 from holdall.storage import Files, Info
 from holdall.storage.files import MAX_DEPTH
@@ -13,9 +15,11 @@ from holdall.storage.paths import HISTORY, MEMORIES, RESULTS, SKILLS, within
 
 KINDS = ("history", "results", "memory", "files", "skills")
 _FOLDERS = {HISTORY: "history", RESULTS: "results", MEMORIES: "memory", SKILLS: "skills"}
-_GENERATED = ("node_modules", "__pycache__")
+_GENERATED = ("node_modules", "__pycache__", HISTORY[1:], RESULTS[1:])  # a mount may hold the workspace itself
 _SETTLED_NS = 2_000_000_000
 """A folder that changed more lately than this can change again and keep its time."""
+
+logger = logging.getLogger("holdall")
 
 _Stamp = tuple[int, int, int] | None
 
@@ -54,7 +58,9 @@ class Sources:
         for skill in skills:
             card = f"{skill.name}: {skill.description}"
             listed.pop(skill.path, None)
-            if "skills" in kinds and (info := s.info if (s := found.get(skill.path)) else self.files.stat(skill.path)):
+            if skill.manual or "skills" not in kinds:
+                continue
+            if info := found[skill.path].info if skill.path in found else self.files.stat(skill.path):
                 version = f"{info.version} {zlib.crc32(card.encode(errors='replace'))}"
                 listed[skill.path] = Source(info._replace(version=version), "skills", card=card)
         return listed
@@ -77,7 +83,11 @@ class Sources:
 
     def _list(self, path: str) -> _Folder:
         settled = time.time_ns() - _SETTLED_NS
-        infos = [info for info in self.files.list(path) if _wanted(info, path)]
+        try:
+            infos = [info for info in self.files.list(path) if _wanted(info, path)]
+        except StorageError as error:
+            logger.warning("Search leaves out %s: %s", path, error)
+            return _Folder([], [], [], [])
         sources = [_source(info) for info in infos if not info.is_dir]
         local = self.files.local_path(path)
         places = [local, *(f"{local}{source.info.path[len(path) :]}" for source in sources)] if local else []
@@ -101,7 +111,7 @@ def _kind(path: str) -> str:
 
 def _wanted(info: Info, top: str) -> bool:
     names = info.path[len(top) + 1 :].split("/")
-    if not info.path.isprintable() or "\\" in info.path or any(name.startswith(".") for name in names):
+    if any(name.startswith(".") for name in names):
         return False
     if (kind := _kind(info.path)) == "history":
         depth = info.path.count("/")

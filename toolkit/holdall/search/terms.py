@@ -80,7 +80,7 @@ def _chunk_terms(chunk: str) -> str:
         words = _WORD.findall(run[0])
         if len(words) > 1:
             found.append(_joined(words))
-        found += map(_word_terms, words)
+        found += [_word_terms(word[:_LONGEST]) for word in words]
     return " ".join(found)
 
 
@@ -98,8 +98,6 @@ def _grams(run: str) -> Iterator[str]:
 def _word_terms(word: str) -> str:
     plain = _fold(word)
     found = [stem := _stem(plain)]
-    if len(word) > _LONGEST:
-        return stem
     if len(humps := _HUMP.split(word)) > 1:
         found += (_stem(_fold(hump)) for hump in humps)
     elif len(plain) >= _START and not re.search(r"\d", plain):

@@ -20,7 +20,7 @@ def search_tool(workspace: Workspace, session: str | None, page_tokens: Callable
         since: str | None = None,
         until: str | None = None,
     ) -> str:
-        """Ranked keyword search of all that is stored. conversation: a name or "this". Dates: YYYY-MM-DD."""
+        """Ranked keyword search. conversation: a name or 'this'. Dates are ISO."""
         from holdall.search.query import query_terms
 
         name = session if conversation == "this" else conversation or None
