@@ -98,8 +98,12 @@ class Skills:
         problems: list[Problem] = []
         for source in self._sources:
             won: dict[str, Skill] = {}
+            inner = tuple(f"{at}/" for at in self.files.mounts if at.startswith(f"{source.at}/"))
             for skill in source.skills:
                 if not self._settings.admits(skill.name):
+                    continue
+                if skill.path.startswith(inner):
+                    problems.append(Problem(skill.path, 0, "is covered by a mount", True))
                     continue
                 first_source, first = chosen.setdefault(skill.name.lower(), (source, skill))
                 if first is skill:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from holdall.errors import Forbidden
 from holdall.storage import Info
 from holdall.storage.local import LocalBackend
+from holdall.storage.paths import join
 
 
 class LinkedSkills(LocalBackend):
@@ -24,33 +25,38 @@ class LinkedSkills(LocalBackend):
                 folder = path.rpartition("/")[0]
                 self._ways.setdefault(folder, set()).add(path)
                 path = folder
-        self._trusted = trusted
+        self._own = LocalBackend(root) if trusted else None
 
     def local_path(self, path: str) -> str:
-        try:
-            return self._resolve(path)
-        except Forbidden:
-            if path not in self._ways:
-                raise
-            return os.path.join(os.devnull, path)  # has a name, and cannot be opened
+        backend, _, inner = self._route(path)
+        return backend.local_path(inner) if backend else os.path.join(os.devnull, path)  # which cannot be opened
+
+    def resolve(self, path: str) -> str:
+        backend, head, inner = self._route(path)
+        return join(head, backend.resolve(inner)) if backend else path
 
     def stat(self, path: str) -> Info | None:
         return super().stat(path) or (Info(path, is_dir=True) if path in self._ways else None)
 
     def list(self, path: str) -> Iterator[Info]:
-        for child in {info.path for info in super().list(path)} | self._ways.get(path, set()):
+        for info in (
+            {way: Info(way) for way in self._ways.get(path, ())} | {i.path: i for i in super().list(path)}
+        ).values():
             with suppress(Forbidden):
-                if info := self.stat(child):
-                    yield info
+                if found := self.stat(info.path):
+                    yield found._replace(is_link=info.is_link)
 
-    def _resolve(self, path: str) -> str:
+    def _route(self, path: str) -> tuple[LocalBackend | None, str, str]:
+        """The folder that serves a path, where that folder is, and the path within it. None serves a mere way."""
         head = path
         while head and head not in self._places:
             head = head.rpartition("/")[0]
-        if place := self._places.get(head):
-            real = place.local_path(path[len(head) :].lstrip("/"))
-            if "/." not in real[len(place.root) :]:
-                return real
-        elif self._trusted:
-            return super().local_path(path)
+        inner = path[len(head) :].lstrip("/")
+        with suppress(Forbidden):
+            if (place := self._places.get(head)) and "/." not in f"/{place.resolve(inner)}":
+                return place, head, inner
+            if not place and self._own and self._own.local_path(path):
+                return self._own, "", path
+        if path in self._ways:
+            return None, "", path
         raise Forbidden(f"{path} is hidden, or is not part of a linked skill.")

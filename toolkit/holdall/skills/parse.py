@@ -9,6 +9,8 @@ from holdall.errors import InvalidInput
 
 MAX_FRONT_MATTER = 64 * 1024
 MAX_NESTING = 20
+HEAD = MAX_FRONT_MATTER + 1024
+"""So many bytes of a file are enough for its fields."""
 
 _FENCE = re.compile(r"^[ \t]{0,3}-{3,}[ \t]*(?:\n|\Z)", re.M)
 _CLOSING = re.compile(r"^(?:-{3,}|\.\.\.)[ \t]*(?:\n|\Z)", re.M)
@@ -31,6 +33,7 @@ class Document(NamedTuple):
     """By key in lower case. A value is text, or lists and mappings of text."""
     lines: dict[str, int]
     body: str
+    body_line: int
     notes: list[Note]
     """What had to be guessed."""
 
@@ -40,7 +43,7 @@ def parse(data: bytes) -> Document:
     text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text[:200]:
         raise InvalidInput("it is not UTF-8 text; save it as UTF-8")
-    document, end = Document({}, {}, "", []), 0
+    document, end = Document({}, {}, "", 1, []), 0
     if block := _front_matter(text, document.notes):
         start, stop, end = block
         if len(text[:stop].encode()) >= MAX_FRONT_MATTER:
@@ -54,7 +57,8 @@ def parse(data: bytes) -> Document:
             end = ends[1]
     if (damage := text.find("\ufffd", 0, end or 1000)) >= 0:
         document.notes.append(Note(_line(text, damage), "some characters are not UTF-8; save the file as UTF-8"))
-    return document._replace(body=text[end:].lstrip("\n"))
+    body = text[end:].lstrip("\n")
+    return document._replace(body=body, body_line=_line(text, len(text) - len(body)))
 
 
 def one_line(text: str) -> str:

@@ -43,7 +43,7 @@ class _Inotify:
                     self.users[watch] -= 1
                     if not self.users[watch]:
                         del self.users[watch]
-                        self.calls.inotify_rm_watch(self.descriptor, watch)
+                        self.calls.inotify_rm_watch(self.descriptor, self.calls.WatchDescriptor(watch))
             while os.read(self.descriptor, 65536):
                 self.events += 1
         return self.events

@@ -40,8 +40,7 @@ class Watch:
         self._anchors: list[str] = []
         self._heard: list[str] = []
         self._subscription: Subscription | None = None
-        self._again = False
-        self.reset()
+        self._forced, self._again, self._due = True, False, 0.0
 
     def changed(self) -> bool:
         """Whether anything may have changed since the last call. True at first, and after `reset`."""
@@ -63,7 +62,7 @@ class Watch:
     def _list(self) -> bool:
         before, self._again = self._again or (self.found, self.faults), False
         try:
-            listed = [(top, info) for top in self._paths for info in _tree(self._backend, top)]
+            listed = [(top, info) for top in self._paths for info in self._backend.tree(top)]
         except OSError as error:  # what was seen before stays
             self.faults = {self._paths[0]: f"cannot be listed: {error}"}
         else:
@@ -131,18 +130,6 @@ class Watch:
         except OSError as error:
             self.faults[path] = f"cannot be listed: {error.strerror}"
             return []
-
-
-def _tree(backend: Backend, path: str) -> list[Info]:
-    """Every file at or under a path. An object store answers with one request for each thousand."""
-    full = join(backend.root, path)
-    backend.fs.invalidate_cache()
-    start = len(full.strip("/"))
-    found = backend.fs.find(full, detail=True).items()
-    named = [(join(path, name.strip("/")[start:].lstrip("/")), details) for name, details in found]
-    return [
-        info for name, details in named if (info := backend._info(name, details) if details else backend.stat(name))
-    ]
 
 
 def _encloses(folder: str, *places: str) -> bool:

@@ -1,0 +1,100 @@
+"""Opening a folder, a zip archive, a git repository or an fsspec URL as one read-only tree."""
+
+import os
+import re
+import subprocess
+import tempfile
+import urllib.request
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from pathlib import Path
+
+from holdall.errors import InvalidInput, NotFound, StorageError
+from holdall.storage.connect import connect
+from holdall.storage.credentials import bare
+from holdall.storage.files import Files
+from holdall.storage.mount import Mount
+from holdall.storage.paths import is_legal
+
+MAX_BYTES = 256 * 1024 * 1024
+MAX_FILES = 50_000
+TIMEOUT = 300
+
+_ARCHIVE = re.compile(r"(?!zip:)([^?]*?)\.(?:zip|skill)(?:\?.*)?", re.I)
+_GIT = re.compile(r"git\+|git@|git://|ssh://|https?://|[^#]*\.git/?(?:#|$)")
+_WEB_PAGE = re.compile(r"(https://[^/]+/[^/]+/[^/]+)(?:/-)?/(?:tree|blob)/([^/]+)(/.*?)??(?:/SKILL\.md)?/?")
+
+
+@contextmanager
+def fetch(source: str) -> Iterator[tuple[Files, str]]:
+    """The tree, and a name for its root. Keys and `.env` files are hidden in it, and no link leads out of it."""
+    with tempfile.TemporaryDirectory(prefix="holdall-") as scratch:
+        place = name = source
+        if (archive := _ARCHIVE.fullmatch(source)) and not os.path.isdir(source):
+            place, name = scratch, archive[1]
+            _unpack(_download(source), Path(scratch), bare(source))
+        elif _GIT.match(source):
+            place, name = _clone(source, scratch)
+        backend = connect(place)
+        if (local := backend.local_path("")) and not os.path.isdir(local):
+            raise NotFound(f"{bare(source)} is not a folder, a zip archive or a git repository.")
+        yield Files({"/": Mount(backend)}), (backend.url if place == source else name).rstrip("/").rpartition("/")[2]
+
+
+def check_size(files: int, size: int, source: str) -> None:
+    if files > MAX_FILES or size > MAX_BYTES:
+        raise InvalidInput(f"{source} holds more than {MAX_FILES:,} files or {MAX_BYTES >> 20} MB.")
+
+
+def _download(source: str) -> bytes:
+    try:
+        if source.startswith(("http://", "https://")):
+            with urllib.request.urlopen(source, timeout=TIMEOUT) as response:
+                data: bytes = response.read(MAX_BYTES + 1)
+        else:
+            folder, name = os.path.split(source if "://" in source else os.path.realpath(os.path.expanduser(source)))
+            data = connect(folder).read(name, 0, MAX_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise StorageError(bare(f"{source} cannot be read: {error}")) from None
+    check_size(1, len(data), bare(source))
+    return data
+
+
+def _unpack(data: bytes, folder: Path, source: str) -> None:
+    try:
+        with zipfile.ZipFile(BytesIO(data)) as archive:
+            entries = archive.infolist()
+            check_size(len(entries), sum(entry.file_size for entry in entries), source)
+            for entry in entries:
+                entry.filename = name = entry.filename.replace("\\", "/")  # as some Windows tools write them
+                if re.match("/|[A-Za-z]:", name) or ".." in name.split("/") or not is_legal(name):
+                    raise InvalidInput(f"{source} has an entry that leads out of the archive: {name!r}.")
+                # Only these are unpacked in bounded steps, and so stop at the size that the entry states.
+                if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise InvalidInput(f"{source} uses a compression other than deflate. Unpack it first.")
+                if entry.external_attr >> 28 != 0xA:  # a link
+                    archive.extract(entry, folder)
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, OSError) as error:
+        raise InvalidInput(f"{source} cannot be unpacked: {error}") from error
+
+
+def _clone(source: str, scratch: str) -> tuple[str, str]:
+    """The folder that `source` names in a new clone, and that folder's name."""
+    url, _, ref = source.removeprefix("git+").partition("#")
+    inner = ""
+    if page := _WEB_PAGE.fullmatch(url):
+        url, ref, inner = page[1], page[2], page[3] or ""
+    command = ["git", "clone", "--quiet", "--depth=1", *([f"--branch={ref}"] if ref else []), "--", url, scratch]
+    env = os.environ | {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
+    try:
+        done = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace", timeout=TIMEOUT)
+    except FileNotFoundError:
+        raise StorageError("Adding from a repository needs git, which is not installed.") from None
+    except subprocess.TimeoutExpired:
+        raise StorageError(f"Cloning {bare(url)} took more than {TIMEOUT} seconds.") from None
+    if done.returncode:
+        raise StorageError(bare(f"{url} cannot be cloned: {done.stderr.strip()}"))
+    return Files({"/": Mount(scratch)}).local_path(inner) or scratch, inner or url.rstrip("/").removesuffix(".git")
