@@ -12,6 +12,8 @@ from holdall.errors import Conflict, Forbidden, HoldallError, InvalidInput, NotF
 from holdall.messages import Media
 from holdall.tools import grep
 from holdall.tools.files import file_tools
+from tests.support.s3 import *  # noqa: F403
+from tests.support.s3 import counting
 
 FILE = "/files/a.txt"
 FOOTER = re.compile(r"\n\[Lines [^\n]* offset=(\d+)\]\Z")
@@ -227,10 +229,11 @@ def test_only_what_was_read_in_full_and_is_unchanged_can_be_replaced(ws, model):
         (b"caf\xe9 (a)", "(a)", r"\1\n", b"caf\xe9 \\1\\n"),
     ],
 )
-def test_an_edit_keeps_every_other_byte(ws, model, before, old, new, after):
-    ws.files.write(FILE, before)
-    model.edit_file(FILE, old, new)
-    assert ws.files.read(FILE) == after
+@pytest.mark.parametrize("path", [FILE, "/memories/AGENTS.md"])
+def test_an_edit_keeps_every_other_byte(ws, model, path, before, old, new, after):
+    ws.files.write(path, before)
+    model.edit_file(path, old, new)
+    assert ws.files.read(path) == after
 
 
 def test_unclear_or_damaging_changes_are_refused(ws, model):
@@ -245,6 +248,34 @@ def test_unclear_or_damaging_changes_are_refused(ws, model):
     assert "4" in model.edit_file(FILE, "a", "o", replace_all=True)
     model.write_file(FILE, "end\n", append=True)
     assert ws.files.read(FILE) == b"ooo cof\xe9\r\nend\r\n"
+
+
+def test_a_failed_edit_names_the_cause(ws, model):
+    ws.files.write(FILE, b"a  \nb\n" + b"0\n" * 1_100_000)
+    for old, cause in (("a\nb", "other spaces"), ("0\n" * 2000 + "1", "not in"), ("0", "too many")):
+        with pytest.raises(InvalidInput, match=cause):
+            model.edit_file(FILE, old, "x", replace_all=True)
+    with pytest.raises(InvalidInput, match="too large to outline"):
+        model.read_file(FILE, outline=True)
+
+
+def test_the_tools_on_s3(s3):
+    ws = Workspace(s3)
+    model = Model(ws)
+    ws.files.write("/files/large.txt", b"".join(b"%099d\n" % number for number in range(100_000)))
+    model.read_file("/files/large.txt", 99_000, 1)
+    with counting(ws.files.backend(FILE)) as sent:
+        assert int(model.read_file("/files/large.txt", 70_000, 1).split()[0]) == 70_000
+    assert sent.count("GetObject") == 1
+    assert "\n99999: " in model.grep("099998$")
+    ws.files.write(FILE, b"one")
+    model.read_file(FILE)
+    model.write_file(FILE, "two")
+    model.edit_file(FILE, "two", "three")
+    model.write_file(FILE, "four")
+    ws.files.write(FILE, b"five")
+    with pytest.raises(Conflict, match="has changed"):
+        model.write_file(FILE, "six")
 
 
 def test_racing_writers_lose_nothing(ws):

@@ -14,7 +14,7 @@ from holdall.tools.listing import find, size
 from holdall.tools.reading import require_text
 from holdall.workspace import Workspace
 
-MAX_EDIT = 100_000_000
+MAX_EDIT, MAX_REPLACEMENTS = 100_000_000, 1_000_000
 
 _ATTEMPTS = 100
 _BREAK = re.compile(rb"\r?\n")
@@ -60,14 +60,17 @@ class Editor:
         path = find(self.workspace.files, path).path
         wanted, replacement, count = sendable(old).encode(), self._encode(path, new), 0
         pattern = re.compile(rb"\r?\n".join(map(re.escape, _BREAK.split(wanted))))
-        # Someone who spells out CR in the old text, and only changes line endings, means the new ones.
+        # An edit of nothing but line endings means the new ones.
         as_given = _BREAK.split(wanted) == _BREAK.split(replacement)
 
         def replace(data: bytes) -> bytes:
             nonlocal count
-            if not (first := pattern.search(data)):
-                hint = " \ufffd matches nothing: choose text without it." * ("\ufffd" in old)
-                raise InvalidInput(f"old_string is not in {path}. Copy it exactly, with its spacing.{hint}")
+            # Counting is linear, so hopeless edits are refused before the pattern runs.
+            places = data.replace(b"\r", b"").count(wanted.replace(b"\r", b"") or b"\n")
+            if not (first := places and pattern.search(data)):
+                raise InvalidInput(f"old_string is not in {path}. {_advice(wanted, data)}")
+            if places > MAX_REPLACEMENTS or len(data) + replace_all * places * len(replacement) > 2 * MAX_EDIT:
+                raise InvalidInput(f"old_string is in {path} {places:,} times, too many to replace.")
             if not replace_all and pattern.search(data, first.start() + 1 + first[0].startswith(b"\r\n")):
                 raise InvalidInput(f"old_string is in {path} more than once. Add text around it, or set replace_all.")
             data, count = pattern.subn(
@@ -114,6 +117,14 @@ class Editor:
         if within(path, MEMORIES):
             return self.workspace.memory.write(path, data, expect, self.session)
         return self.workspace.files.write(path, data, expect)
+
+
+def _advice(wanted: bytes, data: bytes) -> str:
+    if "\ufffd".encode() in wanted:
+        return "Where \ufffd stands for bytes that are not UTF-8, it matches nothing. Choose text without it."
+    if wanted.translate(None, b" \t\r\n") in data.translate(None, b" \t\r\n"):
+        return "It is there with other spaces or line breaks. Read that part and copy it exactly."
+    return "Read the file and copy the text exactly."
 
 
 def _with_breaks(text: bytes, data: bytes, position: int) -> bytes:

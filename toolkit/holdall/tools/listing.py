@@ -92,7 +92,7 @@ def fitting(lines: Sequence[str], budget: int) -> int:
 
 
 def size(count: int) -> str:
-    return f"{count} B" if count < 10_000 else f"{count // 1000} kB" if count < 10**7 else f"{count // 10**6:,} MB"
+    return f"{count} B" if count < 1000 else f"{count // 1000} kB" if count < 10**6 else f"{count / 10**6:.4g} MB"
 
 
 def _absolute(pattern: str, folder: str) -> str:

@@ -13,7 +13,7 @@ from holdall.storage.paths import HISTORY, RESULTS
 from holdall.tools.listing import find, fitting, size
 from holdall.workspace import Workspace
 
-MAX_OUTLINE = 10_000_000
+MAX_OUTLINE = 2_000_000
 MAX_IMAGE, MAX_PDF = 3_750_000, 15_000_000  # as base64, the 5 MB and 20 MB that the strictest providers take
 
 _FOOTER_TOKENS = 60
