@@ -13,8 +13,12 @@ if TYPE_CHECKING:
     from holdall.request import Model as Model
     from holdall.request import Request as Request
     from holdall.runtime import Agent as Agent
+    from holdall.runtime import Approval as Approval
     from holdall.runtime import Middleware as Middleware
+    from holdall.runtime import Paused as Paused
     from holdall.runtime import Result as Result
+    from holdall.runtime import RunStopped as RunStopped
+    from holdall.runtime import Subagent as Subagent
     from holdall.skills import SkillSources as SkillSources
     from holdall.storage import Mount as Mount
     from holdall.tools import Tool as Tool
@@ -27,7 +31,7 @@ _HOMES = {
     "errors": ["HoldallError", "ToolError"],
     "messages": ["Media", "Message"],
     "request": ["Model", "Request"],
-    "runtime": ["Agent", "Middleware", "Result"],
+    "runtime": ["Agent", "Approval", "Middleware", "Paused", "Result", "RunStopped", "Subagent"],
     "skills": ["SkillSources"],
     "storage": ["Mount"],
     "tools": ["Tool", "tool"],

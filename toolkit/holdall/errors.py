@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 class HoldallError(Exception):
@@ -38,6 +39,13 @@ class HistoryError(HoldallError):
 
 class ToolError(HoldallError):
     """Raise this in a tool to give the model exactly this message."""
+
+
+class Pause(HoldallError):
+    """Raise this in middleware, or in a tool before it acts, to leave the call until `Agent.resume`."""
+
+    calls: tuple[Any, ...] = ()
+    """The calls that wait, where they are a subagent's and not the one that was paused."""
 
 
 class ContextTooLarge(HoldallError):

@@ -1,5 +1,7 @@
 """What happens during a run, as `Agent.stream` and `on_event` report it."""
 
+import logging
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from holdall.messages import Message, ToolCall
@@ -45,10 +47,10 @@ class ToolReturned(Event):
 
 @dataclass(frozen=True, slots=True)
 class Offloaded(Event):
-    """A message went to a file, and the window has a preview."""
+    """A message went to a file, and the window has a preview. A streamed result's `tokens` are not known."""
 
     path: str
-    tokens: int
+    tokens: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,8 +72,23 @@ class HandedOff(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class Recalled(Event):
+    """Hits from earlier in the conversation were attached to the user's message."""
+
+    paths: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Notice(Event):
     """Something the user should know: a skill that appeared or cannot load, memory over its budget."""
 
     text: str
     warning: bool = False
+
+
+def report(event: Event, listeners: Sequence[Callable[[Event], object]]) -> None:
+    """A warning that nobody listens to goes to the log."""
+    for listener in listeners:
+        listener(event)
+    if not listeners and isinstance(event, Notice) and event.warning:
+        logging.getLogger("holdall").warning(event.text)

@@ -1,7 +1,7 @@
 """Immutable messages that belong to no provider."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 Json = Mapping[str, Any]
@@ -106,6 +106,16 @@ class Message:
     @property
     def media(self) -> list[Media]:
         return [part for part in self.parts if isinstance(part, Media)]
+
+    def map_text(self, change: Callable[[str], str]) -> "Message":
+        """This message with `change` applied to its text and to its calls' arguments."""
+
+        def changed(part: Part) -> Part:
+            if isinstance(part, ToolCall):
+                return replace(part, arguments=change(part.arguments))
+            return replace(part, text=change(part.text)) if isinstance(part, Text) else part
+
+        return replace(self, parts=tuple(map(changed, self.parts)))
 
 
 def user(*content: str | Media, synthetic: bool = False) -> Message:

@@ -54,6 +54,10 @@ class Log:
         self._versions, self._open, self._staged, self.edited = self._list(), [], [], False
         return list(self._versions)
 
+    def forget(self) -> None:
+        """Drop what is staged. The files are read anew on next use."""
+        self._versions, self._open, self._staged = None, [], []
+
     def changed(self) -> bool:
         """Whether anyone else has written since `look`."""
         return self.edited or self._versions != self._list()
@@ -97,7 +101,7 @@ class Log:
                 self._write()
                 self.edited = True
         except BaseException as error:
-            self._versions, self._open, self._staged = None, [], []
+            self.forget()
             if isinstance(error, Conflict):
                 raise Conflict(
                     f"Another writer has added to the conversation {self.title!r}, so this write was not stored. "

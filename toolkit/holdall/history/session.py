@@ -13,7 +13,7 @@ from holdall.formats import openai
 from holdall.history.attachments import Attachments
 from holdall.history.log import Log
 from holdall.history.records import Entry, Note, Record
-from holdall.messages import Json, Message, Text, ToolCall
+from holdall.messages import Json, Message
 from holdall.storage import Files
 from holdall.storage.paths import HISTORY, RESULTS
 
@@ -84,17 +84,7 @@ class Session:
     def _redacted(self, entry: Entry) -> Entry:
         if not (redact := self.redact):
             return entry
-        if isinstance(entry, Note):
-            return replace(entry, text=redact(entry.text))
-        parts = [
-            replace(part, text=redact(part.text))
-            if isinstance(part, Text)
-            else replace(part, arguments=redact(part.arguments))
-            if isinstance(part, ToolCall)
-            else part
-            for part in entry.parts
-        ]
-        return replace(entry, parts=tuple(parts))
+        return replace(entry, text=redact(entry.text)) if isinstance(entry, Note) else entry.map_text(redact)
 
 
 def folder_name(session: str) -> str:

@@ -1,0 +1,7 @@
+"""What goes into each request."""
+
+from holdall.context.engine import Context
+from holdall.context.past import past_calls, past_request
+from holdall.context.policy import Policy
+
+__all__ = ["Context", "Policy", "past_calls", "past_request"]

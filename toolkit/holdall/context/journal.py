@@ -1,0 +1,74 @@
+"""A conversation's history and its window, kept in step: the window holds only what was given to the history."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from holdall.context.meter import Meter, Size
+from holdall.context.window import Window
+from holdall.history import Record, Session
+from holdall.history.records import Entry
+from holdall.messages import Json
+
+
+class Journal:
+    def __init__(self, session: Session, meter: Meter, model: str | None, fixed: Callable[[], list[Size]]) -> None:
+        self.session, self.meter = session, meter
+        self._model, self._fixed = model, fixed
+        self._window: Window | None = None
+        self.prompt: str | None = None
+        """Names the stored prompt of the newest reply."""
+
+    @property
+    def window(self) -> Window:
+        if self._window is None:
+            self._window = self._load()
+        return self._window
+
+    def refresh(self) -> None:
+        """Read the files again if anyone else has changed them."""
+        if self._window and self.session.log.changed():
+            self._window = None
+
+    def stage(self, entry: Entry, call: Json | None = None, offload: tuple[str, int] | None = None) -> Record:
+        window = self.window
+        record = self.session.stage(entry, call, offload=offload)
+        window.apply(record)
+        self.prompt = record.call.get("prompt", self.prompt)
+        return record
+
+    def flush(self) -> None:
+        with self.undoing():
+            self.session.log.flush()
+        if self.session.log.edited:
+            self._window = None
+
+    @contextmanager
+    def undoing(self) -> Iterator[None]:
+        """On a failure, forget all that is not stored."""
+        try:
+            yield
+        except BaseException:
+            self._window = None
+            self.session.log.forget()
+            raise
+
+    def _load(self) -> Window:
+        """Read back only as far as the last handoff, and the parts that it names."""
+        log, window = self.session.log, Window(self.meter)
+        paths, records, handoff = log.look(), list[Record](), None
+        while paths and not handoff:
+            part = log.read(paths.pop())
+            handoff = next((r for r in reversed(part) if r.note and r.note.kind == "handoff"), None)
+            records[:0] = part
+        if handoff and handoff.note:
+            named, at = handoff.note.data.get("parts", ()), records.index(handoff)
+            earlier = [record for path in paths if path.rpartition("/")[2] in named for record in log.read(path)]
+            window.restart(handoff, earlier + records[:at])
+            records = records[at + 1 :]
+        last = next((record for record in reversed(records) if record.call), None)
+        self.prompt = last.call.get("prompt") if last else None
+        for record in records:
+            if record is last and (reply := record.message) and reply.usage and self._model in (None, reply.model):
+                self.meter.observe(self._fixed() + window.sizes(), reply.usage.input)
+            window.apply(record)
+        return window

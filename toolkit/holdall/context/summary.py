@@ -1,0 +1,58 @@
+"""The narrative of a handoff: the one part that a model writes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from holdall import tokens
+from holdall.context.handoff import fenced
+from holdall.errors import ModelError, Overflow
+from holdall.messages import Message, user
+from holdall.request import Request
+
+Complete = Callable[[Request], Message]
+_SMALLEST_CHUNK = 250
+
+
+def summarise(seen: Request, complete: Complete, prompt: str, budget: int, window: int, *, cached: bool) -> str:
+    """What `seen` was about, in `budget` tokens. With `cached`, the model is the one that has just read it."""
+    prompt = f"{prompt}\nUse at most {budget // 2} words."
+    size = seen.tokens + 2 * tokens.count(prompt)
+    if cached and size + budget <= window:
+        asked = (*seen.messages, user(prompt, synthetic=True))
+        try:
+            return _text(complete(replace(seen, messages=asked, use_tools=False, max_output=window - size)), budget)
+        except Overflow:
+            window = size
+    budget = min(budget, window // 8)
+    rest, summary, chunk = _transcript(seen.messages), "", window // 2
+    while rest:
+        end = tokens.fit(rest, int(chunk / tokens.CAUTION[tokens.estimate(rest[: chunk * 4]).kind]))
+        earlier = f"The earlier handoff:\n{fenced(summary)}\n\n" if summary else ""
+        text = f"{earlier}The conversation{' goes on' if summary else ''}:\n{fenced(rest[:end])}\n\n{prompt}"
+        try:
+            summary = _text(complete(Request((), (user(text, synthetic=True),), max_output=window // 4)), budget)
+            rest = rest[end:]
+        except Overflow:
+            if (chunk := chunk // 2) < _SMALLEST_CHUNK:
+                raise
+    return summary
+
+
+def _text(reply: Message, budget: int) -> str:
+    if not (text := reply.text.strip()):
+        raise ModelError("it returned no text")
+    return text[: tokens.fit(text, budget)]
+
+
+def _transcript(messages: Sequence[Message]) -> str:
+    """Plain text, which any model can read. Content is indented, so that a result cannot pass for a speaker."""
+    blocks = []
+    for message in messages:
+        lines = [
+            *message.text.splitlines(),
+            *(f"(calls {call.name} with {' '.join(call.arguments.splitlines())})" for call in message.calls),
+            *(f"({media.mime} at {media.path})" for media in message.media),
+        ]
+        speaker = "program" if message.synthetic else "tool result" if message.role == "tool" else message.role
+        blocks.append("\n  ".join([f"{speaker.upper()}:", *lines]))
+    return "\n".join(blocks)
