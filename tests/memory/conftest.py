@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.s3 import *  # noqa: F403
+
 
 @pytest.fixture
 def save(tmp_path):

@@ -165,14 +165,17 @@ def test_a_whole_file_write_needs_the_version_that_was_read(ws, save):
     assert len(ws.memory.log()) == 2
 
 
-def test_eight_processes_lose_no_fact(ws, tmp_path):
+@pytest.mark.parametrize("place", ["tmp_path", "minio"])
+def test_eight_processes_lose_no_fact(request, place):
+    location = os.fspath(request.getfixturevalue(place))
+    ws = Workspace(location)
     code = (
         "import sys; from holdall import Workspace; memory = Workspace(sys.argv[1]).memory\n"
         "print(flush=True); input()\n"
         "for n in range(25): memory.add(f'Fact {sys.argv[2]}-{n}.', session=sys.argv[2])"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    writers = [subprocess.Popen([sys.executable, "-c", code, os.fspath(tmp_path), str(n)], **pipes) for n in range(8)]
+    writers = [subprocess.Popen([sys.executable, "-c", code, location, str(n)], **pipes) for n in range(8)]
     for writer in writers:
         writer.stdout.readline()
     for writer in writers:

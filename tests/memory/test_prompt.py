@@ -159,6 +159,10 @@ def test_a_link_to_another_agents_file_is_followed(ws, save, tmp_path):
     assert "Shared." in ws.memory.prompt(500).text
     save("Edited.", "CLAUDE.md")
     assert "Edited." in ws.memory.prompt(500).text
+    (tmp_path / "AGENTS.md").unlink()
+    (tmp_path / "AGENTS.md").symlink_to(save("KEY=1", ".env"))
+    with pytest.raises(Forbidden):
+        ws.files.read("/instructions/AGENTS.md")
 
 
 @pytest.mark.parametrize("name", ["ws/AGENTS.md", "ws/memories/AGENTS.md"])

@@ -8,6 +8,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 from holdall import Workspace
 from holdall.errors import Conflict, StorageError
 from holdall.storage import Backend
+from tests.support.s3 import counting
 
 
 @pytest.fixture
@@ -71,3 +72,17 @@ def test_a_write_whose_answer_is_lost_is_recorded_once(store):
     with pytest.raises(StorageError):
         memory.add("Two.")
     assert [change.hunks[0].added[-1] for change in memory.log()] == ["- Two.", "- One."]
+
+
+def test_on_s3(s3):
+    ws = Workspace(s3, memory=["docs/team.md"])
+    ws.root.write("AGENTS.md", b"Root rule.")
+    ws.root.write("docs/team.md", b"Team rule.")
+    first = ws.memory.add("One.")
+    with counting(ws.root) as sent:
+        ws.memory.add("Two.")
+    assert len(sent) == 4
+    ws.memory.undo(first.id)
+    text, warnings = ws.memory.prompt(500)
+    assert all(part in text for part in ("Root rule.", "Team rule.", "## Notes\n\n- Two.\n"))
+    assert warnings == ()

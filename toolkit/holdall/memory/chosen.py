@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from holdall.errors import Forbidden
 from holdall.storage import Backend, Info, Snapshot
 
 
@@ -33,4 +34,7 @@ class Chosen(Backend):
     def _home(self, path: str) -> tuple[Backend, str]:
         if path not in self.files:
             raise FileNotFoundError(path)
-        return self.files[path]
+        backend, inner = self.files[path]
+        if (target := backend.resolve(inner)) != inner and not target.lower().endswith(".md"):
+            raise Forbidden(f"{inner} is a link to a file that is not Markdown.")  # a clone could point it at `.env`
+        return backend, inner

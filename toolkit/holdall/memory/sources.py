@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from holdall.errors import Forbidden, HoldallError
+from holdall.errors import HoldallError
 from holdall.memory.chosen import Chosen
 from holdall.memory.page import MAX_BYTES, front_matter
 from holdall.storage import Backend, Files, Info, Mount, connect
@@ -43,6 +43,8 @@ class _Source:
         self.documents: tuple[Document, ...] = ()
         self.failure: tuple[Document, ...] = ()
         self.due = 0.0
+        self.optional = False
+        """A remote folder that had no file is not asked again in this run: an agent may visit hundreds."""
 
     def current(self) -> tuple[Document, ...]:
         if (self.watch and self.watch.changed()) or time.monotonic() >= self.due:
@@ -50,8 +52,12 @@ class _Source:
                 self.documents, self.failure = tuple(self.load()), ()
             except (HoldallError, OSError) as error:  # an outage must not make the agent forget what it has read
                 self.failure = (Document(self.label, "", f"Memory in {self.label} cannot be read: {error}"),)
-            watched = self.watch and not self.failure
-            self.due = math.inf if watched else time.monotonic() + REMOTE_SECONDS * self.remote
+            idle = self.remote and self.optional and not self.documents
+            self.due = (
+                math.inf
+                if (self.watch or idle) and not self.failure
+                else time.monotonic() + REMOTE_SECONDS * self.remote
+            )
         return self.documents + self.failure
 
 
@@ -86,6 +92,7 @@ class Sources:
         for folder in folders:
             if folder not in self.projects:
                 self.projects[folder] = self._inside(folder, partial(self._project, folder), SPELLINGS)
+                self.projects[folder].optional = True
         return [*self.fixed, *(self.projects[folder] for folder in folders)]
 
     def _mount_point(self, path: str) -> str:
@@ -96,35 +103,26 @@ class Sources:
         return _Source(path, self.files.mounts[at].backend, [join(path[len(at) :].lstrip("/"), n) for n in names], load)
 
     def _named(self, name: str, number: int) -> _Source:
-        if (
-            "://" not in name
-            and ".." not in name
-            and self._mount_point(path := "/" + name.removeprefix("./").lstrip("/"))
-        ):
+        path = "/" + name.removeprefix("./").lstrip("/")
+        if "://" not in name and ".." not in name and self._mount_point(path):
             return self._inside(path, lambda: [self._named_file(path, path)])
-        name = os.path.expanduser(name)
-        if "://" not in name and (home := self.root.local_path("")):
-            name = os.path.realpath(os.path.join(home, name))
-        folder, _, inner = name.rpartition("/")
-        backend, inner = (connect(folder or "/"), inner) if "://" in name or name[0] == "/" else (self.root, name)
-        shown = f"{number}-{inner.rpartition('/')[2]}"
-        return _Source(
-            join(backend.url, inner),
-            backend,
-            [inner],
-            lambda: [self._named_file(self._offer(shown, backend, inner), join(backend.url, inner))],
-        )
+        place = os.path.join(self.root.local_path("") or "", os.path.expanduser(name))
+        if "://" in name or os.path.isabs(place):
+            folder, inner = os.path.split(name if "://" in name else os.path.realpath(place))
+            backend = connect(folder)
+        else:
+            backend, inner = self.root, normalise(name)[1:]
+        origin, shown = join(backend.url, inner), self._offer(f"{number}-{os.path.basename(name)}", backend, inner)
+        return _Source(origin, backend, [inner], lambda: [self._named_file(shown, origin)])
 
     def _root(self) -> Iterator[Document]:
         if found := agents_file(self.root.list("")):
-            _check_link(found.path, self.root.local_path(found.path))
             yield self._read(found._replace(path=self._offer(NAME, self.root, found.path)))
         else:
-            self.root.local_path(NAME)
+            self.root.local_path(NAME)  # a link that leads out is not listed, and this says so
 
     def _project(self, folder: str) -> Iterator[Document]:
         if found := agents_file(self.files.list(folder)):
-            _check_link(found.path, self.files.local_path(found.path))
             yield self._read(found)
 
     def _memories(self) -> Iterator[Document]:
@@ -132,7 +130,7 @@ class Sources:
         if main := agents_file(top):
             yield self._read(main)
         else:
-            self.files.local_path(join(MEMORIES, NAME))  # a link that leads out is not listed, and this says so
+            self.files.local_path(join(MEMORIES, NAME))  # likewise
         notes = [info for info in self._notes(top) if info != main]
         lines = [*map(self._summary, notes[:MAX_DESCRIBED]), *(info.path for info in notes[MAX_DESCRIBED:])]
         yield Document(MEMORIES, "\n".join(lines), listing=True)
@@ -195,8 +193,3 @@ def agents_file(listed: Iterable[Info]) -> Info | None:
 
 def _wanted(name: str, is_dir: bool) -> bool:
     return name.isprintable() and not _EDITOR_FILE.search(name)
-
-
-def _check_link(path: str, target: str | None) -> None:
-    if target and not target.lower().endswith(".md"):  # a cloned project could point it at `.env`
-        raise Forbidden(f"{path} is a link to a file that is not Markdown.")

@@ -35,7 +35,8 @@ class Memory:
         self._extra = [extra] if isinstance(extra, str) else list(extra)
         self._lock = threading.Lock()
         mount = files.mounts[MEMORIES]  # a search must not bring back what was changed or forgotten
-        files.mount(MEMORIES, replace(mount, hide=(*mount.hide, RECORDS)))
+        hidden = [mount.hide] if isinstance(mount.hide, str) else mount.hide
+        files.mount(MEMORIES, replace(mount, hide=(*hidden, RECORDS)))
 
     def prompt(self, budget: int, working_in: tuple[str, ...] = ()) -> Section:
         """Memory in at most `budget` tokens, for an agent that has worked in the folders `working_in`."""
@@ -145,8 +146,8 @@ class Memory:
 
         def attempt(before: bytes | None) -> bytes:
             nonlocal after
-            if recorded and before == (after or b""):  # the write landed, and only its answer was lost
-                return after or b""
+            if after is not None and before == after:  # perhaps the last try landed, and only its answer was lost
+                recorded.clear()
             withdraw()
             _check_size(path, before)
             after = edit(before)
