@@ -238,8 +238,16 @@ class Responses(Format):
             "total_tokens": seen.tokens + reply.tokens,
         }
         return {
-            **{"id": new_id("resp_"), "object": "response", "created_at": 1, "model": seen.model, "error": None},
-            **{"parallel_tool_calls": True, "tool_choice": "auto", "tools": [], "output": output, "usage": usage},
+            "id": new_id("resp_"),
+            "object": "response",
+            "created_at": 1,
+            "model": seen.model,
+            "error": None,
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+            "output": output,
+            "usage": usage,
             "status": "incomplete" if reply.truncated else "completed",
             "incomplete_details": {"reason": "max_output_tokens"} if reply.truncated else None,
         }

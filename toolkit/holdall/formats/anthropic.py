@@ -1,7 +1,7 @@
 """Anthropic's messages. `dump(parse(turns)) == turns`, unknown keys included.
 
 One turn may hold several tool results and text, and so become several messages. What it takes to spell them the same
-way again is kept in `extra["anthropic"]`.
+way again is kept in `extra[NOTES]`.
 """
 
 import base64
@@ -14,6 +14,7 @@ from typing import Any
 
 from holdall.errors import InvalidInput
 from holdall.formats.arguments import as_object
+from holdall.formats.openai import NOTES
 from holdall.messages import Json, Media, Message, Opaque, Part, Text, ToolCall
 
 SOURCE = "anthropic"
@@ -37,7 +38,7 @@ def dump(messages: Iterable[Message]) -> list[dict[str, Any]]:
     turns: list[dict[str, Any]] = []
     previous = None
     for message in messages:
-        notes = message.extra.get(SOURCE, {})
+        notes = message.extra.get(NOTES, {})
         if previous and notes.get("joined", _joins(previous, message)):
             turns[-1]["content"] += [dump_result(message)] if message.role == "tool" else _blocks(message)
         else:
@@ -54,6 +55,8 @@ def parse_block(block: Json, source: str = SOURCE) -> Part:
             return Text(text, extra=_kept(extra))
         case {"type": "tool_use", "id": str(id_), "name": str(name), "input": dict(arguments), **extra}:
             return ToolCall(id_, name, json.dumps(arguments, ensure_ascii=False), _kept(extra))
+        case {"type": "text"}:
+            raise InvalidInput(f"A text block has text as its 'text': {block!r:.120}")
         case {"type": "tool_use"}:
             raise InvalidInput(f"A tool_use block has an 'id', a 'name' and an object as 'input': {block!r:.120}")
         case {"type": "image" | "document" as kind, "source": dict(origin), **extra}:
@@ -69,9 +72,10 @@ def dump_block(part: Part) -> dict[str, Any] | None:
     """A content block, or None for what another provider wrote."""
     if isinstance(part, Opaque):
         return dict(part.data) if part.source.partition(":")[0] == SOURCE else None
-    extra = part.extra.get(SOURCE, {})
+    extra = part.extra.get(NOTES, {})
     if isinstance(part, Text):
-        return {"type": "text", "text": part.text, **extra}
+        shared = {key: part.extra[key] for key in ("cache_control", "citations") if key in part.extra}
+        return {"type": "text", "text": part.text, **shared, **extra}
     if isinstance(part, ToolCall):
         return {"type": "tool_use", "id": part.id, "name": part.name, "input": as_object(part.arguments), **extra}
     origin = {"type": "base64", "media_type": part.mime, "data": base64.b64encode(part.data).decode()}
@@ -85,15 +89,18 @@ def dump_result(message: Message) -> dict[str, Any]:
         block["content"] = _content(message)
     if message.is_error:
         block["is_error"] = True
-    return block | dict(message.extra.get(SOURCE, {}).get("result", {}))
+    return block | dict(message.extra.get(NOTES, {}).get("result", {}))
 
 
 def _parse_turn(turn: Json, source: str) -> list[Message]:
     match turn:
         case {"role": "user" | "assistant" | "system" as role, "content": str() | list() as content, **extra}:
             messages: list[Message] = []
-            for is_result, blocks in groupby(content if isinstance(content, list) else (), _is_result):
-                messages += map(_parse_result, blocks) if is_result else [_message(role, list(blocks), source)]
+            for is_result, group in groupby(content if isinstance(content, list) else (), _is_result):
+                if is_result and role != "user":
+                    raise InvalidInput(f"A tool_result block belongs in a user message, but the role here is {role}.")
+                blocks = list(group)
+                messages += map(_parse_result, blocks) if is_result else [_message(role, blocks, source)]
             first, *rest = messages or [_message(role, content, source)]
             return [_note(first, turn=extra) if extra else first, *rest]
     raise InvalidInput(f"An Anthropic message has the 'role' user or assistant, and 'content': {turn!r:.120}")
@@ -125,7 +132,9 @@ def _parse_media(kind: str, origin: Json, extra: Json) -> Media | None:
 
 def _message(role: Any, content: str | list[Json] | None, source: str) -> Message:
     if isinstance(content, list):
-        return Message(role, tuple(parse_block(block, source) for block in content), form="list")
+        parts = tuple(parse_block(block, source) for block in content)
+        texts = [part.text for part in parts if isinstance(part, Text)]
+        return Message(role, parts, form="list" if len(texts) == len(parts) or "" in texts else None)
     return Message(role, form="absent") if content is None else Message(role, (Text(content),))
 
 
@@ -145,8 +154,8 @@ def _joins(previous: Message, message: Message) -> bool:
 
 
 def _note(message: Message, **notes: object) -> Message:
-    return replace(message, extra={SOURCE: {**message.extra.get(SOURCE, {}), **notes}})
+    return replace(message, extra={NOTES: {**message.extra.get(NOTES, {}), **notes}})
 
 
 def _kept(extra: Json) -> Json:
-    return {SOURCE: extra} if extra else {}
+    return {NOTES: extra} if extra else {}

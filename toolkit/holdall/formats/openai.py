@@ -8,6 +8,9 @@ from holdall.errors import InvalidInput
 from holdall.messages import Json, Media, Message, Opaque, Part, Role, Text, ToolCall
 
 SOURCE = "openai-chat"
+NOTES = "holdall:anthropic"
+"""The key in `extra` for what only Anthropic's format can hold."""
+
 _DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+);base64,")
 _MEDIA_KEYS = {"image_url": "url", "file": "file_data"}
 
@@ -42,19 +45,19 @@ def dump(message: Message) -> dict[str, Any]:
     if calls := message.calls:
         data["tool_calls"] = [_dump_call(call) for call in calls]
     optional = {"tool_call_id": message.call_id, "name": message.name, "timestamp": message.timestamp}
-    return {**data, **{key: value for key, value in optional.items() if value is not None}, **message.extra}
+    return {**data, **{key: value for key, value in optional.items() if value is not None}, **_own(message.extra)}
 
 
 def dump_part(part: Part) -> dict[str, Any] | None:
     """A content part, or None for what this format does not hold as content."""
     if isinstance(part, Text):
-        return {"type": "text", "text": part.text, **part.extra}
+        return {"type": "text", "text": part.text, **_own(part.extra)}
     if isinstance(part, Media):
         kind = part.extra.get("type") or ("image_url" if part.mime.startswith("image/") else "file")
         inner = {_MEDIA_KEYS[kind]: part.url or f"data:{part.mime};base64,{base64.b64encode(part.data).decode()}"}
         if kind == "file" and part.name is not None:
             inner["filename"] = part.name
-        return {**part.extra, "type": kind, kind: {**inner, **part.extra.get(kind, {})}}
+        return {**_own(part.extra), "type": kind, kind: {**inner, **part.extra.get(kind, {})}}
     return dict(part.data) if isinstance(part, Opaque) and part.source == SOURCE else None
 
 
@@ -63,17 +66,17 @@ def _parse_part(part: Json) -> Part:
         case {"type": "text", "text": str(text), **extra}:
             return Text(text, extra=extra)
         case {"type": "image_url", "image_url": {"url": str(url), **inner}}:
-            data = _decode(url)
+            data = decode_url(url)
             mime, content = data or ("image/*", b"")
             return Media(mime, content, url=None if data or not url else url, extra={**part, "image_url": inner})
-        case {"type": "file", "file": {"file_data": str(url), **inner}} if data := _decode(url):
+        case {"type": "file", "file": {"file_data": str(url), **inner}} if data := decode_url(url):
             return Media(*data, name=_take_text(inner, "filename"), extra={**part, "file": inner})
         case {}:
             return Opaque(SOURCE, part)
     raise InvalidInput(f"A content part is an object with a 'type': {part!r:.120}")
 
 
-def _decode(url: str) -> tuple[str, bytes] | None:
+def decode_url(url: str) -> tuple[str, bytes] | None:
     """The type and bytes of a data URL, if encoding them again gives the same URL."""
     if not (head := _DATA_URL.match(url)):
         return None
@@ -95,10 +98,14 @@ def _parse_call(call: Json) -> ToolCall:
 
 def _dump_call(call: ToolCall) -> dict[str, Any]:
     function = {"name": call.name, "arguments": call.arguments, **call.extra.get("function", {})}
-    data = {"id": call.id, "type": "function", **call.extra, "function": function}
+    data = {"id": call.id, "type": "function", **_own(call.extra), "function": function}
     if data["type"] is None:
         del data["type"]
     return data
+
+
+def _own(extra: Json) -> Json:
+    return {key: value for key, value in extra.items() if key != NOTES}
 
 
 def _take_text(data: dict[Any, Any], key: str) -> str | None:

@@ -3,12 +3,11 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any
 
 from holdall.errors import InvalidInput
 from holdall.formats import anthropic, openai
-from holdall.messages import Message, Opaque
+from holdall.messages import Message
 
 FORMATS = ("openai", "anthropic")
 MAX_DEPTH = 200
@@ -50,7 +49,7 @@ def dump_conversation(messages: Iterable[Message], format: str = "openai") -> An
     It is a list of messages; in Anthropic's format, one with a system prompt is `{"system": ..., "messages": [...]}`.
     """
     if format == "openai":
-        return [openai.dump(_without_notes(message)) for message in messages]
+        return [openai.dump(message) for message in messages]
     if format != "anthropic":
         raise InvalidInput(f"The formats are {' and '.join(FORMATS)}, not {format!r}.")
     turns = anthropic.dump(messages)
@@ -117,15 +116,3 @@ def _has_anthropic_block(turn: object) -> bool:
     return isinstance(content, list) and any(
         isinstance(b, dict) and b.get("type") in _ANTHROPIC_BLOCKS for b in content
     )
-
-
-def _without_notes(message: Message) -> Message:
-    """What was kept to spell a message Anthropic's way means nothing in another format."""
-
-    def plain(item: Any) -> Any:
-        if isinstance(item, Opaque) or anthropic.SOURCE not in item.extra:
-            return item
-        return replace(item, extra={})
-
-    message = replace(plain(message), parts=tuple(map(plain, message.parts)))
-    return message

@@ -7,13 +7,30 @@ from typing import Any
 from holdall.errors import InvalidInput
 from holdall.messages import Message
 from holdall.models.adapter import Adapter
+from holdall.models.anthropic import Anthropic
 from holdall.models.chat import OpenAIChat
 from holdall.models.failures import OVERFLOW_PATTERNS
+from holdall.models.gemini import Gemini
+from holdall.models.ollama import Ollama
+from holdall.models.responses import OpenAIResponses
 from holdall.request import Model, Request
 
-__all__ = ["OVERFLOW_PATTERNS", "PROVIDERS", "OpenAIChat", "from_reply", "resolve", "to_params"]
+__all__ = [
+    "OVERFLOW_PATTERNS",
+    "PROVIDERS",
+    "Anthropic",
+    "Gemini",
+    "Ollama",
+    "OpenAIChat",
+    "OpenAIResponses",
+    "from_reply",
+    "resolve",
+    "to_params",
+]
 
-PROVIDERS: dict[str, type[Adapter]] = {adapter.provider: adapter for adapter in (OpenAIChat,)}
+PROVIDERS: dict[str, type[Adapter]] = {
+    adapter.provider: adapter for adapter in (OpenAIResponses, OpenAIChat, Anthropic, Gemini, Ollama)
+}
 
 
 def resolve(model: str | Model) -> Model:

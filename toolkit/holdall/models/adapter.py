@@ -1,7 +1,6 @@
 """What all adapters share: one call, from the request to the reply or a classified error."""
 
 import gc
-import json
 import os
 import re
 from abc import ABC, abstractmethod
@@ -11,20 +10,19 @@ from dataclasses import replace
 from functools import cached_property
 from threading import RLock
 from typing import Any, ClassVar
-from urllib.parse import urlsplit
 
-from holdall.errors import AuthError, HoldallError, InvalidInput, InvalidRequest, ModelError, Unavailable
+from holdall.errors import AuthError, HoldallError, InvalidInput, InvalidRequest, ModelError
 from holdall.messages import Json, Message, ToolCall
-from holdall.models import catalog, wire
-from holdall.models.failures import classify, without_keys
+from holdall.models import catalog, failures, wire
 from holdall.request import Request, ToolSpec
 
-OnText = Callable[[str], None]
+TIMEOUT = 600
+"""Seconds to wait for a server, as the OpenAI and Anthropic SDKs do."""
 
 _SMALL_ROOM = 16_000  # with more room than this, a model's own output limit is left to apply
 _BAD_REASONING = r"signature|encrypted.content|thinking.{0,40}block|'reasoning'|reasoning_content|\brs_\w+"
 _OUTPUT_LIMIT = r"max_\w*tokens.*?(?:> |at most |\[1, |less than or equal to `?)(\d{3,})"
-_NETWORK_ERRORS = {"APIConnectionError", "RequestError", "ConnectionError", "TimeoutError", "JSONDecodeError"}
+_RESERVED = {"model", "messages", "input", "contents", "system", "instructions", "tools", "stream"}
 _connecting = RLock()
 
 
@@ -62,9 +60,12 @@ class Adapter(ABC):
             raise InvalidInput("Give either `client`, or `base_url` and `api_key`: a client has its own.")
         self.model, self.name = model, f"{self.provider}:{model}"
         self.settings = dict(settings or {})
+        if reserved := _RESERVED.intersection(self.settings):
+            raise InvalidInput(f"Holdall fills in {', '.join(sorted(reserved))} itself: take that out of `settings`.")
         limits = [self.settings.pop(name) for name in self.output_fields if name in self.settings]
         self.max_output: int | None = limits[0] if limits else self.default_output
         self._given, self._base_url, self._api_key = client, base_url, api_key
+        self._url: str | None = None
         self._prefix: tuple[object, bytes] = (None, b"")
 
     def __repr__(self) -> str:
@@ -73,9 +74,10 @@ class Adapter(ABC):
     def __getstate__(self) -> dict[str, Any]:
         if self._given is not None and not callable(self._given):
             raise InvalidInput("An SDK client cannot go to another process. Pass `client=` a function that makes one.")
-        return {name: value for name, value in vars(self).items() if name not in ("_client", "url", "_cache_name")}
+        state = {name: value for name, value in vars(self).items() if name != "_client"}
+        return state | {"_url": self.url}  # a worker with another environment must not go to another server
 
-    def complete(self, request: Request, on_text: OnText | None = None) -> Message:
+    def complete(self, request: Request, on_text: Callable[[str], None] | None = None) -> Message:
         tried: set[bytes] = set()
         body = self.body(request, stream=on_text is not None)
         while True:
@@ -87,18 +89,16 @@ class Adapter(ABC):
                     self._learn(str(error), request)
                     body = self.body(request, stream=on_text is not None)
                 if body in tried:
-                    raise without_keys(error, self._key()) from None
+                    raise failures.without_keys(error, self._key()) from None
 
     def body(self, request: Request, *, stream: bool = False) -> bytes:
         """The request as JSON. Only what is new since the last one is serialised."""
-        pieces, calls = [], list[ToolCall]()
-        last, name = None, self._cache_name
+        pieces, last, name = [], None, self._cache_name
         for message in request.messages:
             if message.role == "assistant":
                 last = message
             if (piece := message.wire.get(name)) is None:
-                calls = last.calls if last else []
-                piece = self._serialise(message, calls, (self.name, self.provider))
+                piece = self._serialise(message, last.calls if last else [], (self.name, self.provider))
             pieces.append(piece)
         key, prefix = self._prefix
         if key != (request.system, request.tools):
@@ -112,11 +112,9 @@ class Adapter(ABC):
 
     def message(self, reply: Json) -> Message:
         """A whole reply as a message, priced."""
-        if reply.get("error"):
-            raise classify(self.name, None, reply["error"])
-        with self._understanding():
-            message = self._parse(reply)
-        usage = message.usage
+        with self._translating():
+            message = self._parse(self._unless_error(reply))
+        usage = message.usage if message.usage and message.usage.input else None
         if usage and usage.cost is None:
             usage = replace(usage, cost=catalog.cost(self.model, self.url, self.vendor, usage))
         return replace(message, model=self.name, usage=usage)
@@ -124,16 +122,19 @@ class Adapter(ABC):
     @cached_property
     def window(self) -> int | None:
         """The context window in tokens, if the server or genai-prices knows it."""
-        return self._served_window() or catalog.window(self.model, self.url, self.vendor)
+        listed = self.official and catalog.window(self.model, self.url, self.vendor)
+        return listed or self._served_window() or catalog.window(self.model, self.url, self.vendor)
 
-    @cached_property
+    @property
     def url(self) -> str:
-        own = getattr(self._client, "base_url", None) if self._given is not None else self._base_url
-        return str(own or os.environ.get(self.url_variable) or self.default_url)
+        if self._url is None:
+            own = getattr(self._client, "base_url", None) if self._given is not None else self._base_url
+            self._url = str(own or os.environ.get(self.url_variable) or self.default_url).strip()
+        return self._url
 
     @property
     def official(self) -> bool:
-        return self.url.startswith(self.default_url.removesuffix("v1"))
+        return f"{self.url}/".startswith(self.default_url.removesuffix("/v1") + "/")
 
     @abstractmethod
     def _connect(self, key: str | None) -> Any:
@@ -160,8 +161,8 @@ class Adapter(ABC):
         """All other fields, the user's settings included."""
 
     @abstractmethod
-    def _gather(self, events: Iterator[Json], on_text: OnText) -> Json | None:
-        """The reply that a stream adds up to, or None if it was cut."""
+    def _gather(self, events: Iterator[Json]) -> Iterator[str | Json]:
+        """Yield text as it arrives, and then the reply that the stream adds up to, unless it was cut."""
 
     @abstractmethod
     def _parse(self, reply: Json) -> Message: ...
@@ -205,26 +206,33 @@ class Adapter(ABC):
 
     def _serialise(self, message: Message, calls: list[ToolCall], sources: tuple[str, ...]) -> wire.Piece:
         tidy = wire.tidy(message, sources, self.mimes, self.id_pattern, self._takes_system_messages())
-        call = next((call for call in calls if call.id == message.call_id), None)
+        call = next((replace(c, name=wire.legal_name(c.name)) for c in calls if c.id == message.call_id), None)
         piece = message.wire[self._cache_name] = self._piece(tidy, call)
         return piece
 
-    def _call(self, request: Request, body: bytes, on_text: OnText | None) -> Message:
-        with closing(self._events(body, on_text is not None)) as events:
-            reply = self._gather(events, on_text) if on_text else next(events)
+    def _call(self, request: Request, body: bytes, on_text: Callable[[str], None] | None) -> Message:
+        reply = None
+        with closing(self._exchange(body, on_text is not None)) as items:
+            for item in items:
+                if not isinstance(item, str):
+                    reply = item
+                elif item and on_text:
+                    on_text(item)
         if reply is None:
-            raise Unavailable(f"The stream from {self.name} ended before the reply did.")
+            raise failures.broke_off(self.name, "the stream was cut")
         self._check(request, reply)
         return self.message(reply)
 
-    def _events(self, body: bytes, stream: bool) -> Generator[Json, None, None]:
+    def _exchange(self, body: bytes, stream: bool) -> Generator[str | Json, None, None]:
+        """A generator, so that an error in the caller's `on_text` is not taken for the SDK's."""
         with self._translating():
-            for event in self._send(body, stream):
-                if not isinstance(event, dict):
-                    raise Unavailable(f"{self.name} answered something that is not a reply: {event!r:.200}")
-                if event.get("error") or event.get("type") == "error":
-                    raise classify(self.name, None, event)
-                yield event
+            events = map(self._unless_error, self._send(body, stream))
+            yield from self._gather(events) if stream else events
+
+    def _unless_error(self, event: Json) -> Json:
+        if event.get("error") or event.get("type") == "error":
+            raise failures.classify(self.name, None, {"error": event["error"]} if event.get("error") else event)
+        return event
 
     def _learn(self, refusal: str, request: Request) -> None:
         """Change what is sent from now on, if the refusal says how."""
@@ -232,6 +240,7 @@ class Adapter(ABC):
             self.max_output = min(int(found[1]), self.max_output or int(found[1]))
         elif refused := [name for name in self.optional_fields if re.search(rf"\b{name}\b", refusal)]:
             self.settings = dict.fromkeys(refused) | self.settings
+            self._prefix = (None, b"")
         elif re.search(_BAD_REASONING, refusal, re.IGNORECASE):
             for message in request.messages:
                 if message.role == "assistant":
@@ -245,25 +254,7 @@ class Adapter(ABC):
         except HoldallError:
             raise
         except Exception as error:
-            raise self._failure(error) from None
-
-    def _failure(self, error: Any) -> ModelError:
-        if _NETWORK_ERRORS & {kind.__name__ for kind in type(error).__mro__}:
-            host = urlsplit(self.url).netloc.rpartition("@")[2]
-            return Unavailable(f"No usable answer from {self.name} at {host}: {error.__cause__ or error}")
-        status = getattr(error, "status_code", None) or getattr(error, "code", None)
-        body = getattr(error, "body", None) or getattr(error, "details", None) or getattr(error, "error", None)
-        if not isinstance(status, int) and body is None:
-            return ModelError(f"The SDK for {self.name} failed: {type(error).__name__}: {error}")
-        headers = getattr(getattr(error, "response", None), "headers", None)
-        return classify(self.name, status if isinstance(status, int) and status >= 300 else None, body or "", headers)
-
-    @contextmanager
-    def _understanding(self) -> Iterator[None]:
-        try:
-            yield
-        except (LookupError, TypeError, AttributeError, json.JSONDecodeError) as error:
-            raise Unavailable(f"{self.name} sent a reply that is not in its provider's format ({error!r}).") from None
+            raise failures.from_exception(self.name, self.url, error) from None
 
 
 @contextmanager

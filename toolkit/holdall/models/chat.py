@@ -4,11 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from holdall.errors import Overflow, Unavailable
 from holdall.formats import openai
 from holdall.messages import Json, Media, Message, Opaque, Part, Text, ToolCall, Usage
-from holdall.models import wire
-from holdall.models.adapter import OnText
+from holdall.models import failures, wire
 from holdall.models.sdk import OpenAIAdapter
 from holdall.request import Request, ToolSpec
 
@@ -28,17 +26,15 @@ class OpenAIChat(OpenAIAdapter):
         return self.official or ".azure.com/" in self.url
 
     def _head(self, system: Sequence[str], tools: Sequence[ToolSpec]) -> Json:
-        return {"tools": functions(tools)}
+        return {"tools": wire.functions(tools)}
 
     def _piece(self, message: Message, call: ToolCall | None) -> wire.Piece:
         data: dict[str, Any] = {"role": message.role, "content": message.text or None}
         shown = [part for part in message.parts if not isinstance(part, ToolCall) and not self._own(part)]
         if message.role == "tool":
-            data = {**data, "content": message.text or "(See the attachment below.)", "tool_call_id": message.call_id}
-            if media := message.media:  # a tool message holds only text
-                label = Text(f"Attached to the result of {message.call_id}:")
-                attached = {"role": "user", "content": [_content(part) for part in (label, *media)]}
-                return wire.Piece("tool", wire.encode(data), wire.encode(attached))
+            data = {**data, "content": message.text or wire.ATTACHED, "tool_call_id": message.call_id}
+            if attached := [_content(part) for part in wire.attachments(message)]:
+                return wire.Piece("tool", wire.encode(data), wire.encode({"role": "user", "content": attached}))
         elif not all(isinstance(part, Text) for part in shown):
             data["content"] = [_content(part) for part in shown]
         own = {key: value for part in message.parts for key, value in self._own(part).items()}
@@ -55,7 +51,7 @@ class OpenAIChat(OpenAIAdapter):
         return part.data if isinstance(part, Opaque) and part.source == self.name else {}
 
     def _conversation(self, request: Request, pieces: list[wire.Piece]) -> bytes:
-        messages = [wire.system_message(request.system)] if any(request.system) else []
+        messages = list(wire.system_message(request.system))
         for role, run in wire.runs(pieces):
             if role == "user" and len(run) > 1 and all(item.startswith(_USER) for item in run):
                 # Some chat templates refuse two user messages in a row.
@@ -72,7 +68,7 @@ class OpenAIChat(OpenAIAdapter):
             fields |= {"stream": True, "stream_options": {"include_usage": True}}
         return fields | self.settings | wire.tool_choice(request, "none")
 
-    def _gather(self, events: Iterator[Json], on_text: OnText) -> Json | None:
+    def _gather(self, events: Iterator[Json]) -> Iterator[str | Json]:
         reply: dict[str, Any] = {}
         message: dict[str, Any] = {}
         calls: list[dict[str, Any]] = []
@@ -86,8 +82,7 @@ class OpenAIChat(OpenAIAdapter):
             for key in ("content", "refusal", *_REASONING):
                 if value := delta.get(key):
                     message[key] = message[key] + value if key in message else value
-            if text := _text(delta):
-                on_text(text)
+            yield _text(delta)
             for more in delta.get("tool_calls") or ():
                 call, function = open_calls.get(more.get("index")), more.get("function") or {}
                 # Some servers give every call the same index, or none.
@@ -99,11 +94,12 @@ class OpenAIChat(OpenAIAdapter):
                 call["function"]["arguments"] += (
                     arguments if isinstance(arguments, str) else wire.encode(arguments).decode()
                 )
-        return finish and reply | {"choices": [{"message": message | {"tool_calls": calls}, "finish_reason": finish}]}
+        if finish:
+            yield reply | {"choices": [{"message": message | {"tool_calls": calls}, "finish_reason": finish}]}
 
     def _check(self, request: Request, reply: Json) -> None:
         if reply.get("system_fingerprint") == "fp_ollama":
-            wire.check_read(self.name, request, (reply.get("usage") or {}).get("prompt_tokens"))
+            failures.check_read(self.name, request, (reply.get("usage") or {}).get("prompt_tokens"))
 
     def _parse(self, reply: Json) -> Message:
         choice = reply["choices"][0]
@@ -117,18 +113,14 @@ class OpenAIChat(OpenAIAdapter):
         parts: list[Part] = [Text(text)] if (text := _text(message)) else []
         parts += [wire.new_call(c.get("id"), c["function"].get("name"), c["function"].get("arguments")) for c in calls]
         if finish == "model_context_window_exceeded":
-            raise Overflow(f"{self.name} ran out of context window while it answered.")
+            raise failures.ran_out(self.name)
         if finish == "error":
-            raise Unavailable(f"{self.name} failed while it answered.")
+            raise failures.broke_off(self.name, finish)
         if finish == "content_filter":
-            raise wire.withheld(self.name, finish)
+            raise failures.withheld(self.name, finish)
         if own:
             parts.insert(0, Opaque(self.name, own))
-        return Message("assistant", tuple(parts), usage=_usage(reply.get("usage")), truncated=finish == "length")
-
-
-def functions(tools: Sequence[ToolSpec]) -> list[Json] | None:
-    return [{"type": "function", "function": wire.declare(tool, "parameters")} for tool in tools] or None
+        return Message("assistant", tuple(parts), usage=_usage(reply.get("usage") or {}), truncated=finish == "length")
 
 
 def _content(part: Part) -> Json | None:
@@ -142,12 +134,10 @@ def _text(message: Json) -> str:
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
 
-def _usage(usage: Json | None) -> Usage | None:
-    if not usage or not usage.get("prompt_tokens"):
-        return None
+def _usage(usage: Json) -> Usage:
     details = usage.get("prompt_tokens_details") or {}
     return Usage(
-        input=usage["prompt_tokens"],
+        input=usage.get("prompt_tokens") or 0,
         cached=details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
         cache_written=details.get("cache_write_tokens") or 0,
         output=usage.get("completion_tokens") or 0,

@@ -4,8 +4,11 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
+from holdall import tokens
 from holdall.errors import AuthError, InvalidRequest, ModelError, Overflow, Unavailable
+from holdall.request import Request
 
 OVERFLOW_PATTERNS = [
     r"context_length_exceeded|exceed_context_size_error|model_context_window_exceeded",
@@ -31,6 +34,15 @@ _QUOTA = r"Limit:? (\d+), (?:Used:? \d+, )?Requested:? ~?(\d+)"
 _THROTTLED = r"rate.?limit|throttl|too many (tokens|requests)|overloaded|resource.exhausted"
 _TOO_MANY_BYTES = r"request_too_large|payload size exceeds|too (many images|much media)|image exceeds|\d+ PDF pages"
 _NO_ACCESS = r"insufficient_quota|credit balance is too low|api.key.(invalid|not.valid)|(invalid|incorrect).api.key"
+_NETWORK_ERRORS = {
+    "APIConnectionError",
+    "RequestError",
+    "ConnectionError",
+    "TimeoutError",
+    "JSONDecodeError",
+    "UnknownApiResponseError",
+}
+_LEAST_READ = 0.7
 _KEY = r"\b(sk-|gsk_|xai-|AIza)[\w*.-]{8,}"
 
 
@@ -64,6 +76,42 @@ def classify(model: str, status: int | None, body: object, headers: Mapping[str,
     if status == 404:
         return InvalidRequest(f"{said} Check the model's name and the server's address.")
     return InvalidRequest(f"{said} Check the model's settings, or go on with another model.")
+
+
+def from_exception(model: str, url: str, error: Any) -> ModelError:
+    """The error for whatever an SDK raised. They share no base class, and importing one to ask would be slow."""
+    if _NETWORK_ERRORS & {kind.__name__ for kind in type(error).__mro__}:
+        host = re.sub(r"^(\w+://)?([^/]*@)?|[/?].*", "", url)
+        return Unavailable(f"No usable answer from {model} at {host}: {error.__cause__ or error}")
+    status = getattr(error, "status_code", None) or getattr(error, "code", None)
+    body = getattr(error, "body", None) or getattr(error, "details", None) or getattr(error, "error", None)
+    if isinstance(status, int) or body:
+        headers = getattr(getattr(error, "response", None), "headers", None)
+        return classify(model, status if isinstance(status, int) and status >= 300 else None, body or "", headers)
+    if isinstance(error, LookupError | TypeError | AttributeError):
+        return Unavailable(f"{model} sent a reply that is not in its provider's format ({error!r:.200}).")
+    return ModelError(f"The SDK for {model} failed: {type(error).__name__}: {error}")
+
+
+def ran_out(model: str) -> Overflow:
+    return Overflow(f"{model} ran out of context window while it answered.")
+
+
+def broke_off(model: str, reason: str) -> Unavailable:
+    return Unavailable(f"{model} did not finish its reply ({reason}).")
+
+
+def withheld(model: str, reason: str) -> InvalidRequest:
+    return InvalidRequest(f"{model} withheld its reply ({reason}). Reword the request, or go on with another model.")
+
+
+def check_read(model: str, request: Request, read: int | None) -> None:
+    """Ollama may cut a prompt that is too long and say nothing, but it does report how much it read."""
+    if read and read < request.tokens * _LEAST_READ:  # that estimate leans high, so count again without the margin
+        calls = [call.arguments for message in request.messages for call in message.calls]
+        size = tokens.count("\n".join([*request.system, *(message.text for message in request.messages), *calls]))
+        if size > 2048 and read < size * _LEAST_READ:
+            raise Overflow(f"{model} read only {read} of about {size} tokens: its window is too small.")
 
 
 def without_keys(error: ModelError, key: str | None) -> ModelError:

@@ -10,6 +10,8 @@ from holdall.errors import ModelError
 from holdall.messages import Json
 from holdall.models.adapter import Adapter
 
+_WINDOW_FIELDS = ("n_ctx", "max_model_len", "context_length", "context_window", "max_input_tokens")
+
 
 class SDKAdapter(Adapter):
     path: ClassVar[str]
@@ -29,9 +31,7 @@ class SDKAdapter(Adapter):
             yield from reply
 
     def _served_window(self) -> int | None:
-        """As llama.cpp, vLLM, OpenRouter and Groq report it in their list of models."""
-        if self.official:
-            return None
+        """As llama.cpp, vLLM, OpenRouter, Groq and Anthropic report it in their list of models."""
         with suppress(ModelError), self._translating():
             listed = self._client.get(self.models_path, cast_to=object, options={"max_retries": 0, "timeout": 5})[
                 "data"
@@ -39,7 +39,7 @@ class SDKAdapter(Adapter):
             for entry in listed:
                 if entry.get("id") == self.model or (len(listed) == 1 and entry.get("owned_by") == "llamacpp"):
                     facts = entry | (entry.get("meta") or {})
-                    sizes = map(facts.get, ("n_ctx", "max_model_len", "context_length", "context_window"))
+                    sizes = map(facts.get, _WINDOW_FIELDS)
                     return next((size for size in sizes if isinstance(size, int) and size > 0), None)
         return None
 

@@ -10,13 +10,14 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from holdall.errors import InvalidRequest, Overflow
 from holdall.formats.arguments import as_object
 from holdall.messages import Json, Media, Message, Opaque, Part, Text, ToolCall, sendable
 from holdall.request import Request, ToolSpec
 
 IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp", "image/*"})
 PDF = "application/pdf"
+ATTACHED = "(See the attachment below.)"
+START, CONTINUE = b"(The conversation starts here.)", b"(Continue.)"
 
 
 class Piece(NamedTuple):
@@ -59,6 +60,19 @@ def runs(pieces: Iterable[Piece]) -> list[tuple[str, list[bytes]]]:
     return found
 
 
+def turns(pieces: Iterable[Piece], start: bytes, end: bytes) -> list[tuple[str, list[bytes]]]:
+    """Alternating turns that begin and end with the user's, for which `start` and `end` stand in if need be."""
+    found = runs(pieces)
+    if not found or found[0][0] != "user":
+        found.insert(0, ("user", [start]))
+    return found if found[-1][0] == "user" else [*found, ("user", [end])]
+
+
+def join_turns(field: bytes, inner: bytes, found: Iterable[tuple[str, list[bytes]]]) -> bytes:
+    objects = [b'{"role":"%b","%b":[%b]}' % (role.encode(), inner, b",".join(parts)) for role, parts in found]
+    return b'"%b":[%b]' % (field, b",".join(objects))
+
+
 def tidy(message: Message, sources: Collection[str], mimes: Collection[str], ids: str, system: bool) -> Message:
     """`message` without blank text, foreign blocks, media not in `mimes`, or ids that do not match `ids`.
 
@@ -74,7 +88,7 @@ def tidy(message: Message, sources: Collection[str], mimes: Collection[str], ids
             case Media(mime) if mime not in mimes or message.role not in ("user", "tool"):
                 part = Text(f"[{part.path or part.name or part.url or 'A file'} ({mime}) cannot be shown here.]")
             case ToolCall(id_, name, arguments):
-                name = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed"
+                name = legal_name(name)
                 part = ToolCall(_legal(id_, ids), name, _object_text(arguments))
         parts.append(part)
     if all(isinstance(part, Opaque) for part in parts) and (message.role == "assistant" or not parts):
@@ -85,6 +99,11 @@ def tidy(message: Message, sources: Collection[str], mimes: Collection[str], ids
     if speaker:
         parts[:1] = [Text(f"{speaker}: {parts[0].text}")] if isinstance(parts[0], Text) else [Text(speaker), parts[0]]
     return replace(message, role=role, parts=tuple(parts), call_id=_legal(message.call_id or "", ids))
+
+
+def legal_name(name: str) -> str:
+    """A model may have made up a tool's name, and a provider refuses even to be told about an odd one."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed"
 
 
 def new_call(id_: str | None, name: str | None, arguments: Any) -> ToolCall:
@@ -105,24 +124,25 @@ def tool_choice(request: Request, none: object) -> dict[str, Any]:
     return {} if request.use_tools else {"tool_choice": none}
 
 
+def functions(tools: Iterable[ToolSpec]) -> list[Json] | None:
+    return [{"type": "function", "function": declare(tool, "parameters")} for tool in tools] or None
+
+
 @lru_cache(maxsize=32)
-def system_message(sections: tuple[str, ...]) -> bytes:
-    return encode({"role": "system", "content": "\n\n".join(filter(None, sections))})
+def system_message(sections: tuple[str, ...]) -> tuple[bytes, ...]:
+    """The system prompt as one message, or as none."""
+    text = "\n\n".join(filter(str.strip, sections))
+    return (encode({"role": "system", "content": text}),) if text else ()
+
+
+def attachments(result: Message) -> list[Part]:
+    """A tool result's media with a label, for the formats whose results hold only text."""
+    return [Text(f"Attached to the result of {result.call_id}:"), *result.media] if result.media else []
 
 
 def cache_key(key: str | None) -> str | None:
     """A digest: it is short enough, and tells the provider nothing about the workspace."""
     return key and _digest(key)
-
-
-def check_read(model: str, request: Request, read: int | None) -> None:
-    """Ollama cuts a prompt that is too long and says nothing, but it does report how much it read."""
-    if read and request.tokens > 2048 and read < request.tokens * 0.4:
-        raise Overflow(f"{model} read only {read} tokens of about {request.tokens}: its window is too small.")
-
-
-def withheld(model: str, reason: str) -> InvalidRequest:
-    return InvalidRequest(f"{model} withheld its reply ({reason}). Reword the request, or go on with another model.")
 
 
 def _digest(text: str) -> str:
