@@ -16,7 +16,7 @@ from holdall.search import terms
 
 T = TypeVar("T")
 
-_FORMAT = 1
+_FORMAT = 2
 """Raise this with any change to passages or terms: a passage is removed by working out its terms again."""
 _SCHEMA = """
 CREATE TABLE sources (id INTEGER PRIMARY KEY, path TEXT UNIQUE, version TEXT, kind TEXT, conversation TEXT);

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from holdall.messages import sendable
 from holdall.search.dates import named_dates
-from holdall.search.terms import terms
+from holdall.search.terms import sought
 
 MAX_CHARACTERS = 2_000
 """Only this much of a query is read."""
@@ -51,7 +51,7 @@ class Filter:
 def query_terms(query: str) -> list[str]:
     query = sendable(query[:MAX_CHARACTERS])
     dates = [term for _, found in named_dates(query) for term in found]
-    return list(dict.fromkeys([*dates, *(terms(_FILLER.sub(" ", query)).split() or terms(query).split())]))
+    return list(dict.fromkeys([*dates, *([*sought(_FILLER.sub(" ", query))] or sought(query))]))
 
 
 def match(

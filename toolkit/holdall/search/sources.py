@@ -58,7 +58,7 @@ class Sources:
         for skill in skills:
             card = f"{skill.name}: {skill.description}"
             listed.pop(skill.path, None)
-            if skill.manual or "skills" not in kinds:
+            if "skills" not in kinds:
                 continue
             if info := found[skill.path].info if skill.path in found else self.files.stat(skill.path):
                 version = f"{info.version} {zlib.crc32(card.encode(errors='replace'))}"

@@ -29,6 +29,8 @@ _ACCENT = re.compile("(?!(?<=и)\u0306)[\u0300-\u036f]")
 # Vowel points, joiners and hyphenation marks, which writers add or leave out at will.
 _OPTIONAL = re.compile("[\xad\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u065f\u0670\u093c\u200d-\u200f\u2060]")
 _VARIANTS = str.maketrans("أإآٱىیئؤکۀہıłøđँ", "اااايييوكههilodं")
+# Arabic and Hebrew join articles and prepositions to the front of a word.
+_ABJAD = re.compile("[وفו]?(?:[بك]?ال|لل|[بل]|ש?[בכלמ]?ה?)([\u05d0-\u05ea\u0621-\u06d3]{3,})")
 _DIGIT = re.compile(r"(?![0-9])\d")
 _STEMMERS = {
     "LATIN": "english",
@@ -44,6 +46,8 @@ _stemming = threading.Lock()  # a stemmer has state
 
 _START = 5
 """Words that share this many first letters match weakly, which covers inflection in languages with no stemmer here."""
+_COMPOUND = 10
+"""A word this long may be made of others, as in German, Dutch and Finnish. Its inner pieces are terms too."""
 _LONGEST = 64
 
 
@@ -52,6 +56,15 @@ def terms(text: str) -> str:
     if "\\" in text and '"' in text:
         text = _JSON_ESCAPE.sub(lambda found: chr(int(found[1] or "20", 16)), text)
     return " ".join([_remembered(chunk) if len(chunk) < 32 else _chunk_terms(chunk) for chunk in text.split()])
+
+
+def sought(text: str) -> Iterator[str]:
+    """The terms to look for. The start of a word also looks inside compounds, and their pieces look for starts."""
+    for term in terms(text).split():
+        if term[0] == "…":
+            yield term[1:] + "…"
+        else:
+            yield from (term, "…" + term[:-1]) if term[-1] == "…" else [term]
 
 
 def essentials(text: str) -> set[str]:
@@ -100,8 +113,12 @@ def _word_terms(word: str) -> str:
     found = [stem := _stem(plain)]
     if len(humps := _HUMP.split(word)) > 1:
         found += (_stem(_fold(hump)) for hump in humps)
+    elif abjad := _ABJAD.fullmatch(plain):
+        found.append(abjad[1][: _START - 1] + "…")
     elif len(plain) >= _START and not re.search(r"\d", plain):
         found.append(plain[:_START] + "…")
+        if len(plain) >= _COMPOUND and plain.isascii():
+            found += ("…" + plain[start : start + _START] for start in range(3, len(plain) - _START + 1))
     if not word.isascii() and (exact := word.casefold()) != stem:
         found.append(exact)
     return " ".join(found)
