@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
@@ -45,14 +46,13 @@ def _check_file(skill: Skill, data: bytes, document: Document) -> Iterator[tuple
         yield 1, "the file starts with a byte order mark, which hides the front matter from other programs"
     if not document.fields.get("name"):
         yield 1, "there is no name"
-    lines = [line.decode(errors="replace").strip() for line in data.splitlines()]
+    lines = defaultdict(str, enumerate((line.decode(errors="replace").strip() for line in data.splitlines()), 1))
     for key, value in document.fields.items():
-        number = document.lines.get(key, 1)
-        if key in document.lines and not lines[number - 1].lstrip("\ufeff\"'").startswith(key) and key in _FIELDS:
+        if key in _FIELDS and key not in lines[number := document.lines[key]].partition(":")[0]:
             yield number, f"the key must be written {key}"
         if fault := _check_field(key, value):
-            yield number, fault
-    if re.match(r"""[^:]*:\s*[^\s"'|>].*\s#""", lines[(number := document.lines.get("description", 1)) - 1]):
+            yield document.lines[key], fault
+    if re.match(r"""[^:]*:\s*[^\s"'|>].*\s#""", lines[(number := document.lines.get("description", 1))]):
         yield number, "other programs end the description at the #; put it in quotes"
 
 

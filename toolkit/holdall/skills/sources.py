@@ -13,7 +13,7 @@ from holdall.skills.parse import HEAD, parse
 from holdall.skills.skill import FILE_NAME, Problem, Skill, is_part, make_skill
 from holdall.storage import Backend, Files, Info, Mount
 from holdall.storage.layout import MountSpec
-from holdall.storage.paths import SKILLS, join, normalise, within
+from holdall.storage.paths import SKILLS, is_legal, join, within
 from holdall.storage.watch import Watch
 
 _FETCHERS = 32
@@ -125,9 +125,8 @@ class Source:
         path = join(self.at, info.path)
         folder = join(self.mount.backend.url, info.path).rsplit("/", 2)[-2]
         try:
-            normalise(path)  # refuses a name that the agent could not ask for
-            if self.mount.hides(info.path, follow=False):
-                raise InvalidInput("its folder has a name that is hidden from the agent")
+            if not is_legal(path) or self.mount.hides(info.path, follow=False):
+                raise InvalidInput("its folder has a name that the agent cannot open")
             document = parse(self._read(info))
             if info.path in self.watch.linked:
                 self._check_link(info.path, "description" in document.fields)

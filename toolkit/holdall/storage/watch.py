@@ -103,7 +103,7 @@ class Watch:
             if is_link or stat.S_ISDIR(status.st_mode):
                 self._heard.append(place)
             if stat.S_ISREG(status.st_mode):
-                version = f"{_mark(status)}{'' if settled else now}"
+                version = f"{status.st_ino}-{status.st_mtime_ns}-{status.st_ctime_ns if settled else now}"
                 self.found[path] = Info(path, status.st_size, False, version, status.st_mtime)
                 if real != f"{base}/{path}":
                     self.linked[path] = real

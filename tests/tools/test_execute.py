@@ -1,0 +1,90 @@
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+from holdall import HoldallError, Workspace
+from holdall.skills import manage
+from holdall.tools import execute
+from holdall.tools.execute import execute_tool
+
+
+def runner(ws, approve=lambda _: True, **options):
+    function = execute_tool(ws, approve=approve, **options).function
+    return lambda command, **arguments: "".join(function(command=command, **arguments))
+
+
+def test_output_errors_and_exit_code(ws):
+    assert runner(ws)(r"echo é; printf 'b\r\n\377' >&2; cat; exit 3") == "é\nb\r\n\ufffd\n[Exit code 3.]"
+    runner(ws)('echo hi > a.txt; cp a.txt "$FILES/b.txt"')
+    assert ws.files.read("/files/b.txt") == b"hi\n"
+
+
+@pytest.mark.parametrize("answer", [False, None, "no"])
+def test_only_true_approves(ws, answer):
+    asked = []
+    ws.files.write("/memories/a b.txt", b"")
+    with pytest.raises(HoldallError, match="did not approve"):
+        runner(ws, lambda text: asked.append(text) or answer)(
+            "touch $FILES/x", cwd="/memories", stdin="/memories/a b.txt"
+        )
+    assert asked == ["cd /memories\nexec < '/memories/a b.txt'\ntouch $FILES/x"]
+    assert ws.files.list("/files") == []
+
+
+def test_approval_cannot_be_left_out(ws):
+    async def later(command):
+        return False
+
+    for approve in (None, True, later):
+        with pytest.raises(HoldallError, match="approve"):
+            execute_tool(ws, approve=approve)
+
+
+def test_no_keys_are_passed_on(ws, monkeypatch):
+    for name in ("OPENAI_API_KEY", "AWS_SECRET_ACCESS_KEY", "DATABASE_URL", "NEW_PROVIDER"):
+        monkeypatch.setenv(name, "hunter2")
+    output = runner(ws, env={"MODE": "dry"})("env")
+    assert "hunter2" not in output and "MODE=dry" in output and "PATH=" in output
+
+
+@pytest.mark.parametrize(("rest", "ending"), [("sleep 30", "time limit"), ("true", "Exit code 0")])
+def test_children_do_not_outlive_the_command(ws, rest, ending):
+    output = runner(ws, timeout=0.5)(f"(while :; do echo x >> beat; sleep 0.01; done) & sleep 0.1; echo begun; {rest}")
+    assert output.startswith("begun\n") and ending in output
+    time.sleep(0.05)
+    beats = ws.files.read("/files/beat")
+    time.sleep(0.1)
+    assert ws.files.read("/files/beat") == beats
+
+
+def test_long_output_comes_whole_in_pieces(ws, monkeypatch):
+    pieces = list(execute_tool(ws, approve=lambda _: True).function(command="seq 500000"))
+    assert len(pieces) > 3 and "".join(pieces[:-1]).split() == [str(n) for n in range(1, 500_001)]
+    monkeypatch.setattr(execute, "MAX_OUTPUT", 1000)
+    assert "the output passed" in runner(ws)("seq 1000; sleep 30")
+
+
+@pytest.mark.parametrize("arguments", [{"cwd": "/etc"}, {"cwd": "/files/none"}, {"stdin": "/.env"}, {"cwd": "/"}])
+def test_paths_stay_in_the_workspace(ws, arguments):
+    with pytest.raises(HoldallError):
+        runner(ws)("true", **arguments)
+
+
+@pytest.mark.skipif(not shutil.which("python3"), reason="needs python3 on the path")
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_bundled_script_runs_on_any_backend(tmp_path, remote):
+    ws = Workspace("memory://" if remote else tmp_path)
+    manage.add(ws.skills, str(Path(__file__).parents[2] / "skills"), ["profile-csv"])
+    ws.files.write("/files/t.csv", "\ufeffTitle\r\nid;n\r\n007;2\r\n007;2\r\n\r\nx;10\r\ny;\r\nz\r\n".encode())
+    command = "scripts/profile_csv.py --delimiter ';' --skip 1"
+    output = runner(ws)(command, cwd="/skills/profile-csv", stdin="/files/t.csv")
+    for fact in ("5 rows, 2 columns, 1 duplicate", "Lines: 8", "4 text", "3 number from '2' to '10'", "1 missing"):
+        assert fact in output
+
+
+@pytest.mark.parametrize("command", ["ls", "ls $FILES/"])
+def test_other_remote_folders_are_refused(command):
+    with pytest.raises(HoldallError, match="not on this machine's disk"):
+        runner(Workspace("memory://"))(command)
