@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
+from operator import index
 from typing import Any, get_args
 
 from holdall.errors import HistoryError, InvalidInput
@@ -15,9 +16,15 @@ from holdall.messages import Json, Media, Message, Opaque, Part, Role, Text, Too
 
 VERSION = 1
 
+_UNUSED = Usage()
 _ROLES = get_args(Role)
 _PARTS = ("text", "call", "media", "opaque")
 _FIELDS = ("name", "timestamp", "call_id", "is_error", "model", "truncated", "synthetic", "form", "extra")
+_TYPES: dict[str, type] = {
+    **dict.fromkeys(("at", "name", "timestamp", "call_id", "model", "id", "mime", "path", "url", "source"), str),
+    **dict.fromkeys(("extra", "call", "usage"), dict),
+    "n": int,
+}
 _MARKER = re.compile(r"\n<!-- holdall:([a-z_]+)(?: (.*))? -->[ \t]*(?=\n|\Z)")
 # What an editor or a terminal would change or act on. The two patterns after it are rare, so are looked for first.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
@@ -41,8 +48,11 @@ def render(number: int, at: str, entry: Entry, call: Json) -> str:
     else:
         kind, title = entry.role, _title(entry, at)
         meta = {name: _stated(getattr(entry, name)) for name in _FIELDS}
-        meta |= {"usage": entry.usage and {k: v for k, v in asdict(entry.usage).items() if v}, "call": call or None}
-        body = "".join(_render_part(part, index == 0, kind != "tool") for index, part in enumerate(entry.parts))
+        meta |= {
+            "usage": entry.usage and {k: v for k, v in asdict(entry.usage).items() if v != getattr(_UNUSED, k)},
+            "call": call or None,
+        }
+        body = "".join(_render_part(part, place == 0, kind != "tool") for place, part in enumerate(entry.parts))
     return f"{_marker(kind, {'n': number, 'at': at, **meta})}## {title}\n{body}<!-- holdall:end -->\n\n"
 
 
@@ -53,6 +63,8 @@ def is_verbatim(text: str) -> bool:
 
 def parse(data: bytes, path: str, on_damage: Callable[[str], object]) -> Iterator[Record]:
     """The whole records of one part. Each torn or damaged one is reported and passed over."""
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise HistoryError(f"{path} was saved as UTF-16. Save it as UTF-8.")
     text = "\n" + data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
     _, *pieces = split = _MARKER.split(text)
     line = split[0].count("\n")
@@ -75,6 +87,9 @@ def parse(data: bytes, path: str, on_damage: Callable[[str], object]) -> Iterato
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
                 on_damage(f"{path}, line {start if sections else line}: a damaged record is passed over ({error}).")
             sections = []
+        if (broken := body.find("<!-- holdall:")) >= 0:
+            where = line + body.count("\n", 0, broken)
+            on_damage(f"{path}, line {where}: a marker is torn or damaged.")
         line += body.count("\n")
     if sections:
         on_damage(f"{path}, line {start}: a record has no end, and is passed over.")
@@ -87,7 +102,7 @@ def _check_version(meta: str | None, path: str) -> None:
 
 def _parse_record(sections: list[tuple[str, str, str]], path: str, line: int, end: int) -> Record:
     (kind, raw, body), *rest = sections
-    meta = json.loads(raw)
+    meta = _checked(json.loads(raw))
     text = _unblock(body, label="## ")
     entry: Entry
     if kind in _ROLES:
@@ -97,7 +112,7 @@ def _parse_record(sections: list[tuple[str, str, str]], path: str, line: int, en
         entry = Message(kind, tuple(parts), usage=usage, **fields)  # type: ignore[arg-type]
     else:
         entry = Note(kind, dict(meta.get("data", {})), text or "")
-    return Record(int(meta["n"]), str(meta["at"]), entry, meta.get("call", {}), path, line, end)
+    return Record(meta["n"], meta["at"], entry, meta.get("call", {}), path, line, end)
 
 
 def _render_part(part: Part, first: bool, prose: bool) -> str:
@@ -118,12 +133,14 @@ def _render_part(part: Part, first: bool, prose: bool) -> str:
 
 
 def _parse_part(kind: str, raw: str, body: str) -> Part:
-    meta = json.loads(raw)
+    meta = _checked(json.loads(raw))
     if kind == "call":
         return ToolCall(arguments=_unblock(body, label="Calls **") or "", **meta)
     if kind == "text":
         span = meta.pop("span", None)
-        return Text(_unblock(body) or "", span=span and (span[0], span[1]), **meta)
+        return Text(
+            _unblock(body) or "", span=span and (index(span[0]), None if span[1] is None else index(span[1])), **meta
+        )
     return Media(**meta) if kind == "media" else Opaque(**meta)
 
 
@@ -159,11 +176,22 @@ def _reference(found: re.Match[str]) -> str:
 
 def _marker(kind: str, meta: Json) -> str:
     try:
-        data = json.dumps({k: v for k, v in meta.items() if v is not None}, ensure_ascii=False, separators=(",", ":"))
+        stated = _checked({k: v for k, v in meta.items() if v is not None})
+        data = json.dumps(stated, ensure_ascii=False, separators=(",", ":"))
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"Only JSON values can be stored in a history: {error}") from None
     data = _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", data).replace("<", "\\u003c").replace(">", "\\u003e")
     return f"<!-- holdall:{kind} {data} -->\n"
+
+
+def _checked(meta: dict[str, Any]) -> dict[str, Any]:
+    """On both ways, so that nothing is written that would be passed over as damaged."""
+    for name, value in meta.items():
+        if not isinstance(value, _TYPES.get(name, object)):
+            raise TypeError(f"{name} cannot be {value!r:.40}")
+    if not all(isinstance(count, int | float) for count in meta.get("usage", {}).values()):
+        raise TypeError("usage holds numbers only")
+    return meta
 
 
 def _stated(value: object) -> object:

@@ -1,6 +1,7 @@
 """Copying a workspace to another place. Running it again does only what is left."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,9 @@ from holdall.workspace import Workspace
 
 _BORROWED = ("/.agents/skills", "/.claude/skills")
 _OWN_IGNORES = (f"{HISTORY}/.gitignore", f"{RESULTS}/.gitignore")
+_PART = re.compile(rf"{HISTORY}/[^/]+/\d+\.md")
+_DERIVED = re.compile(rf"{HISTORY}/[^/]+/HANDOFF\.md")
+"""It is rewritten as its conversation goes on, so it follows the longer side."""
 
 
 @dataclass(slots=True)
@@ -42,21 +46,22 @@ def copy(
     groups: dict[str, list[Info]] = {}
     for info in wanted.values():
         groups.setdefault(_group(info.path), []).append(info)
-    further = {_group(path) for path in present if path not in wanted and within(path, HISTORY)}
+    further = {_group(path) for path in present if path not in wanted and _PART.fullmatch(path)}
 
     def copy_group(group: list[Info]) -> Copied:
         """A conversation is copied in order, or left whole: its parts must not mix with another's of its name."""
-        clashes = [i.path for i in group if i.path in present and not _agree(here, i, there, present[i.path])]
+        differing = [i.path for i in group if i.path in present and not _agree(here, i, there, present[i.path])]
+        clashes = [path for path in differing if not _DERIVED.fullmatch(path)]
+        grown = any(i.size > present.get(i.path, Info("")).size for i in group if _PART.fullmatch(i.path))
+        replaced = differing if clashes or grown else []
         if clashes and not overwrite:
             return Copied(left=dict.fromkeys(clashes, "the target has another version"))
         if clashes and _group(clashes[0]) in further:
-            return Copied(
-                left=dict.fromkeys(clashes, "the target's conversation has more files: delete it there first")
-            )
+            return Copied(left=dict.fromkeys(clashes, "the target's conversation is longer: delete it there first"))
         done = Copied()
         for info in sorted(group, key=_referents_first):
             old = present.get(info.path)
-            if old and old.size >= info.size and info.path not in clashes:
+            if old and info.path not in replaced and (old.size >= info.size or info.path in differing):
                 done.present += 1
                 continue
             try:
@@ -120,7 +125,7 @@ def _unlisted(files: Files, listed: dict[str, Info]) -> Iterator[str]:
 
 def _agree(here: Files, ours: Info, there: Files, theirs: Info) -> bool:
     """Whether two files are the same or, in a history, one goes on from the other."""
-    if ours.size != theirs.size and not (within(ours.path, HISTORY) and ours.path.endswith(".md")):
+    if ours.size != theirs.size and not _PART.fullmatch(ours.path):
         return False
     shorter = min(ours, theirs, key=lambda info: info.size)
     return all(a == b for a, b in zip(blocks(here, shorter), blocks(there, shorter), strict=True))
@@ -128,7 +133,7 @@ def _agree(here: Files, ours: Info, there: Files, theirs: Info) -> bool:
 
 def _referents_first(info: Info) -> tuple[bool, bool, int, str]:
     """Results, media, and then the parts in order: an interrupted copy points to nothing that is missing."""
-    return within(info.path, HISTORY), info.path.count("/") == 3, len(info.path), info.path
+    return within(info.path, HISTORY), bool(_PART.fullmatch(info.path)), len(info.path), info.path
 
 
 def _steady(files: Files, info: Info) -> Iterator[bytes]:

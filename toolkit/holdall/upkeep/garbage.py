@@ -49,6 +49,7 @@ def collect(ws: Workspace, shown: Garbage) -> Garbage:
     for path in garbage.strays:
         with suppress(FileNotFoundError):
             os.unlink(path)
+    garbage.spared = shown.spared | garbage.spared
     return garbage
 
 

@@ -1,0 +1,120 @@
+"""Conversations as their files: long ones, edited ones, and ones with two writers."""
+
+import base64
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from holdall import Workspace
+from holdall.errors import Conflict, InvalidInput
+from holdall.history.log import PART_BYTES
+from holdall.messages import user
+
+IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + base64.b64encode(b"\x89PNG").decode()}}
+
+
+def said(*texts):
+    return [{"role": "user", "content": text} for text in texts]
+
+
+@pytest.fixture
+def part(tmp_path):
+    return tmp_path / "conversation_history/a/0001.md"
+
+
+def test_large_texts_and_media_get_files_and_export_whole(ws, tmp_path):
+    call = {"id": "../1", "type": "function", "function": {"name": "pull", "arguments": "{not json"}}
+    large = [{"type": "text", "text": "é\r\n" * 100_000}, IMAGE, {"type": "text", "text": "\ud800end"}]
+    messages = [
+        {"role": "user", "content": large, "name": "ana", "timestamp": "2026-01-05T09:00:00"},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "../1", "content": "row\n" * 100_000},
+    ]
+    ws.session("a").extend(messages)
+    assert Workspace(tmp_path).session("a").export() == messages
+    assert [info.size < 10_000 for info in ws.files.walk("/conversation_history/a")] == [True, True]
+
+
+def test_parts_are_bounded_and_numbers_run_on(ws):
+    messages = said(*(f"{n} " + "word " * 4000 for n in range(30)))
+    for start in range(0, 30, 4):
+        ws.session("a").extend(messages[start : start + 4])
+    sizes = [info.size for info in ws.files.list("/conversation_history/a")]
+    assert len(sizes) == 5 and max(sizes) < PART_BYTES + 21_000
+    assert [record.number for record in ws.session("a").records()] == list(range(1, 31))
+    assert ws.session("a").export() == messages
+
+
+def test_one_bad_message_adds_none(ws):
+    session = ws.session("a")
+    for bad in ({"role": "narrator"}, {"role": "user", "content": "x", "tags": {1}}):
+        with pytest.raises(InvalidInput):
+            session.extend([*said("lost"), bad])
+    session.extend(said("kept"))
+    assert session.export() == said("kept")
+
+
+@given(st.text(min_size=1, max_size=15) | st.sampled_from(["..", ".", "a/b", "../x", "%2E", "C:\\a", "a b", "\ud800"]))
+def test_any_name_is_one_folder(name):
+    ws = Workspace("memory://")
+    ws.session(name).extend(said("hello"))
+    assert ws.sessions() == [name]
+
+
+def test_writing_goes_on_after_a_torn_record(ws, part, caplog):
+    ws.session("a").extend(said("one", "two 猫"))
+    part.write_bytes(part.read_bytes()[:-25])
+    ws.session("a").extend(said("three"))
+    assert ws.session("a").export() == said("one", "three")
+    assert "0001.md, line" in caplog.text
+
+
+@pytest.mark.parametrize("blank", [b"", b"[removed]", b"*******"])
+@pytest.mark.parametrize("windows", [False, True])
+def test_a_secret_blanked_under_a_live_writer_stays_blanked(ws, part, blank, windows):
+    session = ws.session("a")
+    session.extend(said("The key is hunter2.", "```\nkey=hunter2\n```"))
+    edited = part.read_bytes().replace(b"hunter2", blank)
+    part.with_suffix(".new").write_bytes(
+        b"\xef\xbb\xbf" + edited.replace(b"\n", b"\r\n").strip() if windows else edited
+    )
+    part.with_suffix(".new").replace(part)
+    session.extend(said("next"))
+    assert session.export() == said(f"The key is {blank.decode()}.", f"```\nkey={blank.decode()}\n```", "next")
+    assert session.log.edited
+
+
+def test_a_record_or_an_attachment_deleted_by_hand_leaves_the_rest(ws, part, tmp_path):
+    ws.session("a").extend(said("one", "x" * 300_000, "three"))
+    text = part.read_text()
+    part.write_text(text[: text.index("<!-- holdall:user")] + text[text.index('<!-- holdall:user {"n":2') :])
+    ws.storage.delete("/large_tool_results/a")
+    (part.parent / "0001.md~").write_text(text)
+    lost, kept = ws.session("a").export()
+    assert "does not exist" in lost["content"]
+    assert kept["content"] == "three"
+
+
+@pytest.mark.parametrize("before", [[], said("one"), said("x" * PART_BYTES)], ids=["new", "open part", "full part"])
+@pytest.mark.parametrize("kind", ["local", "memory"])
+def test_two_writers_never_interleave(before, kind, tmp_path):
+    ws = Workspace(tmp_path if kind == "local" else "memory://")
+    ws.session("a").extend(before)
+    first, second = ws.session("a"), ws.session("a")
+    first.stage(user("first"))
+    second.stage(user("second"))
+    first.log.flush()
+    with pytest.raises(Conflict, match="Another writer"):
+        second.log.flush()
+    second.extend(said("again"))
+    assert ws.session("a").export() == before + said("first", "again")
+
+
+def test_a_writer_whose_conversation_was_deleted_does_not_bring_it_back(ws):
+    session = ws.session("a")
+    session.extend(said("private"))
+    ws.storage.delete(session.folder)
+    with pytest.raises(Conflict):
+        session.extend(said("more"))
+    assert not session.exists()

@@ -1,0 +1,103 @@
+"""`holdall copy`."""
+
+import pytest
+from click.testing import CliRunner
+
+from holdall import Agent, Context, Workspace
+from holdall.cli import main
+from holdall.testing import ScriptedModel, call
+from holdall.upkeep import copy, examine
+
+REPORT = "".join(f"row {n},é\r\n" for n in range(30_000))
+
+
+def pull_report() -> str:
+    """Pull the report."""
+    return REPORT
+
+
+def say(ws, text, name="a"):
+    ws.session(name).extend([{"role": "user", "content": text}])
+
+
+def texts(ws, name="a"):
+    return [message["content"] for message in ws.session(name).export()]
+
+
+def holdall_copy(*arguments):
+    return CliRunner().invoke(main, ["copy", *map(str, arguments)], catch_exceptions=False)
+
+
+def test_a_conversation_begun_on_disk_goes_on_in_a_bucket_and_exports_whole(s3, tmp_path):
+    def run(place, prompt, answer):
+        model = ScriptedModel([call("pull_report"), answer], window=100_000)
+        Agent(model, workspace=place, tools=[pull_report]).run(prompt, session="a")
+        return model
+
+    run(tmp_path, "Monday?", "Monday's done.")
+    assert holdall_copy(tmp_path, s3).exit_code == 0
+    assert "Monday's done." in [message.text for message in run(s3, "Tuesday?", "Done too.").requests[0].messages]
+    assert texts(Workspace(s3)) == ["Monday?", None, REPORT, "Monday's done.", "Tuesday?", None, REPORT, "Done too."]
+    assert holdall_copy(s3, tmp_path).exit_code == 0
+    assert texts(Workspace(tmp_path)) == texts(Workspace(s3))
+
+
+def test_only_the_workspace_is_copied_and_what_is_left_is_named(tmp_path):
+    source, target = tmp_path / "source", tmp_path / "target"
+    kept = ["AGENTS.md", ".claude/skills/a/SKILL.md", "skills/b/run.sh", "memories/.changes/1.json", "files/empty"]
+    for name in [*kept, ".env", "src/main.py", ".claude/settings.json"]:
+        (source / name).parent.mkdir(parents=True, exist_ok=True)
+        (source / name).touch(0o755)
+    (source / "skills/linked").symlink_to(source / "src")
+    result = holdall_copy(source, target)
+    assert (result.exit_code, result.stderr.count("Not copied")) == (1, 1)
+    assert "/skills/linked" in result.stderr
+    assert sorted(str(path.relative_to(target)) for path in target.rglob("*") if path.is_file()) == sorted(kept)
+    assert (target / "skills/b/run.sh").stat().st_mode & 0o100
+    assert "no workspace to copy" in holdall_copy(tmp_path / "typo", target).stderr
+
+
+def test_an_interrupted_copy_opens_and_is_finished_by_the_next(ws, tmp_path_factory):
+    said = [f"{n} " * (140_000 if n % 2 else 70_000 // 2) for n in range(6)]
+    for text in said:
+        say(ws, text)
+    folder = tmp_path_factory.mktemp("target")
+    (obstacle := folder / "conversation_history/a/0002.md").mkdir(parents=True)
+    target = Workspace(folder)
+    assert list(copy(ws, target).left) == ["/conversation_history/a/0002.md"]
+    assert texts(target) == said[:3]
+    obstacle.rmdir()
+    progress = []
+    assert copy(ws, target, on_progress=lambda *bytes_: progress.append(bytes_)).files == 1
+    assert texts(target) == said
+    assert progress[-1][0] == progress[-1][1] > 800_000
+    assert copy(ws, target).files == 0
+
+
+def test_the_longer_side_of_a_conversation_wins(ws):
+    target = Workspace("memory://")
+    for round_ in range(2):
+        context = Context(ws, "a", 100_000)
+        context.add({"role": "user", "content": f"Task {round_}"}, {"role": "assistant", "content": "Done."})
+        context.add({"role": "user", "content": f"And {round_}"}, {"role": "assistant", "content": "Done."})
+        context.compact()
+        assert not copy(ws, target).left
+        assert len({place.files.read("/conversation_history/a/HANDOFF.md") for place in (ws, target)}) == 1
+    say(target, "only there")
+    assert copy(ws, target, overwrite=True).files == 0
+    assert texts(target)[-1] == "only there"
+
+
+@pytest.mark.parametrize("theirs", ["other", "other " * 30_000], ids=["shorter", "longer"])
+def test_what_differs_in_the_target_is_kept_unless_told(ws, theirs):
+    target = Workspace("memory://")
+    for place, text in ((ws, "ours."), (target, theirs)):
+        say(place, text)
+        say(place, "next")
+        place.files.write("/files/note", text[:5].encode())
+    assert sorted(copy(ws, target).left) == ["/conversation_history/a/0001.md", "/files/note"]
+    assert (texts(target), target.files.read("/files/note")) == ([theirs, "next"], b"other")
+    copied = copy(ws, target, overwrite=True)
+    assert target.files.read("/files/note") == b"ours."
+    assert (texts(target)[0], len(copied.left)) == (("ours.", 0) if theirs == "other" else (theirs, 1))
+    assert not [finding for finding in examine(target) if finding.subject == "history" and finding.level != "ok"]

@@ -1,0 +1,146 @@
+"""`holdall sessions` and `holdall gc`."""
+
+import json
+import os
+import time
+from datetime import timedelta
+
+import pytest
+from click.testing import CliRunner
+
+from holdall import Context, Workspace
+from holdall.cli import main
+from holdall.upkeep import collect, find_garbage
+
+IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw=="}}
+TALK = [
+    {"role": "user", "content": [{"type": "text", "text": "Plan the zanzibar trip. \x1b[2J"}, IMAGE]},
+    {"role": "assistant", "content": "Booked."},
+    {"role": "user", "content": "row\n" * 70_000},
+]
+
+
+@pytest.fixture
+def holdall(tmp_path):
+    def run(*arguments, status=0, input=None, workspace=tmp_path):
+        result = CliRunner().invoke(main, ["-w", str(workspace), *map(str, arguments)], input, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result.stdout if status == 0 else result.stderr
+
+    return run
+
+
+def say(ws, name, text="hello"):
+    ws.session(name).extend([{"role": "user", "content": text}])
+
+
+def age(folder, days):
+    for path in folder.rglob("*"):
+        os.utime(path, (time.time() - days * 86400,) * 2)
+
+
+def test_import_list_show_export(holdall, tmp_path):
+    (tmp_path / "my trip.json").write_text(json.dumps(TALK, indent=1), encoding="utf-8-sig", newline="\r\n")
+    holdall("sessions", "import", tmp_path / "my trip.json")
+    assert json.loads(holdall("sessions", "export", "my trip")) == TALK
+    assert [row["name"] for row in json.loads(holdall("sessions", "list", "--json"))] == ["my trip"]
+    shown = holdall("sessions", "show", "my trip")
+    assert "Booked." in shown and "Stored whole at" in shown and "\x1b" not in shown
+    assert "Booked." not in holdall("sessions", "show", "my trip", "--last", 1)
+    exported = holdall("sessions", "export", "my trip", "--format", "anthropic")
+    assert json.loads(exported)[0]["content"][1]["type"] == "image"
+
+
+def test_import_never_adds_to_a_conversation(holdall, ws):
+    lines = "".join(json.dumps({"messages": TALK[1:2]}) + "\n" for _ in range(2))
+    say(ws, "a-2")
+    assert "'a-2' exists" in holdall("sessions", "import", "-", "--name", "a", input=lines, status=1)
+    assert "UTF-8" in holdall("sessions", "import", "-", input=lines.encode("utf-16"), status=1)
+    holdall("sessions", "import", "-", "--name", "b", input=lines)
+    assert ws.sessions() == ["a-2", "b-1", "b-2"]
+
+
+def test_the_latest_is_listed_first(holdall, ws, tmp_path):
+    say(ws, "a")
+    age(tmp_path, 1)
+    say(ws, "b")
+    assert [line.split()[-1] for line in holdall("sessions", "list").splitlines()] == ["Name", "b", "a"]
+
+
+@pytest.mark.parametrize("command", ["show", "export", "delete"])
+def test_a_wrong_name_is_an_error(holdall, command):
+    assert "no conversation named 'nope'" in holdall("sessions", command, "nope", status=1)
+
+
+@pytest.mark.parametrize("kind", ["local", "moto"])
+def test_delete_leaves_no_trace(holdall, kind, tmp_path, request):
+    location = tmp_path if kind == "local" else request.getfixturevalue("moto")
+    ws = Workspace(location)
+    for name in ("trip", "trip~scout"):
+        ws.session(name).extend(TALK)
+    say(ws, "trip2")
+    assert ws.search("zanzibar")
+    assert holdall("sessions", "delete", "trip", workspace=location) == "Deleted trip\nDeleted trip~scout\n"
+    assert [info.path for info in ws.files.walk("/") if "/." not in info.path] == [
+        "/conversation_history/trip2/0001.md"
+    ]
+    for folder, _, names in os.walk(os.environ["XDG_CACHE_HOME"]):
+        for name in names:
+            with open(os.path.join(folder, name), "rb") as file:
+                assert b"zanzibar" not in file.read()
+
+
+def test_a_conversation_in_use_is_neither_deleted_nor_collected(holdall, ws, tmp_path):
+    say(ws, "a")
+    say(ws, "a~child")
+    age(tmp_path, 9)
+    with ws.session("a~child").hold():
+        assert "in use" in holdall("sessions", "delete", "a", status=1)
+        assert "in use" in holdall("gc", "--older-than", "1d", "--yes")
+    assert ws.sessions() == ["a", "a~child"]
+
+
+def test_gc_shows_first_and_removes_only_the_old(holdall, ws, tmp_path):
+    ws.session("old").extend(TALK)
+    ws.storage.write("/large_tool_results/orphan/1.txt", b"x")
+    ws.files.write("/files/work.md", b"mine")
+    stray = tmp_path / "files/.holdall-0123456789abcdef"
+    stray.touch()
+    age(tmp_path, 40)
+    say(ws, "new")
+    shown = holdall("gc", "--older-than", "30d")
+    assert all(word in shown for word in (" old\n", " orphan\n", stray.name, "Nothing was removed"))
+    assert json.loads(holdall("gc", "--older-than", "8w", "--json"))["conversations"] == []
+    assert ws.sessions() == ["new", "old"] and stray.exists()
+    holdall("gc", "--older-than", "30 days", "--yes")
+    left = [info.path for info in ws.files.walk("/") if "/." not in info.path]
+    assert left == ["/conversation_history/new/0001.md", "/files/work.md"] and not stray.exists()
+    assert "30d" in holdall("gc", "--older-than", "6m", status=2)
+
+
+def test_gc_keeps_all_that_a_kept_conversation_or_memory_can_reach(holdall, ws, tmp_path):
+    for name in ("première fois", "noted", "parent", "unrelated"):
+        say(ws, name)
+    first = Context(ws, "handed over", 100_000)
+    pointer = f"See {ws.session('première fois').folder}."
+    first.add({"role": "user", "content": "Go."}, {"role": "assistant", "content": "Where?"})
+    first.add({"role": "user", "content": "filler " * 50_000 + pointer + " filler" * 50_000}, TALK[1])
+    first.compact()
+    ws.memory.add("The plan is in /conversation_history/noted/0001.md")
+    age(tmp_path, 40)
+    Context(ws, "today", 100_000).start_from("handed over")
+    say(ws, "parent~child")
+    report = json.loads(holdall("gc", "--older-than", "30d", "--yes", "--json"))
+    assert report["conversations"] == ["unrelated"]
+    assert sorted(report["kept"]) == ["handed over", "noted", "première fois"]
+    assert "unrelated" not in ws.sessions()
+
+
+def test_gc_spares_what_came_into_use_while_it_asked(ws, tmp_path):
+    for name in ("resumed", "cited", "idle"):
+        say(ws, name)
+    age(tmp_path, 40)
+    shown = find_garbage(ws, timedelta(days=30))
+    say(ws, "resumed", "As /conversation_history/cited/0001.md says.")
+    assert [conversation.name for conversation in collect(ws, shown).conversations] == ["idle"]
+    assert ws.sessions() == ["cited", "resumed"]
