@@ -186,7 +186,7 @@ class Run:
             self.emit(ToolCalled(call))
         waiting: dict[str, tuple[ToolCall, ...]] = {}
         done: list[tuple[ToolCall, Message]] = []
-        with closing(run_calls(calls, self._tools, self._call_one, self.agent.max_parallel)) as batches:
+        with closing(run_calls(calls, self._tools, self.call_one, self.agent.max_parallel)) as batches:
             for batch in batches:
                 waiting |= {call.id: pause.calls or (call,) for call, pause in batch if isinstance(pause, Pause)}
                 results = [(call, result) for call, result in batch if isinstance(result, Message)]
@@ -197,7 +197,7 @@ class Run:
             raise Paused([call for inner in waiting.values() for call in inner], self._result(""))
         self._count_repeats(done)
 
-    def _call_one(self, call: ToolCall) -> Message:
+    def call_one(self, call: ToolCall) -> Message:
         current_call.set(call)
         decision.set(self.approve if call.id in self.paused else None)
         try:

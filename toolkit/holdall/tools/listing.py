@@ -101,11 +101,11 @@ def _absolute(pattern: str, folder: str) -> str:
 
 def _matcher(pattern: str, folder: str) -> Callable[[str], bool]:
     check_length(pattern)
-    regex = compile_regex(_translate(_absolute(pattern, folder) if "/" in pattern else "**/" + pattern))
+    regex = compile_regex(glob_regex(_absolute(pattern, folder) if "/" in pattern else "**/" + pattern))
     return lambda path: regex.fullmatch(sendable(path).encode()) is not None
 
 
-def _translate(pattern: str) -> str:
+def glob_regex(pattern: str) -> str:
     parts = []
     for token in _GLOB_TOKEN.findall(pattern):
         literal = re.escape(token)
@@ -113,7 +113,7 @@ def _translate(pattern: str) -> str:
             parts.append(_WILDCARDS.get(token, literal))
             continue
         if token[0] == "{":
-            choices = "|".join(map(_translate, token[1:-1].split(",")))
+            choices = "|".join(map(glob_regex, token[1:-1].split(",")))
         else:
             negated = token[1] in "!^" and len(token) > 3
             spans = re.findall(r"(.)(?:-(.))?", token[1 + negated : -1])
