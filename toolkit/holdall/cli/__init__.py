@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from holdall.cli.common import Failure, workspace_option
+from holdall.cli.common import Failure, config_option, workspace_option
 from holdall.errors import HoldallError
 
 # Each name is a command of that name in the module beside it.
@@ -19,6 +19,7 @@ COMMANDS = {
     "sessions": ("sessions", "List, show, export, import and delete conversations."),
     "copy": ("copy", "Copy a workspace, to any backend."),
     "gc": ("gc", "Remove old conversations and stray files."),
+    "trust": ("trust", "Allow what this folder's holdall.toml asks for."),
     "doctor": ("doctor", "Check storage, skills, memory and history."),
 }
 
@@ -46,6 +47,7 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="holdall")
+@config_option
 @workspace_option
 def main() -> None:
     """Keep long-running agents inside their context window, on plain files, with nothing lost."""

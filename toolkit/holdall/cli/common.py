@@ -1,9 +1,10 @@
 """What all commands share: choosing the workspace, and printing safely."""
 
 import json
+import os
 import re
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -11,6 +12,8 @@ from holdall.errors import HoldallError
 
 if TYPE_CHECKING:
     from holdall.workspace import Workspace
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -20,27 +23,70 @@ class Failure(click.ClickException):
         super().__init__(printable(str(error)))
 
 
-def _remember_workspace(context: click.Context, _: click.Parameter, value: str | None) -> None:
-    if value:
-        context.meta["workspace"] = value
+def kept_option(*names: str, **attributes: Any) -> Callable[[Command], Command]:
+    """An option that goes to the context's `meta`, if it is given, and not to the command's function."""
+
+    def keep(context: click.Context, option: click.Parameter, value: object) -> None:
+        if value not in (None, "", ()):
+            context.meta[str(option.name)] = value
+
+    return click.option(*names, expose_value=False, callback=keep, **attributes)
 
 
-workspace_option = click.option(
-    "-w",
-    "--workspace",
-    metavar="PATH|URL",
-    expose_value=False,
-    callback=_remember_workspace,
-    help="The workspace. By default HOLDALL_WORKSPACE, or this folder.",
+workspace_option = kept_option(
+    "-w", "--workspace", metavar="PATH|URL", help="The workspace. By default HOLDALL_WORKSPACE, or this folder."
+)
+config_option = kept_option(
+    "--config", metavar="FILE", help="Use and trust this holdall.toml. By default HOLDALL_CONFIG."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def open_workspace(**settings: Any) -> "Workspace":
-    """The workspace that `-w` names, before or after the command."""
+def chosen_workspace() -> str | None:
+    """What `-w` names, before or after the command, or else the environment."""
+    return click.get_current_context().meta.get("workspace") or os.environ.get("HOLDALL_WORKSPACE")
+
+
+def settings(*, for_agent: bool = False) -> dict[str, Any]:
+    """The keys of the user's own holdall.toml, and over them those of the file that is named or found."""
+    from pathlib import Path
+
+    from holdall.cli import config
+    from holdall.cli.trust import require_consent
+
+    meta = click.get_current_context().meta
+    if "settings" not in meta or for_agent > meta["settings"][0]:
+        own, named = config.home() / config.NAME, meta.get("config") or os.environ.get("HOLDALL_CONFIG")
+        values = config.read(own).values if os.path.isfile(own) else {}
+        if named:
+            values |= config.read(Path(named)).values
+        elif (path := config.find(chosen_workspace())) and path != own:
+            require_consent(found := config.read(path), for_agent=for_agent)
+            values |= found.values
+        meta["settings"] = for_agent, values
+    return dict(meta["settings"][1])
+
+
+def open_workspace(**given: Any) -> "Workspace":
+    """The chosen workspace, as holdall.toml sets it up. The `given` mounts and skill sources add to the file's."""
+    from dataclasses import replace
+
+    from holdall.skills import SkillSources
+    from holdall.storage import Mount
     from holdall.workspace import Workspace
 
-    return Workspace(click.get_current_context().meta.get("workspace"), **settings)
+    file = settings()
+    mounts = {at: Mount(**table) for at, table in file.get("mounts", {}).items()} | given.pop("mounts", {})
+    skills = SkillSources(**file.get("skills", {}))
+    if more := given.pop("skills", None):
+        skills = replace(skills, extra=(*skills.extra, *more.extra), home=skills.home or more.home)
+    given = {key: file[key] for key in ("storage_options", "memory") if key in file} | given
+    return Workspace(chosen_workspace() or file.get("workspace"), mounts=mounts, skills=skills, **given)
+
+
+def literal(text: str) -> str:
+    """`text` on one line, with every invisible character spelled out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def printable(text: str) -> str:

@@ -1,0 +1,189 @@
+"""The options of every command that runs an agent, and the agent that they, the environment and holdall.toml make."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from holdall.cli.common import (
+    Command,
+    config_option,
+    kept_option,
+    literal,
+    open_workspace,
+    say,
+    settings,
+    workspace_option,
+)
+from holdall.errors import InvalidInput, Pause
+
+if TYPE_CHECKING:
+    from holdall import Agent, Model, Mount, Tool
+
+_FILE = click.Path(exists=True, dir_okay=False)
+_COUNT: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N"}
+_OPTIONS = [
+    kept_option("-m", "--model", envvar="HOLDALL_MODEL", metavar="PROVIDER:NAME", help="By default HOLDALL_MODEL."),
+    kept_option(
+        "--window", envvar="HOLDALL_WINDOW", **_COUNT, help="In tokens. By default HOLDALL_WINDOW, or as known."
+    ),
+    kept_option("--instructions", metavar="TEXT", help="The start of the system prompt."),
+    kept_option("--tools", type=_FILE, multiple=True, help="A Python file whose functions are tools. Repeatable."),
+    kept_option("--mcp", type=_FILE, multiple=True, help="A JSON file with mcpServers. Repeatable."),
+    kept_option("--mount", metavar="[/AT=]DIR[:rw]", multiple=True, help="A folder or URL for the agent. Repeatable."),
+    kept_option("--execute/--no-execute", default=None, help="Let the agent ask to run shell commands."),
+    kept_option("--unattended", is_flag=True, help="Let the agent run shell commands without asking."),
+    kept_option("--max-steps", **_COUNT, help="Stop after this many model calls."),
+    kept_option("--max-tokens", **_COUNT, help="Stop after this many tokens of input and output."),
+    config_option,
+    workspace_option,
+]
+_asking = Lock()
+
+
+def agent_options(command: Command) -> Command:
+    """Add the options that `build_agent` reads. The command's function gets no argument for them."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def ask_to_run(command: str) -> bool:
+    """Show a shell command whole, and ask. With no terminal to ask on, the run pauses."""
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        raise Pause
+    with _asking:
+        say(_framed(command), err=True)
+        lines = command.count("\n") + 1
+        if sys.platform != "win32":
+            import termios
+
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the question is no answer to it
+        return click.confirm(f"Run {'this command' if lines == 1 else f'all {lines} lines'}?", err=True)
+
+
+def build_agent(*, approve: Callable[[str], bool] = ask_to_run, **overrides: Any) -> "Agent":
+    """The agent of the current command. `overrides` are `Agent`'s arguments. MCP servers stop when the command ends."""
+    from holdall.runtime import Agent, Subagent
+
+    flags, file = click.get_current_context().meta, settings(for_agent=True)
+    chosen = file | flags | overrides
+    if not chosen.get("model"):
+        raise InvalidInput("Name a model as provider:name, with --model, HOLDALL_MODEL or `model` in holdall.toml.")
+    workspace = overrides.get("workspace") or open_workspace(mounts=_mounts(flags.get("mount", ())))
+    files = dict.fromkeys(map(os.path.realpath, [*file.get("tools", ()), *flags.get("tools", ())]))
+    tools = [made for path in files for made in _load_tools(Path(path))]
+    for servers in filter(None, [file.get("mcp") and {"mcpServers": file["mcp"]}, *flags.get("mcp", ())]):
+        from holdall.integrations.mcp_client import mcp_tools
+
+        tools += click.get_current_context().with_resource(mcp_tools(servers))
+    if flags.get("execute", flags.get("unattended") or file.get("execute")):
+        from holdall.tools.execute import execute_tool
+
+        tools.append(execute_tool(workspace, approve=(lambda _: True) if flags.get("unattended") else approve))
+    names = [made.name for made in tools]
+    if twice := sorted({name for name in names if names.count(name) > 1}):
+        raise InvalidInput(f"More than one tool is named {', '.join(twice)}. Rename or remove one.")
+    plain = ("window", "instructions", "max_steps", "max_tokens", "exclude_tools", "policy")
+    arguments = {key: chosen[key] for key in plain if key in chosen}
+    if (policy := file.get("policy")) and policy.summariser:
+        arguments["policy"] = replace(policy, summariser=model_named(policy.summariser))
+    subagents = [
+        Subagent(name, **table | {"model": table.get("model") and model_named(table["model"])})
+        for name, table in file.get("subagents", {}).items()
+    ]
+    arguments |= {"workspace": workspace, "tools": tools, "subagents": subagents} | overrides
+    arguments["model"] = model_named(chosen["model"])
+    return Agent(**arguments)
+
+
+def model_named(name: "str | Model") -> "Model":
+    """A model, with the file's settings for its provider. An address in the environment beats the file's."""
+    from holdall.models import resolve
+    from holdall.models.adapter import Adapter
+
+    model = resolve(name)
+    if not (isinstance(name, str) and isinstance(model, Adapter)):
+        return model
+    table = settings(for_agent=True).get("providers", {}).get(model.provider, {})
+    url, variable = table.get("base_url"), table.get("api_key_env")
+    if url and os.environ.get(model.url_variable):
+        url = variable = None  # that key is for the file's address alone
+    if variable and not os.environ.get(variable):
+        raise InvalidInput(f"Set {variable} to use {model.name}.")
+    return type(model)(
+        model.model, base_url=url, api_key=os.environ.get(variable or ""), settings=table.get("settings")
+    )
+
+
+def _framed(command: str) -> str:
+    """Each row has a margin and is folded here, so that no text can pose as a question or hide in blank space."""
+    import re
+    import shutil
+
+    from rich.cells import chop_cells
+
+    rows, width = [], max(shutil.get_terminal_size().columns - 8, 20)
+    for number, line in enumerate(command.split("\n"), 1):
+        shown = re.sub(" {41,}", lambda run: f" ‹{len(run[0])} spaces› ", literal(line))
+        for fold, piece in enumerate(chop_cells(shown, width) or [""]):
+            rows.append(f"{'' if fold else number:>4} │ {piece}")
+    if len(rows) > shutil.get_terminal_size().lines - 2:
+        rows.append(f"The command takes {len(rows)} rows. Scroll up to read its start.")
+    return "\n".join(rows)
+
+
+def _mounts(given: Sequence[str]) -> "dict[str, Mount]":
+    from holdall.storage import Mount
+    from holdall.storage.paths import STANDARD
+
+    mounts: dict[str, Mount] = {}
+    for spec in given:
+        location = spec.removesuffix(":rw")
+        at, _, named = location.partition("=")
+        if named and not ("://" in at or os.path.isdir(location)):
+            location = named
+        elif (at := "/" + os.path.basename(os.path.abspath(location))) in (*STANDARD, *mounts, "/"):
+            raise InvalidInput(f"{at} is taken. Say where to mount it, as in --mount /data={spec}")
+        mounts[at] = Mount(location, writable=spec.endswith(":rw"))
+    return mounts
+
+
+def _load_tools(path: Path) -> "list[Tool]":
+    """What the file lists in `__all__`, or else the public functions that it defines and its `Tool`s."""
+    import inspect
+    import traceback
+    from importlib.machinery import SourceFileLoader
+    from importlib.util import find_spec, module_from_spec, spec_from_loader
+
+    from holdall.tools import Tool, tool
+
+    sys.path.append(str(path.parent))  # for its siblings; last, so that they shadow nothing
+    name = path.stem.replace(".", "_")
+    # Under its own name, workers in other processes can import it too.
+    name += (
+        "" if name not in sys.modules and getattr(find_spec(name), "origin", "") == str(path) else f"_{len(sys.path)}"
+    )
+    loader = SourceFileLoader(name, str(path))
+    spec = spec_from_loader(name, loader)
+    assert spec
+    module = sys.modules[name] = module_from_spec(spec)
+    try:
+        with redirect_stdout(sys.stderr):
+            loader.exec_module(module)
+        listed = [getattr(module, key) for key in getattr(module, "__all__", ())]
+    except (Exception, SystemExit) as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        raise InvalidInput(f"{path}{f':{lines[-1]}' if lines else ''}: {type(error).__name__}: {error}") from error
+    public = [value for key, value in vars(module).items() if not key.startswith("_")]
+    made = [value for value in public if isinstance(value, Tool)]
+    own = [value for value in public if inspect.isroutine(value) and getattr(value, "__module__", "") == name]
+    if not (found := listed or [*made, *(f for f in own if f not in [wrapped.function for wrapped in made])]):
+        raise InvalidInput(f"{path} defines no public function to use as a tool.")
+    return [*map(tool, found)]
