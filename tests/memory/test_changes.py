@@ -2,7 +2,7 @@ import json
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from holdall import Mount, Workspace
@@ -66,6 +66,8 @@ PIECES = st.sampled_from([b"a", b"- b", b"# c", b"\n", b"\n", b"\r\n", b"\r", b"
 CONTENT = st.none() | st.lists(PIECES, max_size=14).map(b"".join)
 
 
+@example([b"# c\n\n\n\n- b\n\n- b", b"x\n# c\n\n\n# c\n\n\n\na\n\n"])
+@example([b"# c\n\n\n\r- b\r\n\n\n- b", b"\na\n\n\r\n\rx\ny\r\n\r# c- b# c"])
 @given(st.lists(CONTENT, min_size=2, max_size=6))
 def test_any_series_of_writes_can_be_undone_exactly(versions):
     ws, path, history = Workspace("memory://"), "/memories/a.md", [None]
@@ -94,7 +96,9 @@ FORMAT_1 = {
     "session": "monday",
     "path": "/memories/AGENTS.md",
     "action": "edit",
-    "hunks": [{"line": 1, "removed": ["- Red."], "added": ["- Blue."], "above": [1], "below": [0], "later": 1}],
+    "hunks": [
+        {"line": 1, "removed": ["- Red."], "added": ["- Blue."], "above": [1], "below": [0], "heading": 1, "later": 1}
+    ],
     "undoes": None,
     "style": {},
     "later": "a key that this release does not know",
@@ -146,3 +150,11 @@ def test_the_agent_cannot_reach_the_records(ws):
     for reach in (ws.files.read, ws.files.delete):
         with pytest.raises(Forbidden):
             reach(record)
+
+
+def test_a_removed_fact_returns_to_its_heading_though_its_neighbours_are_gone(ws, save):
+    save("## Always\n\n- a\n- b\n- c\n\n## Never\n\n- d\n")
+    removed = ws.memory.remove("c")
+    save("## Never\n\n\n## Always\n\n## Other\n\n\n")
+    ws.memory.undo(removed.id)
+    assert "- c" in ws.memory.read().partition("## Always")[2].partition("## Other")[0]

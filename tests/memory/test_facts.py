@@ -38,6 +38,7 @@ SAVED_AS = {
     "plain": lambda text: text.encode(),
     "final newline": lambda text: text.encode() + b"\n",
     "windows": lambda text: b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode(),
+    "old mac": lambda text: text.replace("\n", "\r").encode(),
     "mixed endings": lambda text: text.replace("# Me\n", "# Me\r\n").encode(),
     "latin-1": lambda text: text.replace("keep me", "café").encode("latin-1"),
 }

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
 from difflib import SequenceMatcher
-from itertools import takewhile
+from itertools import accumulate, takewhile
 from operator import eq
 from typing import Self
 from zlib import crc32
@@ -30,6 +30,8 @@ class Hunk:
     above: list[int]
     """Checksums of the lines around it, nearest first: a line that a person deletes must not live on here."""
     below: list[int]
+    heading: int
+    """The checksum of the nearest line above that starts with `#`, or 0."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,11 +82,12 @@ class Change:
         if self.action == "delete" and data is not None:
             raise Conflict(f"There is a new {self.path}, which restoring the old one would replace.")
         page = Page.of(data)
-        lines = page.lines
-        for hunk in reversed(self.hunks):
-            if (at := _locate(hunk, lines)) is None:
+        lines, sums, under = list(page.lines), list(map(_checksum, page.lines)), _headings(page.lines)
+        places, untouched = [_locate(hunk, lines, sums, under) for hunk in self.hunks], len(lines)
+        for at, hunk in sorted(zip(places, self.hunks, strict=True), key=lambda pair: pair[0])[::-1]:
+            if at < 0 or at + len(hunk.added) > untouched:
                 raise Conflict(f"Another edit changed the same lines of {self.path}, and it would be lost.")
-            lines[at + _in_use(hunk, lines, at) : at + len(hunk.added)] = hunk.removed
+            lines[at + _in_use(hunk, page.lines, at) : at + len(hunk.added)], untouched = hunk.removed, at
         if self.action == "create" and not any(lines):
             return None
         return Page(lines, str(self.style.get("newline", page.newline)), bool(self.style.get("bom", page.bom))).data
@@ -97,8 +100,11 @@ def compare(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
     steps: Sequence[tuple[str, int, int, int, int]] = [("replace", 0, len(was), 0, len(now))]
     if max(len(was), len(now)) <= MAX_COMPARED:
         steps = SequenceMatcher(None, was, now).get_opcodes()
+    under = _headings(new)
     return [
-        Hunk(head + start, was[first:last], now[start:end], *_around(new, head + start, head + end))
+        Hunk(
+            head + start, was[first:last], now[start:end], *_around(new, head + start, head + end), under[head + start]
+        )
         for kind, first, last, start, end in steps
         if kind != "equal"
     ]
@@ -113,15 +119,20 @@ def _around(lines: Sequence[str], start: int, end: int) -> tuple[list[int], list
     return list(map(_checksum, above)), list(map(_checksum, below))
 
 
+def _headings(lines: Sequence[str]) -> list[int]:
+    """For each place between lines, the checksum of the heading that it is under."""
+    return list(accumulate(lines, lambda last, line: _checksum(line) if line[:1] == "#" else last, initial=0))
+
+
 def _checksum(line: str) -> int:
     return crc32(line.strip().encode("utf-8", "surrogateescape")) & 0xFFFF
 
 
-def _locate(hunk: Hunk, lines: list[str]) -> int | None:
-    """Of the places that have the hunk's lines, the one whose neighbours are most as they were, then the nearest."""
-    size, sums = len(hunk.added), list(map(_checksum, lines))
+def _locate(hunk: Hunk, lines: list[str], sums: list[int], under: list[int]) -> int:
+    """Where the hunk's lines are, or -1. The same heading counts most, then the same neighbours, then nearness."""
+    size = len(hunk.added)
 
-    def likeness(at: int) -> tuple[float, int]:
+    def likeness(at: int) -> tuple[bool, float, int]:
         sides = (hunk.above, sums[max(at - CONTEXT, 0) : at][::-1]), (hunk.below, sums[at + size : at + size + CONTEXT])
         score = sum(
             weight * (1 if was else 0.1) / distance  # a blank line, whose checksum is 0, says little
@@ -129,16 +140,16 @@ def _locate(hunk: Hunk, lines: list[str]) -> int | None:
             for distance, (was, now) in enumerate(zip(*side, strict=False), 1)
             if was == now
         )
-        return score, -abs(at - hunk.line)
+        return under[at] == hunk.heading, score, -abs(at - hunk.line)
 
     starts = [at for at in range(len(lines) - size + 1) if not size or lines[at] == hunk.added[0]]
-    return max((at for at in starts if lines[at : at + size] == hunk.added), key=likeness, default=None)
+    return max((at for at in starts if lines[at : at + size] == hunk.added), key=likeness, default=-1)
 
 
 def _in_use(hunk: Hunk, lines: list[str], at: int) -> int:
     """How many of the hunk's lines must stay, because later facts have been put under a heading that it added."""
     end = at + len(hunk.added)
-    if hunk.removed or not any(line.startswith("#") for line in hunk.added):
+    if hunk.removed or _around(lines, at, end)[1] == hunk.below or not any(line[:1] == "#" for line in hunk.added):
         return 0
     part = next(part for part in outline(lines) if part.start < end <= part.end)
     later = [line for line in lines[end : part.end] if line.strip()]

@@ -43,6 +43,8 @@ def add(lines: list[str], fact: str, heading: str) -> list[str]:
     if part is parts[-1] and outline([*lines, "", "#"])[-1].start <= len(lines):
         at = _trim(lines, span(blocks[-1])[0])  # a fence or comment that is never closed would swallow the fact
     new = [f"- {fact}"] if named else [f"## {heading}", "", f"- {fact}"]
+    if lines[at : at + 2] == ["", ""]:  # the gap that a removed fact left
+        return [*lines[: at + 1], *new, *lines[at + 1 :]]
     before, after = [""] * (at > 0), [""] * bool(at < len(lines) and lines[at].strip())
     return [*lines[:at], *before, *new, *after, *lines[at:]]
 
@@ -100,8 +102,8 @@ def _one_line(text: str, kind: str, limit: int) -> str:
 
 def _key(text: str) -> str:
     """What is left when case, spacing, the bullet, escapes and a closing comment or full stop do not count."""
-    bare = _BULLETS.sub("", " ".join(text.split()))
-    return (_COMMENT.sub("", bare.replace("\\", "")).rstrip(".: ") or bare).casefold()
+    bare = _BULLETS.sub("", " ".join(text.split())).replace("\\", "")
+    return (_COMMENT.sub("", bare).rstrip(".: ") or bare).casefold()
 
 
 def _trim(lines: list[str], end: int) -> int:

@@ -21,7 +21,8 @@ class Page(NamedTuple):
     @classmethod
     def of(cls, data: bytes | None) -> Self:
         text = (data or b"").decode("utf-8-sig", "surrogateescape")
-        newline = "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
+        feeds = text.count("\n")
+        newline = "\r\n" if 0 < feeds == text.count("\r\n") else "\r" if "\r" in text and not feeds else "\n"
         return cls(text.split(newline), newline, (data or b"").startswith(BOM_UTF8))
 
     @property

@@ -176,7 +176,7 @@ class Sources:
         path, data = info.path, self._fetch(info, MAX_BYTES + 1)
         if b"\0" in data:
             return Document(path, "", f"{path} is left out of memory: it is not UTF-8 text. Save it as UTF-8.")
-        text, warning = data.decode("utf-8-sig", "replace").replace("\r\n", "\n"), ""
+        text, warning = re.sub("\r\n?", "\n", data.decode("utf-8-sig", "replace")), ""
         if len(data) > MAX_BYTES:
             warning = f"{path} is over {MAX_BYTES:,} bytes. What follows is left out of the prompt."
             text = text.rpartition("\n")[0] + f"\n[{warning}]"
