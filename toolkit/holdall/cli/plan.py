@@ -1,0 +1,127 @@
+"""`holdall plan`."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from holdall.cli.agent import agent_options, build_agent
+from holdall.cli.common import (
+    json_option,
+    literal,
+    open_workspace,
+    say,
+    say_json,
+    say_table,
+    settings,
+    workspace_option,
+)
+
+if TYPE_CHECKING:
+    from holdall.events import Event
+    from holdall.messages import ToolCall
+    from holdall.plans import PlanResult
+
+
+@click.group()
+@workspace_option
+def plan() -> None:
+    """Check, run and resume plans of phases and steps."""
+
+
+@plan.command()
+@click.argument("file")
+@agent_options
+def check(file: str) -> None:
+    """Check a plan and that its inputs exist. It calls no model and no tool."""
+    from holdall.plans import check_plan, load_plan
+    from holdall.testing import ScriptedModel
+
+    loaded, named = load_plan(file), (settings(for_agent=True) | click.get_current_context().meta).get("model")
+    check_plan(loaded, build_agent(model=named or ScriptedModel([], window=10**9)))
+    rows = [
+        (phase.phase, step.step, ", ".join(f"{need.type} {need.label}".strip() for need in step.requires) or "-")
+        for phase in loaded.phases
+        for step in phase.steps
+    ]
+    say_table(("Phase", "Step", "Requires"), rows)
+
+
+@plan.command()
+@click.argument("file")
+@click.option("--name", help="Of the run. By default a new one.")
+@json_option
+@agent_options
+def run(file: str, name: str | None, as_json: bool) -> None:
+    """Run a plan, and print its last step's answer."""
+    from holdall.plans import load_plan, run_plan
+
+    loaded, agent = load_plan(file), build_agent(on_event=_notify)
+    name = agent.workspace.session(name).name
+    say(f"Run {name}", err=True)
+    _finish(lambda: run_plan(loaded, agent, name), as_json)
+
+
+@plan.command()
+@click.argument("name")
+@click.option("--approve/--deny", default=None, help="Decide the calls that wait, which `status` shows.")
+@json_option
+@agent_options
+def resume(name: str, approve: bool | None, as_json: bool) -> None:
+    """Go on with a run that was killed, failed or paused."""
+    from holdall.plans import resume_plan
+
+    _finish(lambda: resume_plan(name, build_agent(on_event=_notify), approve=approve), as_json)
+
+
+@plan.command()
+@click.argument("name")
+@json_option
+@workspace_option
+def status(name: str, as_json: bool) -> None:
+    """Show where a run stands, and what each step was given."""
+    from holdall.plans import progress
+
+    state = progress(open_workspace(), name)
+    steps = {
+        step: "done" if step in state.artefacts else "begun" if step in state.consumed else "to do"
+        for step in state.plan.names
+    }
+    if as_json:
+        consumed = {step: [used.model_dump() for used in given] for step, given in state.consumed.items()}
+        about = {"run": name, "position": state.position, "steps": steps, "artefacts": state.artefacts}
+        say_json(about | {"consumed": consumed, "waiting": [*map(asdict, state.waiting)], "usage": asdict(state.usage)})
+        return
+    for step, stage in steps.items():
+        say(f"{step}: {stage}  {state.artefacts.get(step, '')}".rstrip())
+        for used in state.consumed.get(step, ()):
+            size = f", {used.tokens:,} tokens" if used.tokens else ""
+            say(literal(f"    {used.form.replace('_', ' '):9}{used.type} {used.id} ({used.why}{size})"))
+    _show_waiting(state.waiting)
+
+
+def _finish(work: Callable[[], "PlanResult"], as_json: bool) -> None:
+    from holdall.runtime import Paused
+
+    try:
+        result = work()
+    except Paused as pause:
+        _show_waiting(pause.calls, err=True)
+        raise
+    if as_json:
+        say_json(asdict(result))
+    else:
+        say(result.text)
+
+
+def _show_waiting(calls: "list[ToolCall]", err: bool = False) -> None:
+    for call in calls:
+        say(literal(f"Waits for resume --approve or --deny: {call.name}({call.arguments})"), err=err)
+
+
+def _notify(event: "Event") -> None:
+    from holdall.events import Notice
+
+    if isinstance(event, Notice):
+        say(event.text, err=True)

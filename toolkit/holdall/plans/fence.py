@@ -1,0 +1,100 @@
+"""The workspace as one step may see it: what it excludes cannot be listed, read, searched, written or prompted."""
+
+import glob
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from holdall.errors import Forbidden
+from holdall.memory import Memory
+from holdall.search import Hit, Search
+from holdall.skills import Skills, SkillSources
+from holdall.storage import Backend, Files, Info
+from holdall.storage.paths import HISTORY, RESULTS, join, normalise, within
+from holdall.tools.listing import compile_regex, glob_regex
+from holdall.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Fence:
+    patterns: tuple[str, ...]
+    conversations: tuple[str, ...] | None = None
+    """The folder names of the only ones in reach. None leaves all in reach."""
+    own: str = ""
+    allowed: frozenset[str] = frozenset()
+    """The step's inputs."""
+
+    def hides(self, path: str) -> bool:
+        if any(within(wanted, path) for wanted in self.allowed):
+            return False
+        if path.startswith((f"{HISTORY}/", f"{RESULTS}/")):
+            conversation = "~".join(path.split("/")[2].split("~")[:2])  # a step's subagents count as the step
+            if conversation == self.own:
+                return False
+            if self.conversations is not None and conversation not in self.conversations:
+                return True
+        return bool(self.patterns and self._regex.fullmatch(path.casefold().encode(errors="replace")))
+
+    @cached_property
+    def _regex(self) -> Any:
+        """Without a leading slash a pattern matches at any depth. What lies under a match is hidden too."""
+        whole = (normalise(p if p.startswith("/") else f"**/{p}").rstrip("/") for p in self.patterns)
+        return compile_regex(f"(?:{'|'.join(glob_regex(pattern.casefold()) for pattern in whole)})(?:/.*)?")
+
+
+class FencedWorkspace(Workspace):
+    def __init__(self, whole: Workspace, fence: Fence) -> None:
+        vars(self).update(vars(whole))
+        self._whole, self._fence = whole, fence
+        hidden = [glob.escape(skill.name) for skill in whole.skills.list(manual=True) if fence.hides(skill.path)]
+        self.files = _Files(whole.files, fence)
+        self.memory = Memory(self.root, self.files, self._settings["memory"], self.redact)
+        sources = self._settings["skills"] or SkillSources()
+        self.skills = Skills(self.root, self.files, self.storage, replace(sources, exclude=[*sources.exclude, *hidden]))
+        self.search = _Search(whole.search, self.files)
+
+    def __reduce__(self) -> Any:
+        return type(self), (self._whole, replace(self._fence))
+
+
+class _Files(Files):
+    def __init__(self, whole: Files, fence: Fence) -> None:
+        super().__init__(whole.mounts)
+        self.reserved, self.fence = whole.reserved, fence
+
+    def hides(self, path: str) -> bool:
+        """Whether the path is excluded, or is a link to one that is."""
+        if path in self.mounts or not (at := self._mount_point(path)):
+            return False
+        real = join(at, self.mounts[at].backend.resolve(path[len(at) :].lstrip("/")))
+        return self.fence.hides(path) or (real != path and self.fence.hides(real))
+
+    def _shows(self, path: str) -> Callable[[Info], bool]:
+        shows, at = super()._shows(path), self._mount_point(path) or "/"
+        return lambda info: shows(info) and not self.hides(join(at, info.path))
+
+    @contextmanager
+    def _at(self, path: str, *, writing: bool = False) -> Iterator[tuple[Backend, str]]:
+        with super()._at(path, writing=writing) as place:
+            if self.hides(normalise(path)):
+                raise Forbidden(f"The plan excludes {normalise(path)} from this step.")
+            yield place
+
+
+class _Search(Search):
+    """Filters the whole workspace's hits, so that all steps share one index."""
+
+    def __init__(self, whole: Search, files: _Files) -> None:
+        vars(self).update(vars(whole))
+        self._hides = files.hides
+
+    def __call__(self, query: str, limit: int = 10, **filters: Any) -> list[Hit]:
+        asked = 4 * limit
+        while True:
+            hits = super().__call__(query, asked, **filters)
+            shown = [hit for hit in hits if not self._hides(hit.path)]
+            if len(shown) >= limit or len(hits) < asked:
+                return shown[:limit]
+            asked *= 8
