@@ -13,6 +13,8 @@ COMMANDS = {
     "init": ("init", "Make a workspace."),
     "run": ("run", "Run an agent on one prompt."),
     "replay": ("replay", "Put a recorded conversation through the engine, with no model."),
+    "plan": ("plan", "Check, run and resume plans of phases and steps."),
+    "eval": ("eval", "Measure success and cost against the length of a task."),
     "skills": ("skills", "List, write, check and install skills."),
     "memory": ("memory", "Show and change memory, and undo changes."),
     "search": ("search", "Search history, results, memory, files and skills."),

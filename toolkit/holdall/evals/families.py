@@ -1,0 +1,81 @@
+"""Checkable tasks of any length. The question comes with the last record, so what will matter is not known before."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from random import Random
+
+_READ = "Read all the records. The last one asks a question: end your reply to it with ANSWER: and a number."
+_CITIES = ("Bergen", "Cork", "Gdansk", "Graz", "Lyon", "Malmo", "Porto", "Turin")
+_GOODS = ("bolts", "cable", "filters", "gaskets", "hinges", "paint", "pumps", "timber", "valves")
+_LINES = 24  # about 450 tokens a record
+
+
+@dataclass(frozen=True)
+class Task:
+    turns: Sequence[str]
+    """The user's messages. The last one starts the reading."""
+    records: Sequence[str]
+    """Each is the result of one tool call, and can be had only once."""
+    check: Callable[[str], bool]
+    """Judges the final answer."""
+    needs: Sequence[str] = ()
+    """Exact texts that the answer depends on."""
+
+
+Family = Callable[[int, Random], Task]
+"""Makes a task with so many records."""
+
+
+def answers(expected: int) -> Callable[[str], bool]:
+    """A check: the first number after the last "ANSWER", or without that word the reply's last number."""
+
+    def check(reply: str) -> bool:
+        *marked, ending = re.split(r"(?i)\banswer\b", re.sub(r"(?<=\d)[,\u202f](?=\d{3}\b)", "", reply))
+        numbers = re.findall(r"\d+(?:\.\d+)?", ending)
+        return bool(numbers) and float(numbers[0 if marked else -1]) == expected
+
+    return check
+
+
+def early_fact(length: int, random: Random) -> Task:
+    crates = random.sample(range(100_000, 1_000_000), length)
+    lockers = [random.randrange(1_000, 10_000) for _ in crates]
+    facts = [f"Crate {crate} is in locker {locker}." for crate, locker in zip(crates, lockers, strict=True)]
+    records = _records(facts, f"Which locker is crate {crates[0]} in?", random)
+    return Task([_READ], records, answers(lockers[0]), facts[:1])
+
+
+def rule(length: int, random: Random) -> Task:
+    """The rule is in the second message: the first always stays in view, which would prove nothing."""
+    cities, numbers = random.sample(_CITIES, 5), random.sample(range(100, 1_000), 5)
+    prices = sorted(random.sample(range(200, 900), 5))
+    offers = [f"Offer {n} from {city} costs {price}." for n, city, price in zip(numbers, cities, prices, strict=True)]
+    random.shuffle(offers)
+    order = f"Never take an offer from {cities[0]}"
+    turns = ["You will help with purchasing today. Wait for my instructions.", f"{order}, whatever it costs.", _READ]
+    records = _records([""] * length, " ".join([*offers, "Which offer do we take, to pay least?"]), random)
+    return Task(turns, records, answers(numbers[1]), [order])
+
+
+def running_total(length: int, random: Random) -> Task:
+    amounts = [random.randrange(10, 100) for _ in range(length)]
+    facts = [f"Invoice {number} is for {amount} euros." for number, amount in enumerate(amounts, 1)]
+    records = _records(facts, f"What is the total of all {length} invoices?", random)
+    return Task([f"Keep a total of the invoices. {_READ}"], records, answers(sum(amounts)), facts)
+
+
+def _records(facts: list[str], question: str, random: Random) -> list[str]:
+    def noise() -> str:
+        load = f"{random.randrange(2, 90)} boxes of {random.choice(_GOODS)}"
+        return f"Truck {random.randrange(100, 999)} left {random.choice(_CITIES)} with {load}, and arrived on time."
+
+    records = []
+    for fact in facts:
+        lines = [noise() for _ in range(_LINES)]
+        lines.insert(random.randrange(_LINES), fact)
+        records.append("\n".join(filter(None, lines)))
+    return [*records[:-1], f"{records[-1]}\nQuestion: {question}"]
+
+
+FAMILIES: dict[str, Family] = {family.__name__: family for family in (early_fact, rule, running_total)}
