@@ -11,6 +11,7 @@ from holdall.errors import HoldallError
 # Each name is a command of that name in the module beside it.
 COMMANDS = {
     "init": ("init", "Make a workspace."),
+    "chat": ("chat", "Talk with an agent."),
     "run": ("run", "Run an agent on one prompt."),
     "replay": ("replay", "Put a recorded conversation through the engine, with no model."),
     "plan": ("plan", "Check, run and resume plans of phases and steps."),

@@ -54,8 +54,15 @@ def agent_options(command: Command) -> Command:
     return command
 
 
+def session_options(command: Command) -> Command:
+    name = click.option("-s", "--session", metavar="NAME", help="The conversation to start or go on with.")
+    go_on = click.option("-c", "--continue", "go_on", is_flag=True, help="Go on with the latest conversation.")
+    source = click.option("--from", "source", metavar="NAME", help="Start from that conversation's handoff.")
+    return name(go_on(source(command)))
+
+
 def ask_to_run(command: str) -> bool:
-    """Show a shell command whole, and ask. With no terminal to ask on, the run pauses."""
+    """Show a shell command whole, and ask. With no terminal to ask on, or on Ctrl-C, the run pauses."""
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         raise Pause
     with _asking:
@@ -65,7 +72,11 @@ def ask_to_run(command: str) -> bool:
             import termios
 
             termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the question is no answer to it
-        return click.confirm(f"Run {'this command' if lines == 1 else f'all {lines} lines'}?", err=True)
+        try:
+            return click.confirm(f"Run {'this command' if lines == 1 else f'all {lines} lines'}?", err=True)
+        except click.Abort:
+            say(err=True)
+            raise Pause from None
 
 
 def build_agent(*, approve: Callable[[str], bool] = ask_to_run, **overrides: Any) -> "Agent":

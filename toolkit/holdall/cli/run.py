@@ -1,0 +1,161 @@
+"""`holdall run`: one prompt, for pipes and scripts."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import asdict
+from functools import partial
+from typing import TYPE_CHECKING
+
+import click
+
+from holdall import errors
+from holdall.cli.agent import agent_options, ask_to_run, build_agent, session_options
+from holdall.cli.common import json_option, printable, say, say_json
+
+if TYPE_CHECKING:
+    from holdall import Context, Message
+    from holdall.events import Event
+
+_BLOCK = 256 * 1024
+_FAILURES: list[tuple[type[errors.HoldallError] | tuple[type[errors.HoldallError], ...], str, int]] = [
+    ((errors.InvalidInput, errors.MissingExtra, errors.NotFound), "invalid", 2),
+    (errors.AuthError, "auth", 3),
+    ((errors.Unavailable, errors.Conflict), "unavailable", 4),
+    (errors.ModelError, "refused", 5),
+    (errors.ContextTooLarge, "too_large", 6),
+    (errors.HoldallError, "failed", 1),
+]
+_STOPPED, _PAUSED = 7, 8
+
+
+@click.command()
+@click.argument("prompt", nargs=-1)
+@session_options
+@click.option("--resume", is_flag=True, help="Go on with a run that stopped: --session's, or the latest.")
+@json_option
+@click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors on standard error.")
+@agent_options
+def run(
+    prompt: tuple[str, ...],
+    session: str | None,
+    go_on: bool,
+    source: str | None,
+    resume: bool,
+    as_json: bool,
+    quiet: bool,
+) -> None:
+    """Run an agent on PROMPT and standard input. The answer goes to standard output, progress to standard error.
+
+    Exit codes: 0 answered, 1 failed, 2 bad input or settings, 3 missing or wrong key, 4 try again later, 5 refused
+    by the provider, 6 too large for the window, 7 stopped by a limit, 8 waiting for approval, 130 interrupted.
+    """
+    from holdall.cli.turns import Turns, choose_session, counted, spending, start_from
+    from holdall.runtime import RunStopped
+
+    turns, show = Turns(), partial(_show, quiet)
+    text, status, code, problem = "", "answered", 0, None
+    try:
+        if resume and (prompt or source):
+            raise errors.InvalidInput("--resume takes no prompt and no --from. To add a message, use --continue.")
+        with redirect_stdout(sys.stderr), _stopping_on_sigterm():  # what a tool prints is not the answer
+            agent = build_agent(approve=turns.approve, middleware=[turns])
+            session = choose_session(agent.workspace, session, go_on or resume)
+            context = agent.context(session)
+            context.on_event = show
+            message = None if resume else _message(" ".join(prompt), context)
+            if source:
+                start_from(agent, session, source, show)
+            text = turns.take(agent, message, session, show, ask_to_run).text
+    except RunStopped as stop:
+        text, status, code, problem = stop.result.text, stop.reason, _STOPPED, str(stop)
+        if stop.reason == "paused":
+            code, problem = _PAUSED, f"{stop} Resume it on a terminal, or with --unattended."
+    except errors.HoldallError as error:
+        status, code = next((status, code) for kinds, status, code in _FAILURES if isinstance(error, kinds))
+        problem = str(error)
+    except (KeyboardInterrupt, click.Abort):
+        status, code, problem = "interrupted", 130, "Interrupted." + " Go on with --resume." * turns.began
+    if as_json:
+        outcome = {"status": status, "text": text, "error": problem, "session": session, "steps": turns.steps}
+        say_json(outcome | {"usage": asdict(turns.usage)})
+    elif text:
+        say(text.removesuffix("\n"))
+    if problem:
+        say(f"Error: {problem}", err=True)
+    if turns.began and not quiet:
+        usage = turns.usage
+        totals = [counted(turns.steps, "step"), counted(usage.input + usage.output, "token"), *spending(usage)]
+        _note(" · ".join([*totals, f"session {session}"]), dim=True)
+    sys.exit(code)
+
+
+def _show(quiet: bool, event: "Event") -> None:
+    from holdall.cli.turns import describe
+
+    if (line := describe(event)) and (not quiet or line[1] == "yellow"):
+        _note(line[0], fg=line[1])
+
+
+def _note(text: str, fg: str | None = None, dim: bool | None = None) -> None:
+    click.secho(printable(text), fg=fg, dim=dim, err=True, color=False if os.environ.get("NO_COLOR") else None)
+
+
+@contextmanager
+def _stopping_on_sigterm() -> Iterator[None]:
+    """As on Ctrl-C: what has finished is stored, and commands are killed."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _message(prompt: str, context: "Context") -> "Message":
+    """The prompt with standard input. Large input streams to a file, so that the prompt itself stays whole."""
+    import codecs
+    from itertools import chain
+
+    from holdall import tokens
+    from holdall.events import Offloaded
+    from holdall.messages import Media, Message, Text
+    from holdall.tools.reading import MAX_IMAGE, MAX_PDF, kind_of, require_text
+
+    head = _first_block()
+    if not (prompt.strip() or head.strip()):
+        raise errors.InvalidInput('Give a prompt, as in: holdall run "What is in /files?"')
+    parts: list[Text | Media] = [Text(prompt)] if prompt.strip() else []
+    if "/" in (kind := kind_of("", head)):
+        most = MAX_PDF if kind == "application/pdf" else MAX_IMAGE
+        if len(data := head + sys.stdin.buffer.read(most)) > most:
+            raise errors.InvalidInput(f"Standard input ({kind}) is over the {most:,} bytes that models take.")
+        parts.append(Media(kind, data))
+    elif len(head) == _BLOCK or head.strip():
+        require_text("Standard input", head)
+        parts += [Text("Standard input:")] * bool(parts)
+        text, limits = head.decode("utf-8-sig", "replace"), context.policy.limits(context.window, context.tokens)
+        if len(head) < _BLOCK and tokens.count(prompt + text) < limits.offload_user * 0.7:
+            parts.append(Text(text))
+        else:
+            blocks = chain([head], iter(partial(sys.stdin.buffer.read, _BLOCK), b""))
+            pieces = codecs.iterdecode(blocks, "utf-8-sig", "replace")
+            path, sketch = context.session.attachments.save_text(pieces, "stdin")
+            context.emit(Offloaded(path, sketch.tokens))
+            parts.append(Text(sketch.preview(path, limits.preview), path))
+    return Message("user", tuple(parts))
+
+
+def _first_block() -> bytes:
+    """A terminal is never read. A pipe is waited for, since its writer may be slow, but not in silence."""
+    from threading import Timer
+
+    if not sys.stdin or sys.stdin.isatty():
+        return b""
+    hint = Timer(3, _note, ["Waiting for standard input. If none is coming, add </dev/null"])
+    hint.start()
+    try:
+        return sys.stdin.buffer.read(_BLOCK)
+    finally:
+        hint.cancel()
