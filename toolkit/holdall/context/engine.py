@@ -9,7 +9,7 @@ from holdall.context import recall
 from holdall.context.fitting import HANDOFF_FILE, Fitting
 from holdall.context.journal import Journal
 from holdall.context.meter import Meter, Size
-from holdall.context.policy import DEFAULT_WINDOW, Limits, Policy
+from holdall.context.policy import DEFAULT_WINDOW, Limits, Policy, room_to_reply
 from holdall.context.prompt import Prompt
 from holdall.context.results import as_result, run_call
 from holdall.context.steering import Steering
@@ -119,11 +119,14 @@ class Context:
         with self._lock:
             if error.media and self.drop_media("refused", keep_newest=True):
                 return
+            free = self.window - self.tokens
             if self._sent and error.size:
                 self._meter.observe(self._sent[1], error.size)
             self.window = min(self.window, error.limit or self.window)
-            if self.tokens <= self.policy.limit(self.window):  # the error did not say what would fit
-                self.window = self.window * self.tokens * 3 // (4 * self.policy.limit(self.window))
+            # The request fits, and only the room asked for the reply was too much.
+            reply_only = error.size and error.limit and error.size < error.limit and self.window - self.tokens < free
+            if self.tokens <= (limit := self._limits().limit) and not reply_only:  # nothing says what would fit
+                self.window = self.window * self.tokens * 3 // (4 * limit)
 
     def drop_media(self, why: str, *, keep_newest: bool = False) -> bool:
         """Replace the images and PDFs in view by their paths, and say whether there were any."""
@@ -236,7 +239,7 @@ class Context:
             messages=tuple([item.shown for item in window.items[:end]]),
             tools=prompt.tools,
             tokens=tokens,
-            max_output=self.window - tokens,
+            max_output=room_to_reply(self.window, tokens),
             cache_key=self.session.name,
         )
 
@@ -263,6 +266,9 @@ class Context:
 
     def _limits(self) -> Limits:
         fixed = [*self._prompt.sizes.values(), *(item.size for item in self.view.opening)]
+        if sum([size.tokens for size in fixed]) > self.window * 0.75:
+            for size in fixed:  # it cannot shrink, so whether it fits is for the provider to say
+                size.drop_margin()
         return self.policy.limits(self.window, round(sum([size.tokens for size in fixed])))
 
     def _page(self) -> int:

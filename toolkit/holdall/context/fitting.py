@@ -38,8 +38,8 @@ class Fitting:
             raise self._too_large()
         self.shrink(ladder.media_to_clear(window, self.policy.media_bytes), "media")
         new_turn = bool(window.items) and window.items[-1].is_request  # a task has ended: the best time to cut
-        full = self.total() > limits.full - limits.room * 0.08 * new_turn
-        old = ladder.to_clear(window, self.policy, limits, self.keep_tools, full)
+        spare = limits.full - limits.room * 0.08 * new_turn - self.total()
+        full, old = spare < 0, ladder.to_clear(window, self.policy, limits, self.keep_tools, spare)
         if not (old or full or asked):
             return
         # Taken before clearing: the summariser then reads the results whole, and from the cache.
@@ -85,6 +85,7 @@ class Fitting:
         before = self.total()
         self.journal.flush()
         summary, usage = self.narrate(seen) if seen and seen.messages else ("", Usage())
+        summary = session.redact(summary) if session.redact else summary
         carried = handoff.carry_on(window.carried, cut.dropped, summary, limits, window.meter.count)
         text = handoff.render(carried, session.folder, limits, window.meter.count)
         first = [item for item in window.opening + cut.before if not item.filler]

@@ -34,8 +34,9 @@ def protected(window: Window, limits: Limits, keep_tools: Collection[str]) -> se
     return set(kept.values())
 
 
-def to_clear(window: Window, policy: Policy, limits: Limits, keep_tools: Collection[str], full: bool) -> list[Item]:
-    bulky = [item for item in window.items if item.bulky]
+def to_clear(window: Window, policy: Policy, limits: Limits, keep_tools: Collection[str], spare: float) -> list[Item]:
+    """`spare` is how far the request is from being full."""
+    bulky, full = [item for item in window.items if item.bulky], spare < 0
     if not full and weigh(bulky) <= limits.working:
         return []
     kept = protected(window, limits, keep_tools)
@@ -44,10 +45,9 @@ def to_clear(window: Window, policy: Policy, limits: Limits, keep_tools: Collect
     if not full and weigh(bulky) - weigh(kept) <= budget:
         return []
     newest = set(window.items[max(window.last_reply, 0) :]) | set(bulky[-1:])
-    room, chosen = min(budget, limits.room * 0.75) * policy.keep_share, []
-    for item in reversed(bulky):
-        if item in kept or item in newest:
-            continue
+    old = [item for item in bulky if item not in kept and item not in newest]
+    room, chosen = min(budget, weigh(old) + spare) * policy.keep_share, []
+    for item in reversed(old):
         if item.size.tokens <= room:
             room -= item.size.tokens
         else:

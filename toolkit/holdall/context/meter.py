@@ -8,6 +8,7 @@ from holdall import tokens
 from holdall.messages import Media, Message, Opaque
 
 _FRAME, _CALL_FRAME, _IMAGE, _PDF_PAGE = 4, 8, 1_600, 2_300
+_OWN_WAY = ("media", "tools")
 _PDF_PAGES = re.compile(rb"/Type\s*/Page\b")
 
 
@@ -16,8 +17,12 @@ class Size:
     base: int
     kind: str
     tokens: float
-    """With a margin, until a provider has counted it."""
+    margin: float
+    """What `tokens` was multiplied by, to be safe until a provider has counted it."""
     counted: bool = False
+
+    def drop_margin(self) -> None:
+        self.tokens, self.margin = self.tokens / self.margin, 1.0
 
 
 class Meter:
@@ -30,19 +35,17 @@ class Meter:
     @property
     def worst_ratio(self) -> float:
         """How many of this provider's tokens one estimated token has been seen to cost."""
-        return max([1.0, *(ratio for kind, ratio in self._ratios.items() if kind != "media")])
+        return max([1.0, *(ratio for kind, ratio in self._ratios.items() if kind not in _OWN_WAY)])
 
     def count(self, text: str) -> int:
         """The likely count, with no margin."""
         return round(self.text(text).tokens / self._margin)
 
-    def likely(self, size: Size) -> int:
-        return round(size.tokens if size.counted else size.tokens / self._margin)
-
-    def text(self, text: str, more: int = 0, media: int = 0) -> Size:
-        base, kind = (self._tokenizer(text), "exact") if self._tokenizer else tokens.estimate(text)
-        kind, base = "media" if media > base else kind, base + more + media
-        return Size(base, kind, base * self._ratio(kind) * self._margin)
+    def text(self, text: str, more: int = 0, kind: str | None = None) -> Size:
+        """`kind` is for what each provider counts in a way of its own, and so says nothing about its tokenizer."""
+        base, found = (self._tokenizer(text), "exact") if self._tokenizer else tokens.estimate(text)
+        base, kind = base + more, kind or found
+        return Size(base, kind, base * self._ratio(kind) * self._margin, self._margin)
 
     def message(self, message: Message) -> Size:
         calls = message.calls
@@ -52,7 +55,8 @@ class Meter:
             # Encrypted reasoning costs what it took to write, which its length tells only roughly.
             written = message.usage.output if message.usage else 0
             more += max(written - len(text) // 4, 0) if written else sum(len(str(part.data)) for part in opaque) // 4
-        return self.text(text, more, sum(map(_media_tokens, message.media)))
+        media = sum(map(_media_tokens, message.media))
+        return self.text(text, more + media, "media" if media > len(text) / 4 else None)
 
     def total(self, sizes: Sequence[Size]) -> int:
         return int((sum([size.tokens for size in sizes]) + self._unexplained) * 1.02) + 1
@@ -64,7 +68,8 @@ class Meter:
             return
         new = [size for size in sizes if not size.counted and size.base]
         for size in new:
-            size.tokens, size.counted = size.tokens / self._margin, True
+            size.drop_margin()
+            size.counted = True
         error = reported - sum([size.tokens for size in sizes]) - self._unexplained
         weights = [size.tokens * self._doubt(size.kind) ** 2 for size in new]
         weight = sum(weights)
@@ -72,7 +77,8 @@ class Meter:
             corrected = min(max(size.tokens + error * share / weight, size.base * 0.6), size.base * 5)
             size.tokens, evidence = corrected, self._evidence.get(size.kind, 0)
             trust = size.base / (size.base + min(evidence, 4_000) + 100)
-            self._ratios[size.kind] = self._ratio(size.kind) * (1 - trust) + corrected / size.base * trust
+            ratio = self._ratio(size.kind) * (1 - trust) + corrected / size.base * trust
+            self._ratios[size.kind] = max(ratio, 0.85)  # one easy text must not use up the margin for the next
             self._evidence[size.kind] = evidence + size.base
         self._unexplained = reported - sum([size.tokens for size in sizes])
 
@@ -84,7 +90,7 @@ class Meter:
         return self._ratios.get(kind) or tokens.CAUTION.get(kind, 1.0)
 
     def _doubt(self, kind: str) -> float:
-        unknown = 1.0 if kind == "media" else 1 - 1 / tokens.CAUTION.get(kind, 1.0)
+        unknown = 1.0 if kind in _OWN_WAY else 1 - 1 / tokens.CAUTION.get(kind, 1.0)
         return 0.1 + unknown * 500 / (500 + self._evidence.get(kind, 0))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from holdall.context.meter import Meter
+from holdall.context.policy import room_to_reply
 from holdall.context.prompt import arrange, snapshot_path
 from holdall.context.window import Window
 from holdall.errors import InvalidInput, NotFound
@@ -41,7 +42,7 @@ class PastCall:
             messages=tuple(item.shown for item in self.window.items),
             tools=tools,
             tokens=tokens,
-            max_output=window and window - tokens,
+            max_output=window and room_to_reply(window, tokens),
             cache_key=self.session.name,
         )
 

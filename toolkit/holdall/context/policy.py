@@ -73,7 +73,7 @@ class Policy:
         return window - (min(window // 8, 32_000) if self.reserve is None else self.reserve)
 
     def limits(self, window: int, fixed: int) -> "Limits":
-        limit = self.limit(window)
+        limit = max(self.limit(window), min((window + fixed) // 2, window))  # a huge prompt shares out what is left
         room = max(limit - fixed, 0)
 
         def scaled(ceiling: int, share: float, floor: int = 0) -> int:
@@ -115,3 +115,8 @@ class Limits(NamedTuple):
     notes: int
     summary: int
     pointers: int
+
+
+def room_to_reply(window: int, request: int) -> int:
+    """Not quite all that is left: some servers refuse a request whose input and output together might pass it."""
+    return (window - request) * 19 // 20

@@ -31,7 +31,7 @@ class Prompt:
         self.texts = {"instructions": sendable(f"{instructions}\n\n{guide}".strip()), "skills menu": "", "memory": ""}
         self._tools_json = [asdict(spec) for spec in tools]
         self.sizes: dict[str, Size] = {
-            "tool definitions": meter.text(json.dumps(self._tools_json, ensure_ascii=False), 10 * len(tools)),
+            "tool definitions": meter.text(json.dumps(self._tools_json, ensure_ascii=False), 10 * len(tools), "tools"),
             "instructions": meter.text(self.texts["instructions"], 4),
         }
         self._sources: dict[str, str] = {}

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from holdall import tokens
 from holdall.context.handoff import fenced
+from holdall.context.policy import room_to_reply
 from holdall.errors import ModelError, Overflow
 from holdall.messages import Message, user
 from holdall.request import Request
@@ -18,9 +19,9 @@ def summarise(seen: Request, complete: Complete, prompt: str, budget: int, windo
     prompt = f"{prompt}\nUse at most {budget // 2} words."
     size = seen.tokens + 2 * tokens.count(prompt)
     if cached and size + budget <= window:
-        asked = (*seen.messages, user(prompt, synthetic=True))
+        asked, room = (*seen.messages, user(prompt, synthetic=True)), room_to_reply(window, size)
         try:
-            return _text(complete(replace(seen, messages=asked, use_tools=False, max_output=window - size)), budget)
+            return _text(complete(replace(seen, messages=asked, use_tools=False, tokens=size, max_output=room)), budget)
         except Overflow:
             window = size
     budget = min(budget, window // 8)

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
@@ -13,7 +13,7 @@ from holdall.formats import openai
 from holdall.history.attachments import Attachments
 from holdall.history.log import Log
 from holdall.history.records import Entry, Note, Record
-from holdall.messages import Json, Message
+from holdall.messages import Json, Message, Opaque
 from holdall.storage import Files
 from holdall.storage.paths import HISTORY, RESULTS
 
@@ -84,7 +84,19 @@ class Session:
     def _redacted(self, entry: Entry) -> Entry:
         if not (redact := self.redact):
             return entry
-        return replace(entry, text=redact(entry.text)) if isinstance(entry, Note) else entry.map_text(redact)
+        if isinstance(entry, Note):
+            return replace(entry, text=redact(entry.text))
+        parts = (replace(p, data=_deep(redact, p.data)) if isinstance(p, Opaque) else p for p in entry.parts)
+        return replace(entry, parts=tuple(parts), extra=_deep(redact, entry.extra)).map_text(redact)
+
+
+def _deep(redact: Redact, value: Any) -> Any:
+    """Reasoning repeats what the model read, so it is redacted too, even though that voids its signature."""
+    if isinstance(value, Mapping):
+        return {key: _deep(redact, inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_deep(redact, inner) for inner in value]
+    return redact(value) if isinstance(value, str) else value
 
 
 def folder_name(session: str) -> str:
