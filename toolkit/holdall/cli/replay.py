@@ -1,0 +1,159 @@
+"""holdall replay"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from itertools import count
+from pathlib import Path
+from shlex import quote
+from typing import IO, TYPE_CHECKING, Any
+
+import click
+
+from holdall.cli.common import json_option, open_workspace, say, say_json, say_table, workspace_option
+from holdall.errors import InvalidInput
+from holdall.events import Cleared, Event, HandedOff, Offloaded
+
+if TYPE_CHECKING:
+    from holdall.messages import Message
+    from holdall.workspace import Workspace
+
+_ROWS = 40
+Report = dict[str, Any]
+
+
+@click.command()
+@click.argument("file", type=click.File(encoding="utf-8-sig"))
+@click.option("--window", type=click.IntRange(1), default=32_000, show_default=True, help="The window, in tokens.")
+@click.option("-s", "--session", help="The name to store it under. By default the file's, with a number if taken.")
+@json_option
+@workspace_option
+def replay(file: IO[str], window: int, session: str | None, as_json: bool) -> None:
+    """Put a recorded conversation through the engine, and store it in the workspace. No model or tool is called.
+
+    FILE is a list of messages in OpenAI's or Anthropic's format, a request body, JSON Lines, or several of those.
+    """
+    from holdall.formats.recorded import read_conversations
+
+    try:
+        conversations = read_conversations(file.read())
+    except UnicodeDecodeError as error:
+        raise InvalidInput(f"{file.name} is not UTF-8 text: {error}") from None
+    workspace = open_workspace()
+    names = _free_names(workspace, session, Path(file.name).stem.strip("<>"), len(conversations))
+    reports = [_replay(workspace, name, window, messages) for name, messages in zip(names, conversations, strict=True)]
+    if as_json:
+        say_json(reports)
+        return
+    if len(reports) == 1:
+        _show_steps(reports[0]["steps"], window)
+    else:
+        rows = ([r["session"], len(r["steps"]), *_peaks(r["steps"]), _tally(r["steps"])] for r in reports)
+        say_table(["conversation", "steps", "peak without", "peak with", "what happened"], rows)
+    _show_totals([step for report in reports for step in report["steps"]], window)
+    _show_way_back(workspace, reports[-1])
+
+
+def _free_names(workspace: "Workspace", chosen: str | None, stem: str, number: int) -> list[str]:
+    taken = set(workspace.sessions())
+    for attempt in count(1):
+        base = chosen or (stem if attempt == 1 else f"{stem}-{attempt}")
+        names = [base] if number == 1 else [f"{base}.{n}" for n in range(1, number + 1)]
+        if taken.isdisjoint(names):
+            break
+        if chosen:
+            raise InvalidInput(f"There is a conversation {chosen!r} already. Choose another name.")
+    return names
+
+
+def _replay(workspace: "Workspace", name: str, window: int, messages: "list[Message]") -> Report:
+    from holdall.context import Context
+    from holdall.context.replay import replay
+
+    context = Context(workspace, name, window)
+    with context.session.hold():
+        steps = [
+            {"without": step.without, "with": step.request.tokens, "events": [_as_json(e) for e in step.events]}
+            for step in replay(context, messages)
+        ]
+    return {"session": name, "folder": context.session.folder, "window": window, "steps": steps}
+
+
+def _as_json(event: Event) -> Report:
+    kinds = {Offloaded: "offloaded", Cleared: "cleared", HandedOff: "cut"}
+    return {"kind": kinds.get(type(event), type(event).__name__.lower()), **asdict(event)}
+
+
+def _describe(event: Report) -> str:
+    return {
+        "offloaded": f"offloaded {event.get('tokens') or 0:,} tokens",
+        "cleared": f"cleared {event.get('count')}",
+        "cut": f"cut {event.get('count')} messages",
+        "recalled": "recalled earlier text",
+    }.get(event["kind"]) or str(event["text"])
+
+
+def _show_steps(steps: Sequence[Report], window: int) -> None:
+    numbered = list(enumerate(steps, 1))
+    if len(numbered) > _ROWS:
+        say(f"Of {len(steps):,} steps, those where something happened; --json has them all.")
+        numbered = [(n, step) for n, step in numbered if step["events"] or n in (1, len(steps))]
+    rows = (
+        [n, s["without"], s["with"], ("█" * round(10 * s["with"] / window)).ljust(10, "·"), _story(s)]
+        for n, s in numbered
+    )
+    say_table(["step", "without", "with Holdall", "window", "what happened"], rows)
+
+
+def _story(step: Report) -> str:
+    return "; ".join(map(_describe, step["events"]))
+
+
+def _peaks(steps: Sequence[Report]) -> list[int]:
+    return [max((step[key] for step in steps), default=0) for key in ("without", "with")]
+
+
+def _tally(steps: Sequence[Report]) -> str:
+    counts = Counter[str]()
+    for event in (event for step in steps for event in step["events"]):
+        counts[event["kind"]] += event.get("count", 1)
+    return (
+        ", ".join(f"{counts[kind]:,} {kind}" for kind in ("offloaded", "cleared", "cut") if counts[kind]) or "nothing"
+    )
+
+
+def _show_totals(steps: Sequence[Report], window: int) -> None:
+    say(
+        f"\nEstimated tokens, leaning high. Holdall's figures include its prompt and tools. Moved out: {_tally(steps)}."
+    )
+    for label, key, peak in zip(("Without Holdall", "With Holdall"), ("without", "with"), _peaks(steps), strict=True):
+        over, total = sum(step[key] > window for step in steps), sum(step[key] for step in steps)
+        say(f"{label + ':':16} {over:,} of {len(steps):,} requests pass {window:,}; largest {peak:,}; in all {total:,}")
+
+
+def _show_way_back(workspace: "Workspace", report: Report) -> None:
+    def place(path: str) -> str:
+        local = workspace.files.local_path(path)
+        return (
+            str(Path(local).relative_to(Path.cwd()))
+            if local and Path(local).is_relative_to(Path.cwd())
+            else local or path
+        )
+
+    chosen = click.get_current_context().meta.get("workspace")
+    command = f"holdall -w {quote(workspace.root.url)}" if chosen else "holdall"
+    name, events = quote(report["session"]), [event for step in report["steps"] for event in step["events"]]
+    say("\nNothing is lost. The model reads it back with read_file, grep and search; you can too:")
+    ways = {
+        "history": f"{place(report['folder'])}/",
+        "large results": next(
+            (f"{place(e['path'].rpartition('/')[0])}/" for e in events if e["kind"] == "offloaded"), ""
+        ),
+        "last handoff": next((place(event["path"]) for event in events if event["kind"] == "cut"), ""),
+        "search": f"{command} search WORDS --session {name}",
+        "any step": f"{command} inspect {name}",
+        "all of it": f"{command} sessions export {name}",
+    }
+    for label, way in ways.items():
+        if way:
+            say(f"  {label:14}{way}")
