@@ -71,4 +71,10 @@ def test_hits_are_few_and_small_and_hold_the_name(ws):
     rows = "".join(f"row {n},{'INV-2291' if n % 5000 == 77 else 'none'}\n" for n in range(30_000))
     ws.session("s").extend([{"role": "user", "content": rows}])
     hits = ws.search.recall("check INV-2291", "s", nothing)
-    assert len(hits) == 3 and all("INV-2291" in hit.text and len(hit.text) < 410 for hit in hits)
+    assert len(hits) == 3 and all("INV-2291" in hit.text[:110] and len(hit.text) < 310 for hit in hits)
+
+
+def test_a_frequent_name_is_recalled_and_a_frequent_word_is_not(ws):
+    ws.session("s").extend([{"role": "user", "content": f"Globex needs a follow-up, {n}"} for n in range(30)])
+    assert len(ws.search.recall("and what of Globex?", "s", nothing)) == 3
+    assert ws.search.recall("write the follow-up", "s", nothing) == []

@@ -34,7 +34,7 @@ def test_every_kind_is_found_at_its_line(ws):
     ws.session("a/b").extend([said("Hello"), said("The walrus is late.", name="ops", timestamp="2024-03-05T10:00:00")])
     ws.session("big").extend(tool_round("fetch", {}, "filler line\n" * 200_000 + "walrus,7\n" + "more\n" * 900))
     ws.storage.write("/memories/AGENTS.md", b"\n\n- Never feed the walrus.\n")
-    ws.storage.write("/files/deep/notes.md", b"A walrus census")
+    ws.storage.write("/files/deep/notes.md", b"A walrus census\0")
     skill(ws, "counting", "Count each walrus.")
     hits = {hit.kind: hit for hit in ws.search("walruses")}
     assert set(hits) == {"history", "results", "memory", "files", "skills"}
@@ -151,7 +151,7 @@ def test_what_the_program_wrote_or_repeated_is_left_out(ws):
     ws.storage.write("/files/a.md", b"narwhal")
     for hidden in ("/files/.env", "/files/.git/a", "/files/node_modules/a", "/conversation_history/s/.engine/1.md"):
         ws.storage.write(hidden, b"narwhal")
-    ws.storage.write("/files/photo.png", b"\0\0narwhal")
+    ws.storage.write("/files/photo.png", bytes(9) + b"narwhal")
     session = ws.session("s")
     session.extend([user("narwhal", synthetic=True), *tool_round("read_file", {"file_path": "/files/a.md"}, "narwhal")])
     session.extend(tool_round("grep", {"pattern": "narwhal"}, "/files/a.md:1: narwhal"))

@@ -22,7 +22,7 @@ from holdall.storage import Backend, Files
 _RANKED = 1_000
 _CONVERSATION = ("history", "results")
 _RECALL_NAMES = 24
-_RECALL_CHARACTERS = 400
+_RECALL_CHARACTERS = 300
 _RARE = 12
 """A word that only may be a name is taken for one if at most this many passages have it."""
 

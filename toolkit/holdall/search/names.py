@@ -13,7 +13,7 @@ _ENDS = 1_000
 _QUOTED = re.compile(r"[`\"“„«「『《]([^`\"“”«»「」『』《》\n]{2,60})[`\"”“»」』》]")
 _TOKEN = re.compile(rf"{LETTER}+(?:[_.@-]+{LETTER}+)*")
 _IDENTIFIER = re.compile(r"\w[_@]+\w|\w\w\.[A-Za-z]|[a-z][A-Z]|[A-Za-z]-?\d|\d{4}")
-_MAYBE_NAME = re.compile(r"[A-Z]{3,}$|\w{3}.*-\w{3}")
+_MAYBE_NAME = re.compile(r"\w{3}.*-\w{3}")
 _SENTENCE_START = re.compile(r"(?:^|[.!?:\n])[^\w]*$")
 _POINTS = re.compile("[\u0591-\u05bd\u064b-\u065f]")
 _KATAKANA = re.compile(f"[{KATAKANA}]{{3,}}")
@@ -68,8 +68,8 @@ def _spelled(text: str) -> Iterator[tuple[str, bool]]:
             yield word, False
         elif word[0].isupper():
             opens = _SENTENCE_START.search(text[max(found.start() - 8, 0) : found.start()])
-            if not opens or text.startswith(("'s ", "’s "), found.end()):
-                yield word, False
+            if not opens or word.isupper() or text.startswith(("'s ", "’s "), found.end()):
+                yield word, True
         elif word[0].isalpha() and not word[0].islower():
             yield word, False
     yield from ((word, False) for word in _KATAKANA.findall(text))

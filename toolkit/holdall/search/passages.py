@@ -45,8 +45,8 @@ def passages(files: Files, source: Source, first: bytes) -> Iterator[Passage]:
     if source.kind == "history":
         yield from _history(files, info.path, first)
         return
-    if b"\0" in first[:8192] and source.kind != "results":
-        return
+    if source.kind != "results" and (first.count(0, 0, 8192) > 4 or first.startswith(b"%PDF-")):
+        return  # binary; a log may have a stray NUL or two
     if info.size > MAX_BYTES:
         logger.warning("Search covers the first %d MB of %s. Use grep for the rest.", MAX_BYTES >> 20, info.path)
     day = time.strftime("%Y-%m-%d", time.gmtime(info.modified)) if info.modified else None

@@ -65,7 +65,7 @@ def match(
     scored, among = _within(rarest, counts, _POSTINGS), None
     if only:
         among = only if isinstance(only, list) else _filtered(db, only, rarest, counts, budget)
-        if len(among) < budget:  # a word that is common elsewhere may be the only one that occurs here
+        if len(among) < budget / 2:  # a word that is common elsewhere may be the only one that occurs here
             scored = _within(rarest, counts, 5 * _POSTINGS)
     elif sum(counts.values()) > budget:
         among = _candidates(db, None, rarest, counts, budget)
@@ -85,15 +85,18 @@ def holding(db: sqlite3.Connection, spellings: Iterable[Iterable[str]], only: Fi
 
 def _newest(db: sqlite3.Connection, expression: str, only: Filter | None, limit: int) -> list[int]:
     select, values = only.select() if only else ("", [])
-    test = select and f"AND EXISTS ({select} AND p.id = words.rowid)"
-    query = f"SELECT rowid FROM words WHERE words MATCH ? {test} ORDER BY rowid DESC LIMIT ?"
+    # One conversation is quick to list. Any other filter may pass most of the index, so is tried on each match.
+    test = (
+        f"AND +rowid IN ({select})" if only and only.conversation else f"AND EXISTS ({select} AND p.id = words.rowid)"
+    )
+    query = f"SELECT rowid FROM words WHERE words MATCH ? {test if only else ''} ORDER BY rowid DESC LIMIT ?"
     return [number for (number,) in db.execute(query, [expression, *values, limit])]
 
 
 def _filtered(db: sqlite3.Connection, only: Filter, rarest: list[str], counts: dict[str, int], most: int) -> list[int]:
     select, values = only.select()
-    passing = [number for (number,) in db.execute(f"{select} LIMIT {most + 1}", values)]
-    return passing if len(passing) <= most else _candidates(db, only, rarest, counts, most)
+    passing = [number for (number,) in db.execute(f"{select} LIMIT {3 * most}", values)]
+    return passing if len(passing) < 3 * most else _candidates(db, only, rarest, counts, most)
 
 
 def _candidates(

@@ -37,14 +37,14 @@ class Hit:
         return " · ".join(filter(None, [f"{self.path}:{self.line}", self.date, " ".join((self.speaker or "").split())]))
 
     def excerpt(self, wanted: Collection[str], size: int) -> "Hit":
-        """This hit cut down to the `size` characters that have most of the terms in `wanted`."""
+        """The `size` characters with most of the terms in `wanted`. The match comes early, so survives a later cut."""
         if len(self.text) <= size:
             return self
-        step = max(size // 4, 1)
-        starts = range(0, len(self.text) - size + step, step)
-        found = [len(set(terms(self.text[start : start + size]).split()).intersection(wanted)) for start in starts]
-        best = [start for start, count in zip(starts, found, strict=True) if count == max(found)]
-        start = best[min(1, len(best) - 1)] if best[0] and best[0] + step in best else best[0]
+        step, start, most = max(size // 8, 1), 0, 0
+        for at in range(0, len(self.text), step):
+            found = len(set(terms(self.text[at : at + size]).split()).intersection(wanted))
+            if found > most or (found and found == most and at <= start + 2 * step):
+                start, most = max(at - step, 0), found
         text = "…" * (start > 0) + self.text[start : start + size] + "…" * (start + size < len(self.text))
         return replace(self, text=text, line=self.line + self.text.count("\n", 0, start))
 
