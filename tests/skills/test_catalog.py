@@ -157,6 +157,20 @@ def test_links_open_skills_and_nothing_else(put, tmp_path):
     assert "a" not in names(ws) and b"Notes of a" not in reachable(ws)
 
 
+@pytest.mark.parametrize("later", [False, True])
+def test_a_linked_source_never_opens_its_whole_folder(put, tmp_path, later):
+    skill, link = put("other/a"), tmp_path / "w/.claude/skills"
+    put("other", "SECRET", "pay.txt")
+    link.parent.mkdir(parents=True)
+    ws = Workspace(tmp_path / "w")
+    if later:
+        assert names(ws) == []
+    link.symlink_to(tmp_path / "other")
+    assert names(ws) == ["a"] and reachable(ws) == skill.read_bytes()
+    skill.unlink()
+    assert names(ws) == [] and reachable(ws) == b""
+
+
 def test_every_listed_path_can_be_read(put, tmp_path):
     put("w/skills/team/covered"), put("w/skills/a.key"), put("w/skills/ok"), put("team/jam")
     ws = Workspace(tmp_path / "w", mounts={"/skills/team": Mount(tmp_path / "team")})

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from holdall import HoldallError, Workspace
+from holdall import Agent, HoldallError, Workspace
 from holdall.skills import manage
+from holdall.testing import ScriptedModel, call
 from holdall.tools import execute
 from holdall.tools.execute import execute_tool
 
@@ -88,3 +89,19 @@ def test_a_bundled_script_runs_on_any_backend(tmp_path, remote):
 def test_other_remote_folders_are_refused(command):
     with pytest.raises(HoldallError, match="not on this machine's disk"):
         runner(Workspace("memory://"))(command)
+
+
+def test_an_agent_finds_a_new_skill_and_keeps_its_long_output(ws):
+    def script():
+        yield call("ls", path="/skills")
+        ws.storage.write("/skills/count/SKILL.md", b"---\ndescription: Counts far.\n---\nRun count.sh.")
+        ws.storage.write("/skills/count/count.sh", b"seq 100000")
+        yield call("read_file", file_path="/skills/count/SKILL.md")
+        yield call("execute", command="sh count.sh", cwd="/skills/count")
+        yield "Done."
+
+    model = ScriptedModel(script(), window=32_000)
+    Agent(model, workspace=ws, tools=[execute_tool(ws, approve=lambda _: True)]).run("Count.")
+    assert ["Counts far." in "".join(request.system) for request in model.requests] == [False, False, True, True]
+    stored = b"".join(ws.files.read(info.path) for info in ws.files.walk("/large_tool_results"))
+    assert "".join(f"{n}\n" for n in range(1, 100_001)).encode() + b"[Exit code 0.]" in stored

@@ -18,6 +18,8 @@ from holdall.storage.paths import normalise
 
 MAX_LISTED = 50
 
+_BUDGETS = 8  # agents with different windows may share a workspace
+
 
 class Skills:
     """Each call looks for changes first. Skills from other places are mounted read-only in `files`."""
@@ -43,7 +45,9 @@ class Skills:
             self._update()
             if budget not in self._menus:
                 offered = [skill for skill in self._by_name.values() if not skill.manual]
-                self._menus[budget] = render(offered, self._problems, budget)
+                self._menus = dict([*self._menus.items()][-_BUDGETS:]) | {
+                    budget: render(offered, self._problems, budget)
+                }
             return self._menus[budget]
 
     def list(self, *, manual: bool = False) -> list[Skill]:

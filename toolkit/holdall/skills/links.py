@@ -19,7 +19,7 @@ class LinkedSkills(LocalBackend):
     def __init__(self, root: str, places: Mapping[str, str], *, trusted: bool) -> None:
         super().__init__(root)
         self._places = {path: LocalBackend(place) for path, place in places.items()}
-        self._ways: dict[str, set[str]] = {}
+        self._ways: dict[str, set[str]] = {"": set()}
         for path in places:
             while path:
                 folder = path.rpartition("/")[0]

@@ -58,7 +58,7 @@ class Source:
         self.skills: list[Skill] = []
         self.problems: list[Problem] = []
         self.dormant = False
-        """Empty, remote and seldom used: not worth a request until the next run."""
+        """Empty, not on disk and seldom used: not worth a request until the next run."""
         self._optional, self._disk = optional, mount.backend.local_path("")
         self._loaded: dict[str, _Loaded] = {}
         self._seen: object = ({}, {}, {})
@@ -68,7 +68,7 @@ class Source:
         watch = self.watch
         if self.dormant or not watch.changed():
             return False
-        self.dormant = self._optional and self.mount.backend.remote and not watch.found
+        self.dormant = self._optional and not self._disk and not watch.found
         if self._seen == (seen := (watch.found, watch.linked, watch.faults)):
             return False
         known = self._loaded
@@ -89,17 +89,20 @@ class Source:
 
     def view(self, skills: Iterable[Skill]) -> Mount:
         """The mount through which the agent can read these skills."""
+        if not self._disk or self.mount.writable:
+            return self.mount
         places: dict[str, str] = {}
+        trusted = self.trusted and os.path.realpath(self._disk) == self._disk  # it may have become a link since
         for path in (skill.path[len(self.at) + 1 :] for skill in skills):
-            if self._disk and (path in self.watch.linked or not self.trusted):
+            if path in self.watch.linked or not trusted:
                 folder, real_folder, real = self._real(path)
-                if not (self.trusted and within(real_folder, self._disk)):
+                if not (trusted and within(real_folder, self._disk)):
                     places[folder] = real_folder
                 if not within(real, real_folder):
                     places[path] = real
-        if not places or not self._disk or self.mount.writable:
+        if trusted and not places:
             return self.mount
-        return replace(self.mount, location=LinkedSkills(self._disk, places, trusted=self.trusted))
+        return replace(self.mount, location=LinkedSkills(self._disk, places, trusted=trusted))
 
     def _collect(self) -> None:
         self.skills, self.problems = (
