@@ -19,6 +19,7 @@ from holdall.skills.catalog import contents
 from holdall.storage.fetch import check_size
 from holdall.storage.paths import FILES, normalise, within
 from holdall.tools.function import Tool, tool
+from holdall.tools.scope import current
 from holdall.workspace import Workspace
 
 MAX_OUTPUT = 2 * 1024**3
@@ -120,6 +121,13 @@ def _input(workspace: Workspace, path: str) -> Iterator[IO[bytes]]:
 def _wait(process: "subprocess.Popen[bytes]", output: IO[str], timeout: float) -> str:
     """How the command ended. Nothing in its process group outlives this call."""
     deadline = time.monotonic() + timeout
+
+    def kill() -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+    if scope := current.get():  # an interrupt does not reach this thread, or the command's session
+        scope.on_cancel(lambda: kill() if process.returncode is None else None)
     try:
         while time.monotonic() < deadline:
             with suppress(subprocess.TimeoutExpired):
@@ -128,8 +136,7 @@ def _wait(process: "subprocess.Popen[bytes]", output: IO[str], timeout: float) -
                 return f"Killed: the output passed {MAX_OUTPUT >> 20:,} MB."
         return f"Killed: the time limit of {timeout:g} seconds passed."
     finally:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+        kill()
         process.wait()
 
 
