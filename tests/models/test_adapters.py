@@ -71,6 +71,17 @@ def test_a_rejected_signature_costs_one_retry_in_all(kind, serve):
     assert isinstance(messages[1].parts[0], Opaque)
 
 
+def test_reasoning_is_sent_again_if_going_without_did_not_help(kind, serve):
+    refusal = Failure(400, "The reasoning_content must be passed back.")
+    provider = serve(["Hi.", refusal, refusal, "ok"], reasoning=True)
+    model = resolve(f"{kind}:m")
+    request = ask(user("Hello"), model.complete(ask()), user("More"))
+    with pytest.raises(InvalidRequest):
+        model.complete(request)
+    model.complete(request)
+    assert [len(seen.reasoning) for seen in provider.requests] == [0, 1, 0, 1]
+
+
 def test_reasoning_that_led_to_nothing_is_left_out(kind, serve):
     provider = serve([call("look"), "ok"], reasoning=True)
     model = resolve(f"{kind}:m")
@@ -93,6 +104,7 @@ def test_shapes_that_providers_refuse_are_repaired(kind, serve):
         assistant("I spoke first."),
         Message("developer", (Text("Be brief."),)),
         user(""),
+        Message("user", (Opaque("elsewhere", {"type": "hologram"}),)),
         user("lone \ud83d half", " \n"),
         Message("user", (Text('A "quote"\\'),), name="Ann Lee"),
         assistant(),
@@ -105,7 +117,7 @@ def test_shapes_that_providers_refuse_are_repaired(kind, serve):
     model.complete(ask(*messages, system=("", "Rules.", " ")))
     resolve(f"{kind}:m").complete(ask(*map(replace, messages), system=("", "Rules.", " ")))
     first, second = provider.requests
-    assert not provider.refused and first.body == second.body
+    assert not provider.refused and first.body == second.body and first.shows("hologram cannot be shown")
     for text in ("I spoke first.", "Be brief.", "lone \ufffd half", 'Ann Lee: A "quote"\\', "It is Monday.", "cut of"):
         assert first.shows(text)
 

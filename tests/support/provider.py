@@ -23,7 +23,10 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from holdall.messages import ToolCall
-from tests.support.provider_formats import Anthropic, Chat, Gemini, Ollama, Responses
+from tests.support.provider_anthropic import Anthropic
+from tests.support.provider_gemini import Gemini
+from tests.support.provider_ollama import Ollama
+from tests.support.provider_openai import Chat, Responses
 from tests.support.provider_view import Failure, Refusal, Reply, Seen, Turn, count
 
 __all__ = ["KEY", "Failure", "Provider", "Reply", "Seen", "Turn", "count"]
@@ -36,6 +39,7 @@ _ROUTES = {
     ":generateContent": Gemini,
     ":streamGenerateContent": Gemini,
     "/api/chat": Ollama,
+    **dict.fromkeys((":rawPredict", ":streamRawPredict", "/invoke"), Anthropic),  # Vertex and Bedrock
 }
 
 
@@ -112,7 +116,8 @@ class Provider:
                 dialect.error(Refusal(reply.body, status=reply.status)) if isinstance(reply.body, str) else reply.body
             )
             if reply.status == 200 and seen.stream:
-                return 200, {"Content-Type": dialect.stream_type}, _Stream([dialect.event({"type": "error", **body})])
+                events = body if isinstance(body, list) else [{"type": "error", **body}]
+                return 200, {"Content-Type": dialect.stream_type}, _Stream(map(dialect.event, events))
             return reply.status, reply.headers, body
         if not seen.stream:
             return (None, {}, None) if reply.cut else (200, {}, dialect.reply(seen, reply))

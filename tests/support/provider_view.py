@@ -38,7 +38,10 @@ class Reply(NamedTuple):
 
 
 class Failure(NamedTuple):
-    """An error: a message to wrap as the provider would, or a whole JSON body. Status 200 puts it in the stream."""
+    """An error: a message to wrap as the provider would, or a whole JSON body.
+
+    With status 200 it goes into the stream, and a list stands for all of the stream's events.
+    """
 
     status: int
     body: Any = "Something went wrong."

@@ -23,6 +23,8 @@ def parse(data: Json) -> Message:
     if not isinstance(content, str | list | None):
         raise InvalidInput(f"A message's 'content' is text, a list of parts or null: {content!r:.120}")
     parts: list[Part] = [Text(content)] if isinstance(content, str) else [_parse_part(part) for part in content or ()]
+    if not isinstance(extra.get("tool_calls"), list | None):
+        raise InvalidInput(f"A message's 'tool_calls' is a list: {extra['tool_calls']!r:.120}")
     if extra.get("tool_calls"):
         parts += map(_parse_call, extra.pop("tool_calls"))
     return Message(

@@ -1,6 +1,5 @@
 """What all adapters share: one call, from the request to the reply or a classified error."""
 
-import gc
 import os
 import re
 from abc import ABC, abstractmethod
@@ -8,12 +7,11 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
-from threading import RLock
 from typing import Any, ClassVar
 
 from holdall.errors import AuthError, HoldallError, InvalidInput, InvalidRequest, ModelError
 from holdall.messages import Json, Message, ToolCall
-from holdall.models import catalog, failures, wire
+from holdall.models import catalog, failures, imports, wire
 from holdall.request import Request, ToolSpec
 
 TIMEOUT = 600
@@ -23,7 +21,6 @@ _SMALL_ROOM = 16_000  # with more room than this, a model's own output limit is 
 _BAD_REASONING = r"signature|encrypted.content|thinking.{0,40}block|'reasoning'|reasoning_content|\brs_\w+"
 _OUTPUT_LIMIT = r"max_\w*tokens.*?(?:> |at most |\[1, |less than or equal to `?)(\d{3,})"
 _RESERVED = {"model", "messages", "input", "contents", "system", "instructions", "tools", "stream"}
-_connecting = RLock()
 
 
 class Adapter(ABC):
@@ -41,8 +38,8 @@ class Adapter(ABC):
     key_variables: ClassVar[tuple[str, ...]]
     output_fields: ClassVar[tuple[str, ...]]
     """The settings that limit a reply."""
-    optional_fields: ClassVar[tuple[str, ...]] = ()
-    """Fields that are left out from the moment a server refuses them."""
+    optional_fields: ClassVar[tuple[tuple[str, str], ...]] = ()
+    """Fields to leave out from the moment a server refuses them, each with a pattern for that refusal."""
     mimes: ClassVar[frozenset[str]] = wire.IMAGES | {wire.PDF}
     id_pattern: ClassVar[str] = r"[A-Za-z0-9_-]{1,64}"
     default_output: ClassVar[int | None] = None
@@ -89,6 +86,9 @@ class Adapter(ABC):
                     self._learn(str(error), request)
                     body = self.body(request, stream=on_text is not None)
                 if body in tried:
+                    if len(tried) > 1 and isinstance(error, InvalidRequest):  # going without reasoning did not help
+                        for message in request.messages:
+                            message.wire.pop(self._cache_name, None)
                     raise failures.without_keys(error, self._key()) from None
 
     def body(self, request: Request, *, stream: bool = False) -> bytes:
@@ -104,10 +104,7 @@ class Adapter(ABC):
         if key != (request.system, request.tools):
             prefix = wire.members(self._head([text for text in request.system if text.strip()], request.tools))
             self._prefix = (request.system, request.tools), prefix
-        limit, room = self.max_output, request.max_output
-        if room is not None and room < (limit or _SMALL_ROOM):
-            limit = max(room, 16)  # the least that OpenAI takes
-        fields = wire.members(self._fields(request, pieces, limit, stream))
+        fields = wire.members(self._fields(request, pieces, self._limit(request), stream))
         return b"{%b}" % b",".join(filter(None, (fields, prefix, self._conversation(request, pieces))))
 
     def message(self, reply: Json) -> Message:
@@ -182,7 +179,7 @@ class Adapter(ABC):
 
     @cached_property
     def _client(self) -> Any:
-        with _connecting, _no_collection():
+        with imports.quickly():
             client = self._given() if callable(self._given) else self._given
             if type(client).__name__.startswith("Async"):
                 raise InvalidInput(
@@ -204,6 +201,12 @@ class Adapter(ABC):
             raise AuthError(f"The API key for {self.name} has a space or an odd character in it; copy it again.")
         return key or "none"  # SDKs insist on a key, and local servers ignore it
 
+    def _limit(self, request: Request) -> int | None:
+        room = request.max_output
+        if room is not None and room < (self.max_output or _SMALL_ROOM):
+            return max(room, 16)  # the least that OpenAI takes
+        return self.max_output
+
     def _serialise(self, message: Message, calls: list[ToolCall], sources: tuple[str, ...]) -> wire.Piece:
         tidy = wire.tidy(message, sources, self.mimes, self.id_pattern, self._takes_system_messages())
         call = next((replace(c, name=wire.legal_name(c.name)) for c in calls if c.id == message.call_id), None)
@@ -221,7 +224,10 @@ class Adapter(ABC):
         if reply is None:
             raise failures.broke_off(self.name, "the stream was cut")
         self._check(request, reply)
-        return self.message(reply)
+        message = self.message(reply)
+        # Not every server says that it stopped at the limit.
+        stopped = message.usage and message.usage.output == self._limit(request)
+        return replace(message, truncated=True) if stopped else message
 
     def _exchange(self, body: bytes, stream: bool) -> Generator[str | Json, None, None]:
         """A generator, so that an error in the caller's `on_text` is not taken for the SDK's."""
@@ -238,7 +244,7 @@ class Adapter(ABC):
         """Change what is sent from now on, if the refusal says how."""
         if found := re.search(_OUTPUT_LIMIT, refusal):
             self.max_output = min(int(found[1]), self.max_output or int(found[1]))
-        elif refused := [name for name in self.optional_fields if re.search(rf"\b{name}\b", refusal)]:
+        elif refused := [name for name, said in self.optional_fields if re.search(said, refusal, re.IGNORECASE)]:
             self.settings = dict.fromkeys(refused) | self.settings
             self._prefix = (None, b"")
         elif re.search(_BAD_REASONING, refusal, re.IGNORECASE):
@@ -255,15 +261,3 @@ class Adapter(ABC):
             raise
         except Exception as error:
             raise failures.from_exception(self.name, self.url, error) from None
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """An SDK builds thousands of classes on import, and looking for garbage among them takes a third of the time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

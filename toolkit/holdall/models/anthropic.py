@@ -25,7 +25,7 @@ class Anthropic(SDKAdapter):
     path = "/v1/messages"
     models_path = "/v1/models"
     output_fields = ("max_tokens",)
-    optional_fields = ("cache_control",)
+    optional_fields = (("cache_control", "cache_control"),)
     default_output = 16_000
 
     def _connect(self, key: str | None) -> Any:

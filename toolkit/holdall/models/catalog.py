@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from holdall.messages import Usage
+from holdall.models import imports
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
@@ -33,9 +34,11 @@ def cost(model: str, url: str, vendor: str, usage: Usage) -> float | None:
 @lru_cache(maxsize=256)
 def _find(model: str, url: str, vendor: str) -> "tuple[Provider, ModelInfo] | None":
     """By the server's address; an unknown address may be a proxy for the format's own vendor."""
-    from genai_prices.data_snapshot import get_snapshot
+    with imports.quickly():
+        from genai_prices.data_snapshot import get_snapshot
 
+        snapshot = get_snapshot()
     for provider_id, address in ((None, url), (vendor, None)):
         with suppress(LookupError):
-            return get_snapshot().find_provider_model(model, None, provider_id, address)
+            return snapshot.find_provider_model(model, None, provider_id, address)
     return None

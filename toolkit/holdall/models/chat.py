@@ -1,5 +1,6 @@
 """Chat Completions: OpenAI, and every server that speaks it."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,7 +19,11 @@ class OpenAIChat(OpenAIAdapter):
     provider = "openai-chat"
     path = "/chat/completions"
     output_fields = ("max_completion_tokens", "max_tokens")
-    optional_fields = ("stream_options", "prompt_cache_key")
+    optional_fields = (
+        ("stream_options", "stream_options"),
+        ("prompt_cache_key", "prompt_cache_key"),
+        ("max_tokens", r"use \W?max_completion_tokens"),
+    )
     id_pattern = r"[!-~]{1,40}"
 
     def _takes_system_messages(self) -> bool:
@@ -61,7 +66,8 @@ class OpenAIChat(OpenAIAdapter):
 
     def _fields(self, request: Request, pieces: list[wire.Piece], limit: int | None, stream: bool) -> Json:
         fields: dict[str, Any] = {"model": self.model}
-        fields["max_completion_tokens" if self._takes_system_messages() else "max_tokens"] = limit
+        newer = self._takes_system_messages() or "max_tokens" in self.settings  # there once it has been refused
+        fields["max_completion_tokens" if newer else "max_tokens"] = limit
         if self.official:
             fields["prompt_cache_key"] = wire.cache_key(request.cache_key)
         if stream:
@@ -70,32 +76,23 @@ class OpenAIChat(OpenAIAdapter):
 
     def _gather(self, events: Iterator[Json]) -> Iterator[str | Json]:
         reply: dict[str, Any] = {}
-        message: dict[str, Any] = {}
-        calls: list[dict[str, Any]] = []
-        open_calls: dict[int | None, dict[str, Any]] = {}
+        message: dict[str, Any] = {"content": "", "reasoning_details": [], "tool_calls": []}
         finish = None
         for event in events:
             reply |= {key: value for key, value in event.items() if value}
             choice = (event.get("choices") or [{}])[0]
             finish = choice.get("finish_reason") or finish
             delta = choice.get("delta") or {}
-            for key in ("content", "refusal", *_REASONING):
-                if value := delta.get(key):
-                    message[key] = message[key] + value if key in message else value
+            for key in ("reasoning_content", "reasoning"):
+                message[key] = message.get(key, "") + (delta.get(key) or "")
+            for detail in delta.get("reasoning_details") or ():
+                _add_detail(message["reasoning_details"], detail)
+            message["content"] += _text(delta)
             yield _text(delta)
             for more in delta.get("tool_calls") or ():
-                call, function = open_calls.get(more.get("index")), more.get("function") or {}
-                # Some servers give every call the same index, or none.
-                if call is None or (function.get("name") and more.get("id") not in (None, "", call.get("id"))):
-                    call = open_calls[more.get("index")] = {**more, "function": {"arguments": ""}}
-                    calls.append(call)
-                call["function"]["name"] = function.get("name") or call["function"].get("name")
-                arguments = function.get("arguments") or ""
-                call["function"]["arguments"] += (
-                    arguments if isinstance(arguments, str) else wire.encode(arguments).decode()
-                )
+                _add_call(message["tool_calls"], more)
         if finish:
-            yield reply | {"choices": [{"message": message | {"tool_calls": calls}, "finish_reason": finish}]}
+            yield reply | {"choices": [{"message": message, "finish_reason": finish}]}
 
     def _check(self, request: Request, reply: Json) -> None:
         if reply.get("system_fingerprint") == "fp_ollama":
@@ -121,6 +118,27 @@ class OpenAIChat(OpenAIAdapter):
         if own:
             parts.insert(0, Opaque(self.name, own))
         return Message("assistant", tuple(parts), usage=_usage(reply.get("usage") or {}), truncated=finish == "length")
+
+
+def _add_call(calls: list[dict[str, Any]], more: Json) -> None:
+    function = more.get("function") or {}
+    call = next((call for call in reversed(calls) if call.get("index") == more.get("index")), None)
+    # Some servers give every call the same index, or none.
+    if call is None or (function.get("name") and more.get("id") not in (None, "", call.get("id"))):
+        calls.append(call := {**more, "function": {"arguments": ""}})
+    call["function"]["name"] = function.get("name") or call["function"].get("name")
+    arguments = function.get("arguments") or ""
+    call["function"]["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
+def _add_detail(details: list[Json], more: Json) -> None:
+    """OpenRouter streams a block of reasoning in pieces, but its signature is for the whole."""
+    key = more.get("type", "").removeprefix("reasoning.")
+    if key in ("text", "summary") and details and all(details[-1].get(k) == more.get(k) for k in ("type", "index")):
+        last = details.pop()
+        given = {name: value for name, value in more.items() if value}
+        more = {**last, **given, key: (last.get(key) or "") + (more.get(key) or "")}
+    details.append(more)
 
 
 def _content(part: Part) -> Json | None:

@@ -107,6 +107,8 @@ def withheld(model: str, reason: str) -> InvalidRequest:
 
 def check_read(model: str, request: Request, read: int | None) -> None:
     """Ollama may cut a prompt that is too long and say nothing, but it does report how much it read."""
+    if read and 2048 <= read < request.tokens and read.bit_count() == 1:  # cut to exactly a window's size
+        raise Overflow(f"{model} read only {read} of about {request.tokens} tokens: its window is too small.")
     if read and read < request.tokens * _LEAST_READ:  # that estimate leans high, so count again without the margin
         calls = [call.arguments for message in request.messages for call in message.calls]
         size = tokens.count("\n".join([*request.system, *(message.text for message in request.messages), *calls]))

@@ -14,7 +14,10 @@ class OpenAIResponses(OpenAIAdapter):
     provider = "openai"
     path = "/responses"
     output_fields = ("max_output_tokens", "max_tokens")
-    optional_fields = ("prompt_cache_key", "include")
+    optional_fields = (
+        ("prompt_cache_key", "prompt_cache_key"),
+        ("include", r"['\"`]include\b|encrypted.content\W+ ?is not supported"),
+    )
 
     def _takes_system_messages(self) -> bool:
         return True

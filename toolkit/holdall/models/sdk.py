@@ -22,11 +22,13 @@ class SDKAdapter(Adapter):
         # Azure, Bedrock and Vertex clients rewrite the request, which they cannot do to bytes.
         plain = type(client).__name__ in ("OpenAI", "Anthropic")
         given = {"content": body} if plain else {"body": json.loads(body)}
+        options: dict[str, Any] = {"max_retries": 0}
         if not stream:
-            yield json.loads(client.post(self.path, cast_to=bytes, options={"max_retries": 0}, **given))
+            yield json.loads(client.post(self.path, cast_to=bytes, options=options, **given))
             return
         events = import_module(self.vendor).Stream[object]
-        options = {"max_retries": 0}
+        if self.url.startswith("http:"):  # llama.cpp hangs up after a stream, just as the next request sets out
+            options["headers"] = {"Connection": "close"}
         with client.post(self.path, cast_to=object, options=options, stream=True, stream_cls=events, **given) as reply:
             yield from reply
 

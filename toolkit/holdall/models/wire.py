@@ -83,8 +83,10 @@ def tidy(message: Message, sources: Collection[str], mimes: Collection[str], ids
         match part:
             case Text(text) if not text.strip():
                 continue
-            case Opaque(source) if source not in sources:
-                continue
+            case Opaque(source, data) if source not in sources:
+                if message.role == "assistant":
+                    continue
+                part = Text(f"[A part of type {data.get('type')} cannot be shown here.]")
             case Media(mime) if mime not in mimes or message.role not in ("user", "tool"):
                 part = Text(f"[{part.path or part.name or part.url or 'A file'} ({mime}) cannot be shown here.]")
             case ToolCall(id_, name, arguments):

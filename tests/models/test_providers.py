@@ -1,0 +1,247 @@
+"""What is particular to one provider."""
+
+import json
+import pickle
+from functools import partial
+
+import anthropic
+import openai
+import pytest
+
+from holdall.errors import InvalidInput, Overflow
+from holdall.messages import assistant, result, user
+from holdall.models import Anthropic, Gemini, Ollama, OpenAIChat, OpenAIResponses, from_reply, resolve, to_params
+from holdall.testing import call
+from tests.support.provider import Failure
+from tests.support.provider_requests import SYSTEM, ask
+
+THINKING = {"thinking": {"type": "enabled", "budget_tokens": 4000}}
+
+
+def answered(reply):
+    return [reply, *(result(made, "ok") for made in reply.calls)]
+
+
+def marked(blocks):
+    return ["cache_control" in block for block in blocks]
+
+
+def test_anthropic_cache_markers():
+    messages = [user("Go"), *answered(assistant(call("look"))), *answered(assistant(call("look"), call("look")))]
+    params = to_params(ask(*messages), "anthropic:m")
+    assert marked(params["system"]) == [False, True, True]
+    assert [marked(turn["content"]) for turn in params["messages"]][::2] == [[False], [True], [False, True]]
+    hour = {"type": "ephemeral", "ttl": "1h"}
+    assert json.dumps(to_params(ask(*messages), Anthropic("m", settings={"cache_control": hour}))).count("1h") == 4
+    assert "cache_control" not in str(to_params(ask(*messages), Anthropic("m", settings={"cache_control": None})))
+
+
+@pytest.mark.parametrize(
+    "name", ["openai:gpt-5", "openai-chat:gpt-5", "anthropic:claude-sonnet-4-5", "gemini:gemini-2.5-flash"]
+)
+def test_cached_tokens_are_reported_and_cost_less(name, serve, on_text):
+    provider = serve()
+    model, long = resolve(name), user("word " * 3000)
+    first = model.complete(ask(long), on_text).usage
+    second = model.complete(ask(long, assistant("Done."), user("Again")), on_text).usage
+    assert (first.cached, second.cached, second.input) == (0, first.input, provider.requests[1].tokens)
+    assert 0 < second.cost < first.cost / 3
+
+
+def test_prices_and_windows():
+    usage = {
+        "input_tokens": 1000,
+        "cache_read_input_tokens": 10_000,
+        "cache_creation_input_tokens": 2000,
+        "output_tokens": 100,
+    }
+    cost = from_reply({"content": [], "usage": usage}, "anthropic:claude-sonnet-4-5").usage.cost
+    assert cost == pytest.approx((1000 * 3 + 10_000 * 0.3 + 2000 * 3.75 + 100 * 15) / 1e6)
+    assert from_reply({"content": [], "usage": usage}, "anthropic:unheard-of").usage.cost is None
+    assert from_reply({"content": []}, "anthropic:unheard-of").usage is None
+    windows = [resolve(name).window for name in ("openai:gpt-4o", "anthropic:claude-sonnet-4-5", "openai:unheard-of")]
+    assert windows == [128_000, 200_000, None]
+
+
+def test_a_servers_own_window_comes_first(kind, serve):
+    serve(window=5000, advertise=True)
+    assert resolve(f"{kind}:gpt-4o").window == 5000
+
+
+def test_only_openai_itself_gets_its_newer_fields(monkeypatch):
+    request = ask(cache_key="/home/ann/workspace/monday" * 5, max_output=900)
+    own = to_params(request, OpenAIChat("m"))
+    assert (
+        own["max_completion_tokens"] == 900
+        and len(own["prompt_cache_key"]) <= 64
+        and "ann" not in own["prompt_cache_key"]
+    )
+    assert to_params(request, OpenAIResponses("m"))["store"] is False
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://api.openai.com.example.org/v1")
+    assert set(to_params(request, OpenAIChat("m"))) == {"model", "messages", "tools", "max_tokens"}
+
+
+def test_anthropic_thinking_is_asked_for_only_where_it_is_allowed(serve):
+    provider = serve(lambda seen: call("look"), reasoning=True)
+    model = Anthropic("m", settings=THINKING)
+    own = answered(model.complete(ask()))
+    foreign = answered(assistant(call("look")))
+    model.complete(ask(user("Go"), *own, *foreign))
+    model.complete(ask(user("Go"), *foreign, *own))
+    model.complete(ask(user("Go"), *foreign, assistant("Done."), user("More")))
+    model.complete(ask(max_output=2000))
+    model.complete(ask(max_output=1000))
+    budgets = [seen.body.get("thinking", {}).get("budget_tokens") for seen in provider.requests]
+    assert budgets == [4000, 4000, None, 4000, 1500, None] and not provider.refused
+
+
+def test_anthropic_blocks_are_replayed_unchanged_and_in_order():
+    blocks = [
+        {"type": "thinking", "thinking": " a\n", "signature": "c2ln"},
+        {"type": "redacted_thinking", "data": "eHl6"},
+        {"type": "text", "text": "So."},
+        {"type": "thinking", "thinking": "", "signature": "bW9yZQ=="},
+        {"type": "tool_use", "id": "toolu_1", "name": "look", "input": {"key": "k"}},
+    ]
+    unsigned = {"type": "thinking", "thinking": "cut of", "signature": ""}
+    reply = from_reply({"content": [*blocks, unsigned]}, "anthropic:m")
+    assert to_params(ask(user("Go"), *answered(reply)), "anthropic:m")["messages"][1]["content"] == blocks
+
+
+def test_responses_items_are_replayed_with_their_ids_and_phase():
+    text = [{"type": "output_text", "text": "So.", "annotations": []}]
+    items = [
+        {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "abc"},
+        {
+            "type": "message",
+            "id": "msg_1",
+            "role": "assistant",
+            "status": "completed",
+            "phase": "commentary",
+            "content": text,
+        },
+        {"type": "function_call", "id": "fc_1", "call_id": "call_1", "name": "look", "arguments": '{"key":"k"}'},
+    ]
+    dangling = {"type": "reasoning", "id": "rs_2", "summary": [], "encrypted_content": "def"}
+    reply = from_reply({"output": [*items, dangling]}, "openai:m")
+    assert to_params(ask(user("Go"), *answered(reply)), "openai:m")["input"][1:-1] == items
+
+
+def test_gemini_signatures_stay_with_their_parts():
+    parts = [
+        {"text": "Hmm.", "thought": True},
+        {"functionCall": {"id": "a1", "name": "look", "args": {"key": "k"}}, "thoughtSignature": "a+/b"},
+        {"functionCall": {"name": "look", "args": {}}},
+    ]
+    reply = from_reply({"candidates": [{"content": {"parts": parts}}]}, "gemini:m")
+    messages = [user("Go"), *answered(reply), *answered(assistant(call("look"), call("wait")))]
+    _, own, answers, foreign, _ = to_params(ask(*messages), "gemini:m")["contents"]
+    assert own["parts"] == parts
+    assert [part["functionResponse"].get("id") for part in answers["parts"]] == ["a1", None]
+    assert [part.get("thoughtSignature") for part in foreign["parts"]] == ["skip_thought_signature_validator", None]
+
+
+def test_chat_keeps_what_compatible_servers_want_back():
+    made = {"id": "functions.look:0", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+    message = {
+        "role": "assistant",
+        "content": None,
+        "reasoning_details": [{"type": "reasoning.encrypted", "data": "x"}],
+        "tool_calls": [made | {"extra_content": {"google": {"thought_signature": "s"}}}],
+    }
+    reply = from_reply({"choices": [{"message": message}]}, "openai-chat:m")
+    assert to_params(ask(user("Go"), *answered(reply)), "openai-chat:m")["messages"][2] == message
+    assert to_params(ask(user("Go"), *answered(reply)), "openai-chat:other")["messages"][2]["tool_calls"] == [made]
+
+
+def test_chat_streams_from_servers_that_reuse_an_index_or_split_reasoning(serve):
+    deltas = [
+        {"reasoning_details": [{"type": "reasoning.text", "index": 0, "text": "One "}]},
+        {"reasoning_details": [{"type": "reasoning.text", "index": 0, "text": "two."}]},
+        {"reasoning_details": [{"type": "reasoning.text", "index": 0, "signature": "s"}]},
+        {"tool_calls": [{"index": 0, "id": "a", "function": {"name": "look", "arguments": '{"key"'}}]},
+        {"tool_calls": [{"index": 0, "id": "a", "function": {"name": "look", "arguments": ': "k"}'}}]},
+        {"tool_calls": [{"index": 0, "id": "b", "function": {"name": "wait", "arguments": {}}}]},
+    ]
+    events = [*({"choices": [{"delta": delta}]} for delta in deltas), {"choices": [{"finish_reason": "stop"}]}]
+    serve([Failure(200, events)])
+    reply = resolve("openai-chat:m").complete(ask(), print)
+    assert [(c.id, c.name, c.arguments) for c in reply.calls] == [("a", "look", '{"key": "k"}'), ("b", "wait", "{}")]
+    [detail] = reply.parts[0].data["reasoning_details"]
+    assert detail == {"type": "reasoning.text", "index": 0, "text": "One two.", "signature": "s"}
+
+
+def test_ollama_is_told_its_window_and_not_to_truncate(serve):
+    provider = serve(window=200_000)
+    default, chosen = Ollama("m"), Ollama("m", settings={"num_ctx": 8000, "temperature": 0, "think": False})
+    default.complete(ask())
+    chosen.complete(ask())
+    assert (default.window, chosen.window) == (32_768, 8000)
+    first, second = (seen.body for seen in provider.requests)
+    assert (first["options"], first["truncate"], first["shift"]) == ({"num_ctx": 32_768}, False, False)
+    assert (second["options"], second["think"]) == ({"num_ctx": 8000, "temperature": 0}, False)
+    with pytest.raises(Overflow) as caught:
+        chosen.complete(ask(tokens=9000))
+    assert caught.value.limit == 8000 and len(provider.requests) == 2
+
+
+def test_settings_reach_the_provider():
+    params = to_params(
+        ask(), Gemini("m", settings={"thinking_config": {"thinkingLevel": "low"}, "safety_settings": [1]})
+    )
+    assert (params["generationConfig"], params["safetySettings"]) == ({"thinkingConfig": {"thinkingLevel": "low"}}, [1])
+    model = OpenAIResponses("m", settings={"reasoning": {"effort": "low"}, "tool_choice": "required"})
+    assert to_params(ask(), model)["reasoning"] == {"effort": "low"}
+    choices = [to_params(request, model).get("tool_choice") for request in (ask(), ask(use_tools=False), ask(tools=()))]
+    assert choices == ["required", "none", None]
+
+
+def test_an_azure_client(serve, on_text):
+    provider = serve()
+    make = partial(openai.AzureOpenAI, azure_endpoint=provider.url, api_key="azure-key", api_version="2025-01-01")
+    assert pickle.loads(pickle.dumps(OpenAIChat("mine", client=make))).complete(ask(), on_text).text == "Done."
+    assert provider.requests[0].path == "/openai/deployments/mine/chat/completions?api-version=2025-01-01"
+    with pytest.raises(InvalidInput, match="a function that makes one"):
+        pickle.dumps(OpenAIChat("mine", client=make()))
+
+
+def test_claude_on_vertex_and_bedrock(serve, on_text):
+    provider = serve()
+    vertex = anthropic.AnthropicVertex(region="r", project_id="p", access_token="t", base_url=provider.url)
+    assert Anthropic("claude", client=vertex).complete(ask(), on_text).text == "Done."
+    bedrock = anthropic.AnthropicBedrock(aws_region="r", aws_access_key="a", aws_secret_key="s", base_url=provider.url)
+    assert Anthropic("claude", client=bedrock).complete(ask()).text == "Done."
+    assert provider.requests[0].path.startswith("/projects/p/locations/r/publishers/anthropic/models/claude:")
+    assert provider.requests[1].path == "/model/claude/invoke"
+    assert provider.requests[1].headers["authorization"].startswith("AWS4-HMAC-SHA256")
+
+
+def test_gemini_on_vertex(serve):
+    from google import genai
+
+    provider = serve()
+    client = genai.Client(vertexai=True, api_key="k", http_options={"base_url": provider.url})
+    assert Gemini("m", client=client).complete(ask()).text == "Done."
+    assert provider.requests[0].path.endswith("/publishers/google/models/m:generateContent")
+
+
+def test_an_async_client_is_refused_clearly():
+    with pytest.raises(InvalidInput, match="synchronous"):
+        OpenAIChat("m", client=openai.AsyncOpenAI(api_key="k")).complete(ask())
+
+
+@pytest.mark.parametrize("kind", ["openai", "openai-chat", "anthropic"])
+def test_a_loop_of_ones_own_can_use_the_sdk_directly(kind, serve):
+    provider = serve([call("look", key="k"), "Done."], reasoning=True)
+    create = {
+        "openai": lambda: openai.OpenAI().responses.create,
+        "openai-chat": lambda: openai.OpenAI().chat.completions.create,
+        "anthropic": lambda: anthropic.Anthropic().messages.create,
+    }[kind]()
+    model = f"{kind}:m"
+    reply = from_reply(create(**to_params(ask(), model)), model)
+    last = from_reply(create(**to_params(ask(user("Hello"), *answered(reply)), model)), model)
+    assert (last.text, last.usage.input) == ("Done.", provider.requests[1].tokens)
+    assert provider.requests[1].reasoning == ["Private thought 1."] and provider.requests[1].system.startswith(
+        SYSTEM[0]
+    )
