@@ -28,15 +28,15 @@ class Policy:
     preview: int = 600
     page: int = 8_000
     """The most that a built-in tool returns at once."""
-    working_budget: int = 48_000
+    working_budget: int = 40_000
     """Old results are cleared when those in view pass this. It grows, up to threefold, while the model restores."""
-    keep_share: float = 1 / 3
+    keep_share: float = 0.25
     """The share of the working budget that stays whole after clearing."""
     kept: int = 12_000
     """For loaded skills and results of `keep` tools, which survive clearing and handoffs."""
     handoff_at: float = 0.85
     """The share of the limit at which a request is too full."""
-    max_cleared: int = 200
+    max_cleared: int = 100
     """A handoff also comes when more pointers than this are in view: each is paid for on every call."""
     handoff_keep: int = 24_000
     """The newest rounds that stay as they are after a handoff."""
