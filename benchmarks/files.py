@@ -2,8 +2,8 @@
 
 python benchmarks/files.py [--ripgrep PATH] [--megabytes 200]
 
-Each figure is from a process of its own, with the files in the page cache and imports done. Times are the best of 7;
-memory is how far the process's peak rose.
+Each figure is from a process of its own, with the files in the page cache and imports done. Times are processor time,
+the best of 7; memory is how far the process's peak rose.
 """
 
 import argparse
@@ -13,7 +13,6 @@ import resource
 import shutil
 import subprocess
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -62,15 +61,20 @@ def ripgrep(root: Path, program: str, path: str, pattern: str):
     return lambda: subprocess.run([program, "-n", pattern, f"{root}{path}"], capture_output=True, check=True).stdout
 
 
+def processor_time() -> float:
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+
+
 def measure(product, root: Path, job: str, path: str, argument) -> str:
     run, times = product(root, job, path, argument), []
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     for _ in range(7):
         if job == "read":
             os.utime(f"{root}{path}")  # a new version, so that nothing is known about it
-        start = time.perf_counter()
+        start = processor_time()
         answer = run()
-        times.append(time.perf_counter() - start)
+        times.append(processor_time() - start)
         assert answer and answer != "No matches."
     memory = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
     return f"{min(times):.4f} s" + f", {memory:.0f} MB" * (product is not ripgrep)

@@ -1,7 +1,6 @@
 """Searching files of any size and number, and sharing a token budget among what is found."""
 
 import codecs
-import os
 import re
 import time
 from collections import Counter
@@ -24,7 +23,7 @@ MAX_HITS = 200
 
 _CHUNK, _OVERLAP = 4 << 20, 1 << 16
 _AROUND = 200  # bytes shown on each side of a match
-_BATCH, _REMOTE_READERS = 64, 16
+_BATCH, _REMOTE_READERS = 32, 16
 _LINE_END = re.compile(r"(\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^]])*+\])|\$")
 _CONTINUATION = bytes(range(0x80, 0xC0))
 
@@ -68,25 +67,19 @@ def grep(
             raise InvalidInput("offset needs the path of one file.")
         start = PagedFile(files, top).locate(offset)
 
-    results: dict[Info, list[Hit] | str] = {}
+    def search(limit: int, info: Info) -> list[Hit] | str:
+        try:
+            return list(islice(_hits(files, info, regex, start, deadline), limit + 1))
+        except HoldallError as error:
+            return str(error)
 
-    def search(limit: int, waiting: Iterator[Info]) -> None:
-        for info in waiting:
-            try:
-                results[info] = list(islice(_hits(files, info, regex, start, deadline), limit + 1))
-            except HoldallError as error:
-                results[info] = str(error)
-
-    remote = any(mount.backend.remote for mount in files.mounts.values())
-    readers = _REMOTE_READERS if remote else min(os.cpu_count() or 1, 4)  # RE2 runs outside the interpreter's lock
     candidates, room = listing.glob(files, glob, path), most
-    with ThreadPoolExecutor(readers) as pool:
+    with ThreadPoolExecutor(_REMOTE_READERS) as pool:
         while time.monotonic() < deadline and (batch := list(islice(candidates, _BATCH))):
             limit = max(room, most // (len(found.hits) + 1), 1)
-            # The readers share one iterator: a task for each file would cost more than searching it.
-            list(pool.map(partial(search, limit), [iter(batch)] * min(readers, len(batch))))
-            for info in batch:
-                if isinstance(hits := results.pop(info), str):
+            remote = any(files.backend(info.path).remote for info in (batch[0], batch[-1]))
+            for info, hits in zip(batch, (pool.map if remote else map)(partial(search, limit), batch), strict=True):
+                if isinstance(hits, str):
                     skipped.append(hits)
                 elif hits:
                     found.hits[info.path], room = hits[:limit], room - len(hits)
