@@ -53,7 +53,8 @@ def read(data):
 @given(entries)
 def test_any_entry_comes_back_exactly_however_the_file_is_resaved(entries):
     data = written(entries)
-    for resaved in (data, b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"), data.rstrip(), b"\n\n" + data + b"\n\n"):
+    windows = b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n")
+    for resaved in (data, windows, data.replace(b"\n", b"\r"), data.rstrip(), b"\n\n" + data + b"\n\n"):
         assert read(resaved) == (entries, [])
 
 

@@ -22,7 +22,7 @@ _PARTS = ("text", "call", "media", "opaque")
 _FIELDS = ("name", "timestamp", "call_id", "is_error", "model", "truncated", "synthetic", "form", "extra")
 _TYPES: dict[str, type] = {
     **dict.fromkeys(("at", "name", "timestamp", "call_id", "model", "id", "mime", "path", "url", "source"), str),
-    **dict.fromkeys(("extra", "call", "usage"), dict),
+    **dict.fromkeys(("extra", "call", "usage", "data"), dict),
     "n": int,
 }
 _MARKER = re.compile(r"\n<!-- holdall:([a-z_]+)(?: (.*))? -->[ \t]*(?=\n|\Z)")
@@ -65,7 +65,7 @@ def parse(data: bytes, path: str, on_damage: Callable[[str], object]) -> Iterato
     """The whole records of one part. Each torn or damaged one is reported and passed over."""
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise HistoryError(f"{path} was saved as UTF-16. Save it as UTF-8.")
-    text = "\n" + data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    text = "\n" + data.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
     _, *pieces = split = _MARKER.split(text)
     line = split[0].count("\n")
     sections: list[tuple[str, str, str]] = []
@@ -141,7 +141,7 @@ def _parse_part(kind: str, raw: str, body: str) -> Part:
         return Text(
             _unblock(body) or "", span=span and (index(span[0]), None if span[1] is None else index(span[1])), **meta
         )
-    return Media(**meta) if kind == "media" else Opaque(**meta)
+    return Media(data=b"", **meta) if kind == "media" else Opaque(**meta)
 
 
 def _block(text: str, prose: bool) -> str:

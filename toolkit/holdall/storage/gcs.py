@@ -2,6 +2,8 @@
 
 import mmap
 
+from gcsfs.retry import GenerationMismatchError
+
 from holdall.storage.backend import ANY, Snapshot, changed
 from holdall.storage.objects import BLOCK, ObjectBackend, byte_range
 
@@ -20,7 +22,7 @@ class GCSBackend(ObjectBackend):
         generation, full = None if expect == ANY else int(expect or 0), self._full(path)
         try:
             reply = self.fs.pipe_file(full, memoryview(data), chunksize=BLOCK, if_generation_match=generation)
-        except FileExistsError:
+        except (FileExistsError, GenerationMismatchError):
             raise changed(path) from None
         # After an upload in blocks, gcsfs keeps the answer to itself.
         return str((reply if isinstance(reply, dict) else self.fs.info(full))["generation"])
