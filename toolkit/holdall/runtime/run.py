@@ -171,10 +171,13 @@ class Run:
         return reply
 
     def _complete(self, model: Model, request: Request, *, streamed: bool = False) -> Message:
-        on_text = (lambda text: self.emit(TextDelta(text))) if streamed else None
+        def on_text(text: str) -> None:
+            if scope := current.get():
+                scope.check()  # closes the stream, which would otherwise be read, and billed, to its end
+            self.emit(TextDelta(text))
 
         def attempt(request: Request) -> Message:
-            reply = blocking(lambda: model.complete(request, on_text) if on_text else model.complete(request))
+            reply = blocking(lambda: model.complete(request, on_text) if streamed else model.complete(request))
             self.spend(reply.usage or Usage(request.tokens))  # an estimate keeps `max_tokens` in force
             return reply
 
