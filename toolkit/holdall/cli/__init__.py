@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from holdall.cli.common import Failure, config_option, workspace_option
+from holdall.cli.common import Failure, config_option, printable, workspace_option
 from holdall.errors import HoldallError
 
 # Each name is a command of that name in the module beside it.
@@ -37,6 +37,14 @@ class _Commands(click.Group):
         command: click.Command = getattr(import_module(f"holdall.cli.{COMMANDS[cmd_name][0]}"), cmd_name)
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        try:
+            return super().resolve_command(ctx, args)
+        except click.NoSuchCommand:
+            raise click.NoSuchCommand(args[0], possibilities=COMMANDS, ctx=ctx) from None
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
@@ -54,3 +62,11 @@ class _Commands(click.Group):
 @workspace_option
 def main() -> None:
     """Keep long-running agents inside their context window, on plain files, with nothing lost."""
+    import logging
+
+    class Printable(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return printable(super().format(record))
+
+    if logging.lastResort:  # a warning may quote a file's name or a server's words
+        logging.lastResort.setFormatter(Printable())

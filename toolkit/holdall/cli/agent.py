@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _FILE = click.Path(exists=True, dir_okay=False)
 _COUNT: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N"}
+_PLACE: dict[str, Any] = {"type": click.Path(), "metavar": "[/AT=]DIR[:rw]"}
 _OPTIONS = [
     kept_option("-m", "--model", envvar="HOLDALL_MODEL", metavar="PROVIDER:NAME", help="By default HOLDALL_MODEL."),
     kept_option(
@@ -36,7 +37,7 @@ _OPTIONS = [
     kept_option("--instructions", metavar="TEXT", help="The start of the system prompt."),
     kept_option("--tools", type=_FILE, multiple=True, help="A Python file whose functions are tools. Repeatable."),
     kept_option("--mcp", type=_FILE, multiple=True, help="A JSON file with mcpServers. Repeatable."),
-    kept_option("--mount", metavar="[/AT=]DIR[:rw]", multiple=True, help="A folder or URL for the agent. Repeatable."),
+    kept_option("--mount", **_PLACE, multiple=True, help="A folder or URL for the agent to read. Repeatable."),
     kept_option("--execute/--no-execute", default=None, help="Let the agent ask to run shell commands."),
     kept_option("--unattended", is_flag=True, help="Let the agent run shell commands without asking."),
     kept_option("--max-steps", **_COUNT, help="Stop after this many model calls."),

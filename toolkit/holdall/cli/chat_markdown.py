@@ -1,6 +1,5 @@
 """Markdown that arrives in pieces. Each finished block is rendered once, and only the end of the last one again."""
 
-from collections.abc import Iterator
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
@@ -47,8 +46,10 @@ class _Table(TableElement):
 
 class _Markdown(Markdown):
     elements: ClassVar[dict[str, type[MarkdownElement]]] = Markdown.elements | {
-        "fence": _Code, "code_block": _Code,
-        "heading_open": _Heading, "table_open": _Table,
+        "fence": _Code,
+        "code_block": _Code,
+        "heading_open": _Heading,
+        "table_open": _Table,
     }
 
 
@@ -56,12 +57,15 @@ def render(source: str, console: Console) -> list[list[Segment]]:
     """Lines for the terminal. They are cleaned last, since Markdown decodes entities and the escapes in URLs."""
     markdown = _Markdown("", hyperlinks=False)
     markdown.parsed = _PARSER.parse(printable(source))
-    for token in (child for block in markdown.parsed for child in block.children or ()):
-        token.type = "hardbreak" if token.type == "softbreak" else token.type
+    for block in (block for block in markdown.parsed if block.children):
+        # A line break stays one, and a bare URL is not given twice.
+        inner = [token for token in block.children or () if token.markup != "autolink"]
+        block.children = [token.copy(type="hardbreak") if token.type == "softbreak" else token for token in inner]
     lines = [*Segment.split_lines(Segment(printable(s.text), s.style) for s in console.render(markdown))]
     for line in lines:
         while line and not line[-1].text.strip():
             line.pop()
+        line[-1:] = [Segment(last.text.rstrip(), last.style) for last in line[-1:]]
     filled = [number for number, line in enumerate(lines) if line]
     return lines[filled[0] : filled[-1] + 1] if filled else []
 
@@ -72,20 +76,19 @@ class Stream:
         self._size = self._parsed = 0
         self._opening = ""
 
-    def add(self, piece: str) -> Iterator[str]:
+    def add(self, piece: str) -> str:
         """The blocks that this piece finishes. A long block is parsed ever less often, which keeps the cost linear."""
         self._pieces.append(piece)
         self._size += len(piece)
         if "\n" not in piece or (self._parsed > _PREVIEW and self._size < self._parsed * 9 // 8):
-            return
+            return ""
         lines = "".join(self._pieces).replace("\r\n", "\n").replace("\r", "\ufffd").split("\n")
         blocks = [token for token in _BLOCKS.parse("\n".join(lines[:-1])) if token.level == 0 and token.map]
         start = blocks[-1].map[0] if blocks and blocks[-1].map else 0
         self._opening = lines[start] + "\n" if blocks and blocks[-1].type == "fence" else ""
         self._pieces = ["\n".join(lines[start:])]
         self._size = self._parsed = len(self._pieces[0])
-        if start:
-            yield "\n".join(lines[:start])
+        return "\n".join(lines[:start])
 
     def preview(self) -> str:
         """The end of what is not finished."""

@@ -1,11 +1,15 @@
 """What chat shows: finished lines scroll, and below them are the text under way and the status."""
 
 import sys
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
+from rich.padding import Padding
 from rich.segment import Segment, SegmentLines
 from rich.spinner import Spinner
 from rich.text import Text
@@ -17,9 +21,19 @@ from holdall.cli.common import printable
 from holdall.cli.turns import describe
 
 
+class _Console(Console):
+    """Rich's own locks let a print overtake a redraw, which then erases the wrong lines."""
+
+    drawing = threading.RLock()
+
+    def print(self, *objects: Any, **options: Any) -> None:
+        with self.drawing:
+            super().print(*objects, **options)
+
+
 class Screen:
     def __init__(self, status: Callable[[], str]) -> None:
-        self.console = Console(markup=False, emoji=False, highlight=False)
+        self.console = _Console(markup=False, emoji=False, highlight=False)
         self.unfinished: list[str] = []
         """The pieces of a reply that is not stored yet."""
         self._status, self._stream, self._spinner = status, Stream(), Spinner("dots")
@@ -27,8 +41,11 @@ class Screen:
         self._spaced = True
 
     def say(self, text: str = "", style: str = "", *, one_line: bool = False) -> None:
-        line = Text(printable(text), style)
-        self.console.print(line, no_wrap=one_line, overflow="ellipsis" if one_line else "fold")
+        body = printable(text).lstrip(" ")
+        line = Text(body, style, no_wrap=one_line, overflow="ellipsis" if one_line else "fold")
+        self.console.print(
+            Padding.indent(line, 2) if text.startswith(" ") else line, no_wrap=one_line, overflow=line.overflow
+        )
         self._spaced = not text
 
     def space(self) -> None:
@@ -36,7 +53,7 @@ class Screen:
             self.say()
 
     def markdown(self, source: str) -> None:
-        if lines := render(source, self.console):
+        if source and (lines := render(source, self.console)):
             self.space()
             # Uncropped: the terminal folds a long line of code, and so it is copied as one.
             self.console.print(SegmentLines([*lines, []], new_lines=True), crop=False)
@@ -44,8 +61,8 @@ class Screen:
     def show(self, event: events.Event) -> None:
         if isinstance(event, events.TextDelta):
             self.unfinished.append(event.text)
-            for finished in self._stream.add(event.text):
-                self.markdown(finished)
+            with self.console.drawing:
+                self.markdown(self._stream.add(event.text))
         elif isinstance(event, events.Replied | events.Retrying):
             self._end_text()
             if isinstance(event, events.Replied) and not self.unfinished:  # a model that does not stream
@@ -80,17 +97,27 @@ class Screen:
         yield Text(f"{frame} {printable(self._status())} · Ctrl-C stops", "dim", no_wrap=True, overflow="ellipsis")
 
     def _end_text(self) -> None:
-        rest, self._stream = self._stream.rest(), Stream()
-        self.markdown(rest)
+        with self.console.drawing:
+            rest, self._stream = self._stream.rest(), Stream()
+            self.markdown(rest)
 
     def _work(self) -> None:
         _echo(False)
-        self._live = Live(self, console=self.console, transient=True, refresh_per_second=10)
+        self._live = Live(self, console=self.console, transient=True, auto_refresh=False)
         self._live.start(refresh=True)
+        threading.Thread(target=self._redraw, args=[self._live], daemon=True).start()
+
+    def _redraw(self, live: Live) -> None:
+        while live.is_started:
+            time.sleep(0.08)
+            with self.console.drawing:
+                if live.is_started:
+                    live.refresh()
 
     def _rest(self) -> None:
-        if self._live:
-            self._live.stop()
+        with self.console.drawing:
+            if self._live:
+                self._live.stop()
         _echo(True)
 
 

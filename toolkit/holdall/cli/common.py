@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
 
 
 class Failure(click.ClickException):
@@ -34,10 +34,14 @@ def kept_option(*names: str, **attributes: Any) -> Callable[[Command], Command]:
 
 
 workspace_option = kept_option(
-    "-w", "--workspace", metavar="PATH|URL", help="The workspace. By default HOLDALL_WORKSPACE, or this folder."
+    "-w",
+    "--workspace",
+    type=click.Path(),
+    metavar="PATH|URL",
+    help="The workspace. By default HOLDALL_WORKSPACE, or this folder.",
 )
 config_option = kept_option(
-    "--config", metavar="FILE", help="Use and trust this holdall.toml. By default HOLDALL_CONFIG."
+    "--config", type=click.Path(), metavar="FILE", help="Use and trust this holdall.toml. By default HOLDALL_CONFIG."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

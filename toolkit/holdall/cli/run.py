@@ -53,10 +53,11 @@ def run(
     by the provider, 6 too large for the window, 7 stopped by a limit, 8 waiting for approval, 130 interrupted.
     """
     from holdall.cli.turns import Turns, choose_session, counted, spending, start_from
-    from holdall.runtime import RunStopped
+    from holdall.runtime import Paused, RunStopped
 
     turns, show = Turns(), partial(_show, quiet)
     text, status, code, problem = "", "answered", 0, None
+    waiting: list[dict[str, str]] = []
     try:
         if resume and (prompt or source):
             raise errors.InvalidInput("--resume takes no prompt and no --from. To add a message, use --continue.")
@@ -71,7 +72,8 @@ def run(
             text = turns.take(agent, message, session, show, ask_to_run).text
     except RunStopped as stop:
         text, status, code, problem = stop.result.text, stop.reason, _STOPPED, str(stop)
-        if stop.reason == "paused":
+        if isinstance(stop, Paused):
+            waiting = [{"name": call.name, "arguments": call.arguments} for call in stop.calls]
             code, problem = _PAUSED, f"{stop} Resume it on a terminal, or with --unattended."
     except errors.HoldallError as error:
         status, code = next((status, code) for kinds, status, code in _FAILURES if isinstance(error, kinds))
@@ -80,7 +82,7 @@ def run(
         status, code, problem = "interrupted", 130, "Interrupted." + " Go on with --resume." * turns.began
     if as_json:
         outcome = {"status": status, "text": text, "error": problem, "session": session, "steps": turns.steps}
-        say_json(outcome | {"usage": asdict(turns.usage)})
+        say_json(outcome | {"usage": asdict(turns.usage), "waiting": waiting})
     elif text:
         say(text.removesuffix("\n"))
     if problem:
@@ -88,7 +90,7 @@ def run(
     if turns.began and not quiet:
         usage = turns.usage
         totals = [counted(turns.steps, "step"), counted(usage.input + usage.output, "token"), *spending(usage)]
-        _note(" · ".join([*totals, f"session {session}"]), dim=True)
+        _note(" · ".join([*totals * bool(turns.steps), f"session {session}"]), dim=True)
     sys.exit(code)
 
 
@@ -119,7 +121,6 @@ def _message(prompt: str, context: "Context") -> "Message":
     from itertools import chain
 
     from holdall import tokens
-    from holdall.events import Offloaded
     from holdall.messages import Media, Message, Text
     from holdall.tools.reading import MAX_IMAGE, MAX_PDF, kind_of, require_text
 
@@ -142,7 +143,6 @@ def _message(prompt: str, context: "Context") -> "Message":
             blocks = chain([head], iter(partial(sys.stdin.buffer.read, _BLOCK), b""))
             pieces = codecs.iterdecode(blocks, "utf-8-sig", "replace")
             path, sketch = context.session.attachments.save_text(pieces, "stdin")
-            context.emit(Offloaded(path, sketch.tokens))
             parts.append(Text(sketch.preview(path, limits.preview), path))
     return Message("user", tuple(parts))
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,8 @@ import click
 from holdall.cli.common import chosen_workspace, literal, say, workspace_option
 from holdall.cli.config import NAME, Config, find, home, is_url, read
 from holdall.errors import HoldallError, InvalidInput
+
+_SECRET = re.compile(r'("[\w-]*(?:key|secret|token|password|authorization)": )"[^"$\\]*"', re.IGNORECASE)
 
 
 @click.command()
@@ -113,9 +116,11 @@ def _reaching(config: Config) -> Iterator[str]:
         yield "read the skills in your home folder"
     for source in skills.get("extra", ()):
         links = (os.path.realpath(path) for path in Path(source).rglob("*") if path.is_symlink())
-        for place in [source] if beyond(source) else sorted(filter(beyond, links)):
+        leaving = (place for place in links if not Path(place).is_relative_to(source))
+        for place in [source] if beyond(source) else sorted(leaving):
             yield f"read skills from {place}"
 
 
 def _shown(table: dict[str, Any]) -> str:
-    return json.dumps(table, ensure_ascii=False, default=str)
+    """As JSON, without keys that are written out: a refusal may land in a log."""
+    return _SECRET.sub(r'\1"***"', json.dumps(table, ensure_ascii=False, default=str))

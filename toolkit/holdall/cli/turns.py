@@ -9,6 +9,7 @@ from typing import Any
 from holdall import events
 from holdall.context.items import arguments_of
 from holdall.errors import InvalidInput, NotFound, Pause
+from holdall.history import Session
 from holdall.messages import ToolCall, Usage
 from holdall.runtime import Agent, Middleware, Result
 from holdall.runtime.agent import Prompt
@@ -89,20 +90,26 @@ def latest(workspace: Workspace) -> str | None:
 def choose_session(workspace: Workspace, name: str | None, go_on: bool) -> str:
     if go_on and name is None and (name := latest(workspace)) is None:
         raise NotFound(f"There is no conversation to go on with in {workspace.root.url}.")
-    return workspace.session(name).name
+    return _stored(workspace, name).name if go_on else workspace.session(name).name
+
+
+def _stored(workspace: Workspace, name: str | None) -> Session:
+    if not (session := workspace.session(name)).exists():
+        raise NotFound(f"There is no conversation named {name!r}. `holdall sessions list` shows those there are.")
+    return session
 
 
 def start_from(agent: Agent, session: str, source: str, show: Callable[[events.Event], object]) -> None:
     """Begin `session` with the handoff of `source`, written anew if `source` has gone on since its last."""
-    if not agent.workspace.session(source).exists():
-        raise NotFound(f"There is no conversation named {source!r}.")
     if agent.workspace.session(session).exists():
         raise InvalidInput(f"--from starts a new conversation, and {session!r} has begun already.")
-    with agent.workspace.session(source).hold():
+    with _stored(agent.workspace, source).hold():
         context = agent.context(source)
         context.on_event, view = show, context.view
         if not view.handoff or any(item.record.number > view.handoff.record.number for item in view.items):
             context.compact()
+        if not context.view.handoff:
+            raise InvalidInput(f"The conversation {source!r} is too short for a handoff. Go on with it with --session.")
     context = agent.context(session)
     context.on_event = show
     context.start_from(source)
