@@ -1,12 +1,14 @@
 """`holdall plan`."""
 
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
 
-from holdall.cli.agent import agent_options, build_agent
+from holdall.cli.agent import agent_options, ask_to_run, build_agent
 from holdall.cli.common import (
     json_option,
     literal,
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from holdall.events import Event
     from holdall.messages import ToolCall
     from holdall.plans import PlanResult
+    from holdall.runtime import Agent
 
 
 @click.group()
@@ -57,10 +60,13 @@ def run(file: str, name: str | None, as_json: bool) -> None:
     """Run a plan, and print its last step's answer."""
     from holdall.plans import load_plan, run_plan
 
-    loaded, agent = load_plan(file), build_agent(on_event=_notify)
-    name = agent.workspace.session(name).name
-    say(f"Run {name}", err=True)
-    _finish(lambda: run_plan(loaded, agent, name), as_json)
+    def start(agent: "Agent") -> "PlanResult":
+        chosen = agent.workspace.session(name).name
+        say(f"Run {chosen}", err=True)
+        return run_plan(loaded, agent, chosen)
+
+    loaded = load_plan(file)
+    _finish(start, as_json)
 
 
 @plan.command()
@@ -72,7 +78,7 @@ def resume(name: str, approve: bool | None, as_json: bool) -> None:
     """Go on with a run that was killed, failed or paused."""
     from holdall.plans import resume_plan
 
-    _finish(lambda: resume_plan(name, build_agent(on_event=_notify), approve=approve), as_json)
+    _finish(lambda agent: resume_plan(name, agent, approve=approve), as_json)
 
 
 @plan.command()
@@ -101,18 +107,26 @@ def status(name: str, as_json: bool) -> None:
     _show_waiting(state.waiting)
 
 
-def _finish(work: Callable[[], "PlanResult"], as_json: bool) -> None:
-    from holdall.runtime import Paused
+def _finish(work: Callable[["Agent"], "PlanResult"], as_json: bool) -> None:
+    from holdall.runtime import Paused, RunStopped
 
     try:
-        result = work()
-    except Paused as pause:
-        _show_waiting(pause.calls, err=True)
-        raise
+        with redirect_stdout(sys.stderr):  # what a tool prints is not the answer
+            result = work(build_agent(approve=_approve, on_event=_notify))
+    except RunStopped as stop:
+        _show_waiting(stop.calls if isinstance(stop, Paused) else [], err=True)
+        say(f"Error: {stop}", err=True)
+        sys.exit(8 if isinstance(stop, Paused) else 7)  # as for `holdall run`
     if as_json:
         say_json(asdict(result))
     else:
         say(result.text)
+
+
+def _approve(command: str) -> bool:
+    from holdall.runtime.middleware import decision
+
+    return told if isinstance(told := decision.get(), bool) else ask_to_run(command)
 
 
 def _show_waiting(calls: "list[ToolCall]", err: bool = False) -> None:
@@ -121,7 +135,7 @@ def _show_waiting(calls: "list[ToolCall]", err: bool = False) -> None:
 
 
 def _notify(event: "Event") -> None:
-    from holdall.events import Notice
+    from holdall.cli.turns import describe
 
-    if isinstance(event, Notice):
-        say(event.text, err=True)
+    if line := describe(event):
+        say(line[0], err=True)

@@ -47,7 +47,7 @@ class Checkpoint(BaseModel):
     """What is new since the one before. Unknown keys are passed over, so a later release may add some."""
 
     format: int = FORMAT
-    event: Literal["started", "fetched", "began", "paused", "finished"]
+    event: Literal["started", "fetched", "began", "stopped", "finished"]
     step: str = ""
     plan: Plan | None = None
     results: list[Fetched] = []

@@ -1,6 +1,7 @@
 """The workspace as one step may see it: what it excludes cannot be listed, read, searched, written or prompted."""
 
 import glob
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,12 +10,15 @@ from typing import Any
 
 from holdall.errors import Forbidden
 from holdall.memory import Memory
+from holdall.request import Section
 from holdall.search import Hit, Search
 from holdall.skills import Skills, SkillSources
 from holdall.storage import Backend, Files, Info
 from holdall.storage.paths import HISTORY, RESULTS, join, normalise, within
 from holdall.tools.listing import compile_regex, glob_regex
 from holdall.workspace import Workspace
+
+_EXCLUDES = "The plan excludes"
 
 
 @dataclass(frozen=True)
@@ -35,13 +39,17 @@ class Fence:
                 return False
             if self.conversations is not None and conversation not in self.conversations:
                 return True
-        return bool(self.patterns and self._regex.fullmatch(path.casefold().encode(errors="replace")))
+        return bool(self.patterns and self._regex.fullmatch(_folded(path).encode(errors="replace")))
 
     @cached_property
     def _regex(self) -> Any:
         """Without a leading slash a pattern matches at any depth. What lies under a match is hidden too."""
         whole = (normalise(p if p.startswith("/") else f"**/{p}").rstrip("/") for p in self.patterns)
-        return compile_regex(f"(?:{'|'.join(glob_regex(pattern.casefold()) for pattern in whole)})(?:/.*)?")
+        return compile_regex(f"(?:{'|'.join(glob_regex(_folded(pattern)) for pattern in whole)})(?:/.*)?")
+
+
+def _folded(path: str) -> str:
+    return unicodedata.normalize("NFC", path.casefold())  # some disks ignore letter case, or split accents
 
 
 class FencedWorkspace(Workspace):
@@ -50,7 +58,7 @@ class FencedWorkspace(Workspace):
         self._whole, self._fence = whole, fence
         hidden = [glob.escape(skill.name) for skill in whole.skills.list(manual=True) if fence.hides(skill.path)]
         self.files = _Files(whole.files, fence)
-        self.memory = Memory(self.root, self.files, self._settings["memory"], self.redact)
+        self.memory = _Memory(self.root, self.files, self._settings["memory"], self.redact)
         sources = self._settings["skills"] or SkillSources()
         self.skills = Skills(self.root, self.files, self.storage, replace(sources, exclude=[*sources.exclude, *hidden]))
         self.search = _Search(whole.search, self.files)
@@ -79,8 +87,15 @@ class _Files(Files):
     def _at(self, path: str, *, writing: bool = False) -> Iterator[tuple[Backend, str]]:
         with super()._at(path, writing=writing) as place:
             if self.hides(normalise(path)):
-                raise Forbidden(f"The plan excludes {normalise(path)} from this step.")
+                raise Forbidden(f"{_EXCLUDES} {normalise(path)} from this step.")
             yield place
+
+
+class _Memory(Memory):
+    def prompt(self, budget: int, working_in: tuple[str, ...] = ()) -> Section:
+        """That an excluded file cannot be read is no cause for a warning."""
+        text, warnings = super().prompt(budget, working_in)
+        return Section(text, tuple(warning for warning in warnings if _EXCLUDES not in warning))
 
 
 class _Search(Search):

@@ -11,12 +11,13 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from holdall.errors import HoldallError, InvalidInput
-from holdall.plans.schema import Plan
+from holdall.errors import InvalidInput
+from holdall.plans.schema import Phase, Plan
 
 MAX_BYTES, MAX_NESTING = 5_000_000, 40
 
 PlanSource = Plan | str | os.PathLike[str] | dict[str, Any] | list[Any]
+_ONLY = "all"  # the phase of a plan that has only steps
 _VALUE_SIZE = 30  # what a value counts for, beside its text
 _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9]\d{0,17})(\.\d*[1-9]|\.0)?", re.I)  # 007 and 1.10 stay text
 
@@ -26,11 +27,11 @@ def load_plan(source: PlanSource) -> Plan:
     if isinstance(source, Plan):
         return source
     origin = os.fspath(source) if isinstance(source, str | os.PathLike) else "The plan"
-    data = _as_plan(_read(origin) if isinstance(source, str | os.PathLike) else source)
+    data = _read(origin) if isinstance(source, str | os.PathLike) else source
+    if not (data and isinstance(data, dict | list)):
+        raise InvalidInput(f"{origin} holds no phases and no steps.")
     try:
-        return Plan.model_validate(data)
-    except HoldallError as error:
-        raise InvalidInput(f"{origin}: {error}") from None
+        return Plan.model_validate(data := _as_plan(data))
     except ValidationError as error:
         faults = [fault for fault in error.errors() if fault["type"] != "too_short"] or error.errors()
         lines = (f"{_place(data, fault['loc'])}{fault['msg'].removeprefix('Value error, ')}" for fault in faults[:10])
@@ -38,14 +39,12 @@ def load_plan(source: PlanSource) -> Plan:
 
 
 def _as_plan(data: Any) -> Any:
-    if not (data and isinstance(data, dict | list)):
-        return {}
     if isinstance(data, list):
-        return {"phases": data} if _key(data[0], "phase") else _as_plan({"steps": data})
+        return {"phases": data} if isinstance(data[0], Phase) or _key(data[0], "phase") else _as_plan({"steps": data})
     if _key(data, "step") or _key(data, "phase"):
         return _as_plan([data])
     if (steps := _key(data, "steps")) and not _key(data, "phases"):
-        only = {"phase": "all", "steps": data[steps], "summary": False}  # no later phase would read one
+        only = {"phase": _ONLY, "steps": data[steps], "summary": False}  # no later phase would read one
         return {key: data[key] for key in data if key != steps} | {"phases": [only]}
     return data
 
@@ -65,7 +64,7 @@ def _place(data: Any, location: tuple[int | str, ...]) -> str:
         data = data[key] if isinstance(data, list | tuple) else data
         named = _key(data, one := words[-1].removesuffix("s"))
         words[-1] = f"{one} {str(data[named])[:80]}" if named else f"{words[-1]} {key + 1}"
-    return ", ".join(words) + ": " * bool(words)
+    return ", ".join(words).removeprefix(f"phase {_ONLY}, ") + ": " * bool(words)
 
 
 def _read(path: str) -> Any:
@@ -83,11 +82,11 @@ def _read(path: str) -> Any:
     except UnicodeDecodeError:
         raise InvalidInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = (
-            "" if isinstance(error, _Fault) else " Indent with spaces, and quote text that has ': ' or starts with *."
-        )
-        raise InvalidInput(f"{path}, line {line}: {error.problem}.{hint}") from None
+        line = error.problem_mark.line if error.problem_mark else 0
+        typed = "".join(text.split("\n")[line : line + 1])
+        hint = f" It reads {typed[:80]!r}. Indent with spaces, and quote text that has ': ' or starts with *."
+        hint = " Replace the file's no-break spaces by plain ones." if "\xa0" in text else hint
+        raise InvalidInput(f"{path}, line {line + 1}: {error.problem}.{hint * (type(error) is not _Fault)}") from None
     except yaml.YAMLError as error:
         raise InvalidInput(f"{path} is not UTF-8 text that YAML allows: {error}") from None
 

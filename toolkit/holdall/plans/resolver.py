@@ -15,7 +15,7 @@ from holdall.plans.checkpoints import Checkpoint, Fetched, Progress, Used
 from holdall.plans.fence import Fence, FencedWorkspace
 from holdall.plans.manifest import Item, opening
 from holdall.plans.schema import CHAT, OLD_CHAT, SUMMARIES, Input, Phase, Step
-from holdall.plans.sources import describe, locate, read_text
+from holdall.plans.sources import Places, describe, read_text
 from holdall.runtime import Paused, Result, Run
 from holdall.workspace import Workspace
 
@@ -28,7 +28,8 @@ class Resolver:
         self.progress, self.plan, self.phase, self.step = progress, progress.plan, phase, step
         self.session = workspace.session(f"{progress.session.name}~{step.step}")
         self.siblings = [other.step for other in phase.steps if other.step in progress.artefacts]
-        self.paths = [self._locate(need, workspace) for need in step.requires]
+        places = Places(self.plan, workspace, progress.artefacts)
+        self.paths = [self._locate(need, places) for need in step.requires]
         self.carried, self.left_out = list[Used](), list[Used]()
         self._carry()
         self.workspace = FencedWorkspace(workspace, self._fence()) if step.excludes else workspace
@@ -76,9 +77,9 @@ class Resolver:
                     found.append(self._keep(_call(call.name, arguments_of(call)), message, when))
         return found
 
-    def _locate(self, need: Input, workspace: Workspace) -> str:
+    def _locate(self, need: Input, places: Places) -> str:
         try:
-            return locate(need, self.plan, workspace, self.progress.artefacts, set())
+            return places.locate(need)
         except HoldallError as error:
             if self.session.exists():  # it has begun, and may itself have moved the file
                 return ""

@@ -61,14 +61,21 @@ def resume_plan(run: str, agent: Agent, *, approve: Approve = None) -> PlanResul
 def _finish(state: Progress, agent: Agent, approve: Approve) -> PlanResult:
     needs = [need for phase in state.plan.phases for step in phase.steps for need in step.requires]
     wanted = {need.tool or need.id for need in needs if need.type == "tool_result"}
+    before = state.usage
+
+    def budgeted() -> Agent:
+        """`max_tokens` is for all the steps together."""
+        spent = state.usage.input + state.usage.output - before.input - before.output
+        return agent if agent.max_tokens is None else replace(agent, max_tokens=agent.max_tokens - spent)
+
     for phase in state.plan.phases:
         for step in phase.steps:
             if step.step not in state.artefacts:
                 resolver = Resolver(state, agent.workspace, phase, step)
-                result = _converse(resolver, agent, approve)
+                result = _converse(resolver, budgeted(), approve)
                 _close(state, step.step, result.text, usage=result.usage, results=resolver.own_calls(wanted))
         if phase.phase not in state.artefacts:
-            _summarise(state, agent, phase)
+            _summarise(state, budgeted(), phase)
     last = state.artefacts[state.plan.phases[-1].steps[-1].step]
     return PlanResult(read_text(agent.workspace.files, last), state.session.name, state.artefacts, state.usage)
 
@@ -83,10 +90,9 @@ def _converse(resolver: Resolver, agent: Agent, approve: Approve) -> Result:
         if missing := _unwritten(resolver):
             again = agent.run(user(f"This step must write {missing}. Do that, and answer again.", synthetic=True), name)
             result = replace(again, usage=result.usage + again.usage)
-    except Paused as pause:
-        state.save(Checkpoint(event="paused", step=step.step, waiting=pause.calls, usage=pause.result.usage))
-        raise _for_the_run(pause, state) from None
     except RunStopped as stop:
+        waiting = stop.calls if isinstance(stop, Paused) else []
+        state.save(Checkpoint(event="stopped", step=step.step, waiting=waiting, usage=stop.result.usage))
         raise _for_the_run(stop, state) from None
     if missing := _unwritten(resolver):
         raise HoldallError(f"Step {step.step} did not write {missing}. Resume {state.session.name!r} to ask again.")

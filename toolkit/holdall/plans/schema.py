@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
+from holdall.errors import Forbidden
 from holdall.storage.paths import normalise
 from holdall.tools.listing import check_length
 
@@ -24,6 +25,8 @@ def _word(value: Any) -> Any:
 
 
 def _many(value: Any) -> Any:
+    if isinstance(value, list) and len(value) > MAX_STEPS:
+        raise ValueError(f"a list has at most {MAX_STEPS:,} entries")
     return [value] if isinstance(value, str | dict | BaseModel) else value
 
 
@@ -47,8 +50,15 @@ def _exclude(value: str) -> str:
     if not re.search(r"[/*?.]", value):
         raise ValueError(f"{value!r:.60} is neither a path pattern nor one of {', '.join(RULES)}")
     check_length(value)
-    normalise(value)
+    _path(value)
     return value.strip()
+
+
+def _path(value: str) -> str:
+    try:
+        return normalise(value)
+    except Forbidden as error:
+        raise ValueError(error) from None
 
 
 Name = Annotated[str, AfterValidator(_name)]
@@ -60,9 +70,10 @@ class _Part(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _keys(cls, data: Any) -> Any:
+        known = list(cls.model_fields)
         if not isinstance(data, dict):
-            return data
-        known, given = list(cls.model_fields), {_word(str(key)): value for key, value in data.items()}
+            raise ValueError(f"expected keys such as {known[0]} and {known[1]}, and found {data!r:.40}")
+        given = {_word(str(key)): value for key, value in data.items()}
         if len(given) < len(data):
             raise ValueError("a key is given twice, in different spellings")
         for key in (key for key in given if key not in known):
@@ -90,7 +101,7 @@ class Input(_Part):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         for key, kind in _ONLY_FOR.items():
-            if key in self.model_fields_set and self.type != kind:
+            if self.type != kind and getattr(self, key) != Input.model_fields[key].default:
                 raise ValueError(f"{key} is only for the type {kind}")
         if not (self.label or self.type == "plan"):
             raise ValueError(f"the {self.type} needs {'a query' if self.type == 'search' else 'an id'}")
@@ -106,7 +117,7 @@ class Step(_Part):
     task: str = ""
     requires: Annotated[tuple[Input, ...], BeforeValidator(_many)] = ()
     excludes: Annotated[tuple[Annotated[str, AfterValidator(_exclude)], ...], BeforeValidator(_many)] = ()
-    produces: Annotated[tuple[Annotated[str, AfterValidator(normalise)], ...], BeforeValidator(_many)] = ()
+    produces: Annotated[tuple[Annotated[str, AfterValidator(_path)], ...], BeforeValidator(_many)] = ()
     """Files that the step must leave. Its answer is always an artefact, under the step's name."""
 
     @property
@@ -123,7 +134,7 @@ class Phase(_Part):
 
 class Plan(_Part):
     goal: str = ""
-    phases: Annotated[tuple[Phase, ...], BeforeValidator(_many), Field(min_length=1)]
+    phases: Annotated[tuple[Phase, ...], BeforeValidator(_many), Field(min_length=1, fail_fast=True)]
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

@@ -1,9 +1,11 @@
 """Where each input comes from, found with no model or tool call."""
 
 import json
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from posixpath import dirname, splitext
 
 from holdall import tokens
 from holdall.context import Context
@@ -29,56 +31,71 @@ _FOLDERS = {
 }
 
 
+class Places:
+    """Finds the inputs that are files. `made` has each earlier answer's path, which is empty if it is still to come."""
+
+    def __init__(self, plan: Plan, workspace: Workspace, made: Mapping[str, str]) -> None:
+        self.plan, self.workspace, self.made = plan, workspace, made
+        self._listed: set[str] = set()
+        self._by_stem: defaultdict[str, set[str]] = defaultdict(set)
+
+    def add(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            self._by_stem[splitext(path)[0]].add(path)
+
+    def locate(self, need: Input) -> str:
+        """The path, or nothing for an input that has none yet."""
+        if need.type == "skill":
+            return self.workspace.skills.get(need.id).path
+        if need.type == "plan" and need.id and need.id not in self.plan.names:
+            raise NotFound("the plan has no step or phase of that name")
+        if need.type not in _FOLDERS:
+            return ""
+        if need.type == "artefact" and need.id in self.made:
+            return self.made[need.id] and find(self.workspace.files, self.made[need.id]).path
+        places = [need.id] if need.id.startswith("/") else [f"{folder}/{need.id}" for folder in _FOLDERS[need.type]]
+        for place in map(normalise, places):
+            if (folder := dirname(place)) not in self._listed:
+                self._listed.add(folder)
+                with suppress(Forbidden):  # nothing is mounted there
+                    self.add(info.path for info in self.workspace.files.list(folder) if not info.is_dir)
+            alike = [place] if place in self._by_stem[splitext(place)[0]] else sorted(self._by_stem[place])
+            if len(alike) > 1:
+                raise InvalidInput(f"it could be {' or '.join(alike)}. Give its path as the id")
+            if alike:
+                return alike[0]
+        earlier = ", and no earlier step or phase has that name or produces it" * (need.type == "artefact")
+        raise NotFound(f"there is no file {' or '.join(places)}, with any extension{earlier}")
+
+
 def check_plan(plan: PlanSource, agent: Agent, done: Mapping[str, str] | None = None) -> None:
-    """Raise `InvalidInput` with every input that is missing, by name. `done` has the artefacts of finished steps."""
+    """Raise `InvalidInput` with every input that is missing, by name.
+
+    On a resume, `done` has the artefact of each finished step, and an empty path for the one under way.
+    """
     plan, made, faults = load_plan(plan), dict(done or {}), list[str]()
-    context, workspace = replace(agent).context(), agent.workspace
-    tools, promised = {tool.name: tool for tool in context.tools}, set[str]()
+    context, files = replace(agent).context(), agent.workspace.files
+    tools, places = {tool.name: tool for tool in context.tools}, Places(plan, agent.workspace, made)
     for phase in plan.phases:
-        for step in (step for step in phase.steps if step.step not in made):
+        for step in (step for step in phase.steps if not made.get(step.step)):
             pinned, fence = 0, Fence(step.patterns)
-            for need in step.requires:
+            for need in () if step.step in made else step.requires:
                 try:
                     if need.type == "tool_result":
                         _check_call(need, tools, first=not made)
-                    elif path := locate(need, plan, workspace, made, promised):
+                    elif path := places.locate(need):
                         if fence.hides(path):
                             raise InvalidInput(f"the step also excludes {path}")
-                        if need.pinned and path not in promised:
-                            pinned += tokens.count(read_text(workspace.files, path))
-                            room_for(context, pinned)
+                        if need.pinned and files.stat(path):
+                            room_for(context, pinned := pinned + tokens.count(read_text(files, path)))
                 except HoldallError as error:
                     faults.append(describe(step, need, error))
-            faults += _stray_paths(step, fence, workspace.files)
+            faults += _stray_paths(step, fence, files)
             made[step.step] = ""
-            promised.update(step.produces)
+            places.add(step.produces)
         made.setdefault(phase.phase, "")
     if faults:
         raise InvalidInput("\n".join(faults[:20] + [f"And {len(faults) - 20:,} more."] * (len(faults) > 20)))
-
-
-def locate(need: Input, plan: Plan, workspace: Workspace, made: Mapping[str, str], promised: set[str]) -> str:
-    """The path of an input that is a file. It is empty for others, and for an answer that is still to come."""
-    if need.type == "skill":
-        return workspace.skills.get(need.id).path
-    if need.type == "plan" and need.id and need.id not in plan.names:
-        raise NotFound("the plan has no step or phase of that name")
-    if need.type not in _FOLDERS:
-        return ""
-    if need.type == "artefact" and need.id in made:
-        return made[need.id] and find(workspace.files, made[need.id]).path
-    places = [need.id] if need.id.startswith("/") else [f"{folder}/{need.id}" for folder in _FOLDERS[need.type]]
-    for place in map(normalise, places):
-        paths = set(promised)
-        with suppress(Forbidden):  # nothing is mounted there
-            paths.update(info.path for info in workspace.files.list(place.rpartition("/")[0]) if not info.is_dir)
-        alike = [place] if place in paths else sorted(path for path in paths if path.rpartition(".")[0] == place)
-        if len(alike) > 1:
-            raise InvalidInput(f"it could be {' or '.join(alike)}. Give its path as the id")
-        if alike:
-            return alike[0]
-    earlier = ", and no earlier step or phase has that name or produces it" * (need.type == "artefact")
-    raise NotFound(f"there is no file {' or '.join(places)}, with any extension{earlier}")
 
 
 def read_text(files: Files, path: str) -> str:

@@ -1,0 +1,82 @@
+import pickle
+import re
+
+import pytest
+
+from holdall import Middleware
+from holdall.plans import run_plan
+from holdall.testing import call
+
+
+def probes(path):
+    return [
+        call("read_file", file_path=path),
+        call("grep", pattern="marg[i]n"),
+        call("search", query="euros"),
+        call("glob", pattern="*.md", path="/files"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "pattern", ["/files/internal/**", "/files/internal", "internal/", "internal/*.md", "COSTS.{md,csv}"]
+)
+def test_an_excluded_file_is_out_of_reach(agent, put, ws, tmp_path, pattern):
+    put(path := "/files/internal/costs.md", "The margin is 11 euros.")
+    put("/files/prices.md", "It sells for 49 euros.")
+    (tmp_path / "files/link.md").symlink_to("internal/costs.md")
+    more = [call("read_file", file_path="/files/link.md"), call("write_file", file_path=path, content="x", append=True)]
+    worker = agent({"a": [probes(path)], "b": [probes(path) + more], "c": [probes(path)]})
+    guarded = {"step": "b", "excludes": pattern, "requires": {"type": "search", "query": "euros"}}
+    run_plan([{"step": "a"}, guarded, {"step": "c"}], worker)
+    assert "11 euros" not in worker.model.shown("b", -1)  # not even from the first step's history
+    read, _, found, listed, _, _ = worker.model.results("b")
+    assert "excludes" in read and "49 euros" in found and "prices.md" in listed and "costs.md" not in listed
+    assert ws.files.read(path) == b"The margin is 11 euros."
+    assert all("11 euros" in text for name in "ac" for text in worker.model.results(name)[:3])
+
+
+def test_excluded_memory_and_skills_leave_the_prompt(agent, put, tmp_path, caplog):
+    (tmp_path / "AGENTS.md").write_text("- Sign as Ops, always.")
+    put("/memories/AGENTS.md", "- Sign as Ops.")
+    for name in ("haggle", "greet"):
+        put(f"/skills/{name}/SKILL.md", f"---\nname: {name}\ndescription: How to {name}.\n---\nText.")
+    worker = agent()
+    run_plan([{"step": "a", "excludes": ["agents.md", "/skills/haggle/**"]}, {"step": "b"}], worker)
+    wanted = ("Sign as Ops", "haggle", "greet")
+    assert [[text in worker.model.shown(name) for text in wanted] for name in "ab"] == [
+        [False, False, True],
+        [True] * 3,
+    ]
+    assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("excludes", "reached"),
+    [
+        ([], {"old", "r~a", "r~b", "r~c"}),
+        (["chat_history_older_than_phase"], {"r~b", "r~c"}),
+        (["chat_history"], {"r~c"}),
+        (["*.md"], {"r~c"}),
+    ],
+)
+def test_which_conversations_are_in_reach(agent, ws, excludes, reached):
+    ws.session("old").extend([{"role": "user", "content": "# Step: long ago"}])
+    worker = agent({"c": [call("grep", pattern="# Step", path="/conversation_history")]})
+    first = {"phase": "p", "steps": {"step": "a"}, "summary": False}
+    run_plan([first, {"phase": "q", "steps": [{"step": "b"}, {"step": "c", "excludes": excludes}]}], worker, "r")
+    assert set(re.findall("^/conversation_history/([^/]+)", worker.model.results("c")[0], re.M)) == reached
+
+
+def test_subagents_are_inside_the_fence_also_on_a_worker(agent, put):
+    class Pickling(Middleware):
+        def around_run(self, run, proceed):
+            workspace, _ = pickle.loads(pickle.dumps((run.agent.workspace, run.agent.middleware[0])))
+            listed.append([info.path for info in workspace.files.list("/files")])
+            return proceed(run)
+
+    put("/files/costs.md", "11 euros")
+    scripts = {"a": [call("task", description="# Step: inner")], "inner": [probes("/files/costs.md")]}
+    worker, listed = agent(scripts, middleware=[Pickling()]), []
+    run_plan({"step": "a", "excludes": "costs.md"}, worker)
+    assert "excludes" in worker.model.results("inner")[0] and "11 euros" not in worker.model.shown("inner", -1)
+    assert listed == [[], []]
