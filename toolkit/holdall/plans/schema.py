@@ -134,7 +134,7 @@ class Phase(_Part):
 
 class Plan(_Part):
     goal: str = ""
-    phases: Annotated[tuple[Phase, ...], BeforeValidator(_many), Field(min_length=1, fail_fast=True)]
+    phases: Annotated[tuple[Phase, ...], Field(min_length=1, fail_fast=True), BeforeValidator(_many)]
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
