@@ -84,6 +84,7 @@ class Turns(Middleware):
 def latest(workspace: Workspace) -> str | None:
     """The conversation that was written last, apart from subagents' and plans'."""
     own = [found for found in conversations(workspace) if found.has_history and "~" not in found.name]
+    own = [found for found in own if not any("/.plan/" in info.path for info in found.files)]
     return max(own, key=lambda found: (found.updated or 0, found.name)).name if own else None
 
 
