@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from holdall.context import recall
@@ -12,6 +12,7 @@ from holdall.context.meter import Meter, Size
 from holdall.context.policy import DEFAULT_WINDOW, Limits, Policy, room_to_reply
 from holdall.context.prompt import Prompt
 from holdall.context.results import as_result, run_call
+from holdall.context.revision import revision
 from holdall.context.steering import Steering
 from holdall.context.summary import summarise
 from holdall.context.window import UNKNOWN_OUTCOME, Window
@@ -21,7 +22,7 @@ from holdall.formats import openai
 from holdall.history import Note, Record
 from holdall.messages import Json, Message, Text, ToolCall, Usage, user
 from holdall.models import resolve
-from holdall.request import Model, Request
+from holdall.request import Model, Request, ToolSpec
 from holdall.tools import Tool, tool
 from holdall.tools.builtin import workspace_tools
 from holdall.tools.function import Function
@@ -88,14 +89,14 @@ class Context:
         sizes = self.view.sizes()
         return self._meter.total([*self._prompt.sizes.values(), *sizes])
 
-    def add(self, *messages: Message | Json, flush: bool = True) -> None:
+    def add(self, *messages: Message | Json, flush: bool = True) -> list[Record]:
         """Store messages. With `flush=False` they are stored with the next write, at the latest by `prepare`."""
         parsed = [message if isinstance(message, Message) else openai.parse(message) for message in messages]
         with self._lock, self._journal.undoing():
-            for message in parsed:
-                self._stage(message)
+            records = [self._stage(message) for message in parsed]
             if flush:
                 self._journal.flush()
+            return records
 
     def flush(self) -> None:
         with self._lock:
@@ -168,6 +169,17 @@ class Context:
         if not self.workspace.files.stat(path):
             raise InvalidInput(f"The conversation {session!r} has no handoff yet. Compact it first.")
         self.add(user(self.workspace.files.read(path).decode("utf-8-sig", "replace"), synthetic=True))
+
+    def set_prompt(self, instructions: str, tools: Sequence[ToolSpec]) -> None:
+        """Replace the instructions and the tools that requests describe, for a caller that runs tools of its own."""
+        with self._lock:
+            self._prompt.set(instructions, tools)
+
+    def revise(self, kept: Mapping[int, str], dropped: Collection[int], added: Mapping[int, str]) -> None:
+        """Show the stored messages `added` in place of `dropped`, after `kept`. Each is a record's number and path."""
+        with self._lock:
+            self._journal.stage(revision(self.view, kept, dropped, added))
+            self._journal.reload()
 
     def record(self, note: Note) -> None:
         """Store a note of the runtime's own in the history."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from holdall.context.meter import Meter, Size
-from holdall.context.window import Window
+from holdall.context.window import RESTARTS, Window
 from holdall.history import Record, Session
 from holdall.history.records import Entry
 from holdall.messages import Json
@@ -36,6 +36,10 @@ class Journal:
         self.prompt = record.call.get("prompt", self.prompt)
         return record
 
+    def reload(self) -> None:
+        self.flush()
+        self._window = None
+
     def flush(self) -> None:
         with self.undoing():
             self.session.log.flush()
@@ -58,7 +62,7 @@ class Journal:
         paths, records, handoff = log.look(), list[Record](), None
         while paths and not handoff:
             part = log.read(paths.pop())
-            handoff = next((r for r in reversed(part) if r.note and r.note.kind == "handoff"), None)
+            handoff = next((r for r in reversed(part) if r.note and r.note.kind in RESTARTS), None)
             records[:0] = part
         if handoff and handoff.note:
             named, at = handoff.note.data.get("parts", ()), records.index(handoff)

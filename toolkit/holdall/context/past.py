@@ -55,7 +55,10 @@ def past_calls(session: Session) -> Iterator[PastCall]:
             since = []
         else:
             since.append(record)
-        window.apply(record)
+        if record.note and record.note.kind == "revision":  # it may bring back what had left the window
+            window.restart(record, session.records())
+        else:
+            window.apply(record)
 
 
 def past_request(session: Session, step: int) -> Request:

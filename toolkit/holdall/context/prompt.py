@@ -26,18 +26,25 @@ Keep your own files in /files."""
 
 class Prompt:
     def __init__(self, workspace: Workspace, instructions: str, tools: Sequence[ToolSpec], meter: Meter) -> None:
-        self.workspace, self.tools, self._meter = workspace, tuple(tools), meter
-        guide = GUIDE + (f" Also mounted: {', '.join(workspace.mounted)}." if workspace.mounted else "")
-        self.texts = {"instructions": sendable(f"{instructions}\n\n{guide}".strip()), "skills menu": "", "memory": ""}
-        self._tools_json = [asdict(spec) for spec in tools]
-        self.sizes: dict[str, Size] = {
-            "tool definitions": meter.text(json.dumps(self._tools_json, ensure_ascii=False), 10 * len(tools), "tools"),
-            "instructions": meter.text(self.texts["instructions"], 4),
-        }
+        self.workspace, self._meter = workspace, meter
+        self.texts = {"instructions": "", "skills menu": "", "memory": ""}
+        self.sizes: dict[str, Size] = {}
+        self.tools: tuple[ToolSpec, ...] = ()
         self._sources: dict[str, str] = {}
         self._warnings: set[str] = set()
         self._skills: set[str] | None = None
         self._digest = ""
+        self.set(instructions, tools)
+
+    def set(self, instructions: str, tools: Sequence[ToolSpec]) -> None:
+        """What has not changed keeps the size that the provider reported for it."""
+        if tuple(tools) != self.tools or not self.sizes:
+            self.tools, self._tools_json, self._digest = tuple(tools), [asdict(spec) for spec in tools], ""
+            written = json.dumps(self._tools_json, ensure_ascii=False)
+            self.sizes["tool definitions"] = self._meter.text(written, 10 * len(tools), "tools")
+        guide = GUIDE + (f" Also mounted: {', '.join(self.workspace.mounted)}." if self.workspace.mounted else "")
+        if (text := sendable(f"{instructions}\n\n{guide}".strip())) != self.texts["instructions"]:
+            self.texts["instructions"], self.sizes["instructions"], self._digest = text, self._meter.text(text, 4), ""
 
     def refresh(self, policy: Policy, limit: int, folders: Sequence[str], emit: Callable[[Event], None]) -> None:
         """Take skills and memory as they are now."""

@@ -17,6 +17,8 @@ from holdall.storage.paths import normalise
 UNKNOWN_OUTCOME = (
     "The run was interrupted and this call has no result: its outcome is unknown. Check before you make it again."
 )
+RESTARTS = ("handoff", "revision")
+"""The kinds of note that name all that is in view."""
 _FILE_TOOLS = ("read_file", "write_file", "edit_file")
 
 
@@ -56,7 +58,7 @@ class Window:
         if not isinstance(note, Note):
             if item := self._place(record):
                 self.carried.take_result(item)
-        elif note.kind == "handoff":
+        elif note.kind in RESTARTS:
             self.restart(record, [item.record for item in self.opening + self.items])
         elif note.kind == "clear":
             self._shrink(note.data)
@@ -73,9 +75,9 @@ class Window:
         self._empty()
         self.carried = Carried.of(data.get("carried", {}))
         for number in [*data.get("before", ()), None, *data.get("after", ())]:
-            if number is None:
+            if number is None and handoff.note.text:
                 self.handoff = self._add(handoff, user(handoff.note.text, synthetic=True))
-            elif number in records:
+            elif number is not None and number in records:
                 self._place(records[number])
         self._shrink(data)
 

@@ -107,7 +107,7 @@ def _dump_call(call: ToolCall) -> dict[str, Any]:
 
 
 def _own(extra: Json) -> Json:
-    return {key: value for key, value in extra.items() if key != NOTES}
+    return {key: value for key, value in extra.items() if not key.startswith("holdall:")}
 
 
 def _take_text(data: dict[Any, Any], key: str) -> str | None:
