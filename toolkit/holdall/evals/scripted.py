@@ -20,14 +20,14 @@ class ScriptedReader:
         seen = "\n".join(message.text for message in request.messages)
         if not (question := re.search(r"^Question: (.*)", seen, re.M)):
             keys = re.findall(r"key is (\w+)", seen)
-            return _call(request, "read_record", key=keys[-1]) if keys else assistant("Noted.")
+            return _call(request, "read_record", "", key=keys[-1]) if keys else assistant("Noted.")
         answer, lacking = _solve(question[1], seen)
         asked = [call for message in request.messages for call in message.calls if call.name == "grep"]
         if lacking and not asked and any(tool.name == "grep" for tool in request.tools):
-            return _call(request, "grep", pattern=lacking, path=HISTORY)
+            return _call(request, "grep", question[0], pattern=lacking, path=HISTORY)
         more = re.search(r"^(/\S+)\n(?:\d.*\n)*\[More: .*=(\d+)\]", request.messages[-1].text, re.M)
         if lacking and more:
-            return _call(request, "grep", pattern=lacking, path=more[1], offset=int(more[2]))
+            return _call(request, "grep", question[0], pattern=lacking, path=more[1], offset=int(more[2]))
         return assistant(f"ANSWER: {answer}")
 
 
@@ -45,5 +45,6 @@ def _solve(question: str, seen: str) -> tuple[object, str]:
     return min(allowed)[1] if allowed else "unknown", ""
 
 
-def _call(request: Request, name: str, **arguments: object) -> Message:
-    return assistant(ToolCall(f"call_{len(request.messages)}", name, json.dumps(arguments)))
+def _call(request: Request, name: str, text: str, **arguments: object) -> Message:
+    """`text` repeats the question, whose record may be cleared to make room for the result."""
+    return assistant(*filter(None, [text]), ToolCall(f"call_{len(request.messages)}", name, json.dumps(arguments)))
