@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from holdall.runtime.agent import Agent
 
 _NOT_APPROVED = "This call was not approved, and was not run."
-_CUT_CALL = "Your reply was cut off by the output limit, so this call was not run. Do it in smaller pieces."
+CUT_CALL = "Your reply was cut off by the output limit, so this call was not run. Do it in smaller pieces."
 _CUT_TEXT = "Your reply was cut off by the output limit. Go on from where it stopped."
 _REMINDERS = 2
 
@@ -100,7 +100,7 @@ class Run:
             if reply.truncated and not reply.calls:
                 raise self._stop("truncated", "The model's output limit cut its reply short.", reply.text)
             if reply.truncated:
-                self._refuse(reply.calls, _CUT_CALL)
+                self._refuse(reply.calls, CUT_CALL)
             elif reply.calls:
                 self._call(reply.calls)
         return result
@@ -110,7 +110,7 @@ class Run:
         view = self.context.view
         self.paused, pending = list(view.paused), view.pending
         if pending and view.items[view.last_reply].whole.truncated:
-            self._refuse(pending, _CUT_CALL)
+            self._refuse(pending, CUT_CALL)
         elif self.messages:
             self._refuse([call for call in pending if call.id in self.paused], _NOT_APPROVED)
             self._refuse(view.pending, UNKNOWN_OUTCOME)
