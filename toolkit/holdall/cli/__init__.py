@@ -1,5 +1,7 @@
 """The `holdall` command. A command's module is imported only when it is used, so that help is instant."""
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -14,12 +16,14 @@ COMMANDS = {
     "chat": ("chat", "Talk with an agent."),
     "run": ("run", "Run an agent on one prompt."),
     "replay": ("replay", "Put a recorded conversation through the engine, with no model."),
+    "inspect": ("inspect", "Show what the model saw at each step, and why."),
     "plan": ("plan", "Check, run and resume plans of phases and steps."),
     "eval": ("eval", "Measure success and cost against the length of a task."),
     "skills": ("skills", "List, write, check and install skills."),
     "memory": ("memory", "Show and change memory, and undo changes."),
     "search": ("search", "Search history, results, memory, files and skills."),
     "sessions": ("sessions", "List, show, export, import and delete conversations."),
+    "mcp": ("mcp", "Serve memory, skills and files to an MCP client."),
     "copy": ("copy", "Copy a workspace, to any backend."),
     "gc": ("gc", "Remove old conversations and stray files."),
     "trust": ("trust", "Allow what this folder's holdall.toml asks for."),
@@ -68,5 +72,7 @@ def main() -> None:
         def format(self, record: logging.LogRecord) -> str:
             return printable(super().format(record))
 
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")  # a pipe's usual encoding on Windows cannot hold every answer
     if logging.lastResort:  # a warning may quote a file's name or a server's words
         logging.lastResort.setFormatter(Printable())

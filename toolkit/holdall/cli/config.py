@@ -16,6 +16,19 @@ MAX_BYTES = 1024 * 1024
 # A type, a list of text, or a table. "*" stands for any name, and `dict` for a table that is checked elsewhere.
 _MOUNT = {"location": str, "writable": bool, "hide": list, "storage_options": dict}
 _SUBAGENT = {"description": str, "instructions": str, "tools": list, "model": str, "window": int}
+_SERVER = {
+    "command": str,
+    "args": list,
+    "env": dict,
+    "cwd": str,
+    "url": str,
+    "headers": dict,
+    "type": str,
+    "timeout": int,
+    "disabled": bool,
+    "includeTools": list,
+    "excludeTools": list,
+}
 _SCHEMA = {
     "model": str,
     "window": int,
@@ -33,7 +46,7 @@ _SCHEMA = {
     "policy": dict,
     "subagents": {"*": _SUBAGENT},
     "providers": {"*": {"base_url": str, "api_key_env": str, "settings": dict}},
-    "mcp": {"*": dict},
+    "mcp": {"*": _SERVER},
 }
 _KINDS = {
     str: "text in quotes",
@@ -147,5 +160,5 @@ def _anchor(values: dict[str, Any], folder: Path) -> None:
         if key in table:
             table[key] = real(table[key]) if isinstance(table[key], str) else [*map(real, table[key])]
     for server in values.get("mcp", {}).values():
-        if "command" in server:
-            server["cwd"] = real(str(server.get("cwd", ".")))
+        if "command" in server and "${" not in server.setdefault("cwd", "."):
+            server["cwd"] = real(server["cwd"])
