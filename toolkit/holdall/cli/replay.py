@@ -11,6 +11,7 @@ from typing import IO, TYPE_CHECKING, Any
 import click
 
 from holdall.cli.common import json_option, open_workspace, say, say_json, say_table, workspace_option
+from holdall.cli.inspect import command_line, gauge, html_option, save_page
 from holdall.errors import InvalidInput
 from holdall.events import Cleared, Event, HandedOff, Offloaded
 
@@ -26,14 +27,16 @@ Report = dict[str, Any]
 @click.argument("file", type=click.File(encoding="utf-8-sig"))
 @click.option("--window", type=click.IntRange(1), default=32_000, show_default=True, help="The window, in tokens.")
 @click.option("-s", "--session", help="The name to store it under. By default the file's, with a number if taken.")
+@html_option
 @json_option
 @workspace_option
-def replay(file: IO[str], window: int, session: str | None, as_json: bool) -> None:
+def replay(file: IO[str], window: int, session: str | None, html: Path | None, as_json: bool) -> None:
     """Put a recorded conversation through the engine, and store it in the workspace. No model or tool is called.
 
     FILE is a list of messages in OpenAI's or Anthropic's format, a request body, JSON Lines, or several of those.
     """
     from holdall.formats.recorded import read_conversations
+    from holdall.inspection import trace
 
     try:
         conversations = read_conversations(file.read())
@@ -44,7 +47,13 @@ def replay(file: IO[str], window: int, session: str | None, as_json: bool) -> No
     reports = [_replay(workspace, name, window, messages) for name, messages in zip(names, conversations, strict=True)]
     if as_json:
         say_json(reports)
-        return
+    else:
+        _show(workspace, reports, window)
+    if html:
+        save_page(html, *(trace(workspace, name) for name in names))
+
+
+def _show(workspace: "Workspace", reports: Sequence[Report], window: int) -> None:
     if len(reports) == 1:
         _show_steps(reports[0]["steps"], window)
     else:
@@ -73,8 +82,8 @@ def _replay(workspace: "Workspace", name: str, window: int, messages: "list[Mess
     context = Context(workspace, name, window)
     with context.session.hold():
         steps = [
-            {"without": step.without, "with": step.request.tokens, "events": [_as_json(e) for e in step.events]}
-            for step in replay(context, messages)
+            {"step": s.number, "without": s.without, "with": s.request.tokens, "events": [*map(_as_json, s.events)]}
+            for s in replay(context, messages)
         ]
     return {"session": name, "folder": context.session.folder, "window": window, "steps": steps}
 
@@ -94,14 +103,10 @@ def _describe(event: Report) -> str:
 
 
 def _show_steps(steps: Sequence[Report], window: int) -> None:
-    numbered = list(enumerate(steps, 1))
-    if len(numbered) > _ROWS:
+    if len(steps) > _ROWS:
         say(f"Of {len(steps):,} steps, those where something happened; --json has them all.")
-        numbered = [(n, step) for n, step in numbered if step["events"] or n in (1, len(steps))]
-    rows = (
-        [n, s["without"], s["with"], ("█" * round(10 * s["with"] / window)).ljust(10, "·"), _story(s)]
-        for n, s in numbered
-    )
+        steps = [step for step in steps if step["events"] or step is steps[0] or step is steps[-1]]
+    rows = ([s["step"], s["without"], s["with"], gauge(s["with"], window), _story(s)] for s in steps)
     say_table(["step", "without", "with Holdall", "window", "what happened"], rows)
 
 
@@ -140,8 +145,7 @@ def _show_way_back(workspace: "Workspace", report: Report) -> None:
             else local or path
         )
 
-    chosen = click.get_current_context().meta.get("workspace")
-    command = f"holdall -w {quote(workspace.root.url)}" if chosen else "holdall"
+    command = command_line()
     name, events = quote(report["session"]), [event for step in report["steps"] for event in step["events"]]
     say("\nNothing is lost. The model reads it back with read_file, grep and search; you can too:")
     ways = {

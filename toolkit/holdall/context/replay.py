@@ -12,6 +12,8 @@ from holdall.request import Request
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    number: int
+    """As `past_calls` counts: every reply is a step, also one for which no request could be made."""
     request: Request
     without: int
     """The estimated size of the request had the whole conversation been sent, with no tools or prompt of Holdall's."""
@@ -22,10 +24,10 @@ class Step:
 def replay(context: Context, messages: Iterable[Message]) -> Iterator[Step]:
     """A step for each reply, and one more if the recording ends while a reply is due."""
     meter, events = Meter(context.policy.tokenizer), list[Event]()
-    context.on_event, whole, due = events.append, 0.0, False
+    context.on_event, whole, due, replies = events.append, 0.0, False, 0
 
     def step() -> Step:
-        made = Step(context.prepare(), round(whole), events.copy())
+        made = Step(replies + 1, context.prepare(), round(whole), events.copy())
         events.clear()
         return made
 
@@ -34,6 +36,7 @@ def replay(context: Context, messages: Iterable[Message]) -> Iterator[Step]:
         if message.role == "assistant" and context.view.items and not context.view.pending:
             yield step()
         context.add(message, flush=False)
+        replies += message.role == "assistant"
         whole, due = whole + meter.message(message).tokens, message.role in ("user", "tool")
     if due and not context.view.pending:
         yield step()
