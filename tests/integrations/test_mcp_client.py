@@ -101,17 +101,20 @@ def test_cancelling_a_run_does_not_wait_for_the_server(ws, tools, use):
     assert use("echo", text="alive").text == "alive"
 
 
-def test_a_slow_or_dead_server_costs_one_call_and_none_outlives_the_block(ws):
+def test_a_slow_or_dead_server_costs_one_call_and_none_outlives_the_block(ws, caplog):
     names = ["sleep", "environment", "die", "environment"]
     model = ScriptedModel([*(call(f"shop__{name}") for name in names), "Done."])
 
     async def main():
-        async with mcp_tools({"shop": SAMPLE | {"timeout": 1}}) as tools:
+        async with mcp_tools({"shop": SAMPLE | {"timeout": 2}}) as tools:
             await Agent(model, ws, tools=tools).arun("Go")
+        return tools
 
-    asyncio.run(main())
+    tools = asyncio.run(main())
+    assert "block ended" in Context(ws, tools=tools).call(call("shop__environment")).text
+    assert "Out of memory." in caplog.text
     slow, before, died, after = [message.text for message in model.requests[-1].messages if message.role == "tool"]
-    assert "shop gave no answer in 1 s" in slow
+    assert "shop gave no answer in 2 s" in slow
     assert "shop stopped" in died and "may or may not" in died
     assert json.loads(before)["pid"] != json.loads(after)["pid"]
     with pytest.raises(ProcessLookupError):

@@ -68,6 +68,7 @@ async def sleep() -> None:
 
 @tool
 def die() -> None:
+    print("Out of memory.", file=sys.stderr, flush=True)
     os._exit(1)
 
 

@@ -8,7 +8,7 @@ import os
 import re
 import tempfile
 from concurrent.futures import Future
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack, ExitStack, suppress
 from hashlib import sha256
 from threading import Lock
 from typing import IO, Any, cast
@@ -30,6 +30,8 @@ with needs_extra("mcp"):
     from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 _LARGEST_EVENT = 256 << 20  # the SDK's own limit of 1 MB would refuse the very results that are to be offloaded
+_PRINTED = " It printed:\n"
+logger = logging.getLogger("holdall")
 
 
 class mcp_tools:
@@ -79,6 +81,7 @@ class _Link:
         self.listed: list[types.Tool] = []
         self._held: Future[None] | None = None
         self._lock, self._status = Lock(), 0
+        self._log: IO[bytes]
 
     def connect(self) -> Future[Client]:
         with self._lock:
@@ -105,13 +108,20 @@ class _Link:
 
         scope, unsure = current.get() or Scope(), "The call may or may not have taken effect."
         try:
-            ready = self.connect()
-            return scope.result(self._portal.start_task_soon(call, scope.result(ready)))
+            client = scope.result(ready := self.connect())
+        except RuntimeError:
+            raise ToolError(f"The MCP server {self.name} was stopped when its `with mcp_tools` block ended.") from None
+        except HoldallError as error:  # what a server prints is for the user, and may not be for the model
+            logger.warning("%s", error)
+            raise ToolError(str(error).partition(_PRINTED)[0]) from None
+        try:
+            return scope.result(self._portal.start_task_soon(call, client))
         except TimeoutError:
             raise ToolError(f"The MCP server {self.name} gave no answer in {self._timeout:g} s. {unsure}") from None
         except (ConnectionClosedError, SessionNotFoundError):
             with self._lock:
-                if self._held and ready is self._ready:
+                if self._held and not self._held.done() and ready is self._ready:
+                    logger.warning("The MCP server %s stopped or hung up.%s", self.name, self._printed())
                     self._held.cancel()
             raise ToolError(
                 f"The MCP server {self.name} stopped or hung up. {unsure} The next call connects anew."
@@ -120,29 +130,27 @@ class _Link:
             raise ToolError(f"The MCP server {self.name} refused the call: {error}") from None
 
     async def _hold(self, ready: Future[Client]) -> None:
-        with tempfile.TemporaryFile() as log:
+        with tempfile.TemporaryFile() as self._log:
             try:
                 with anyio.fail_after(self._start_timeout) as starting:
                     async with AsyncExitStack() as stack:
-                        client = Client(await self._transport(stack, log), validate_tool_results=False)
+                        client = Client(await self._transport(stack), validate_tool_results=False)
                         self.listed = await self._list(await stack.enter_async_context(client))
                         starting.deadline = math.inf
                         ready.set_result(client)
                         await anyio.sleep_forever()
             except Exception as error:
                 if not ready.done():
-                    log.seek(max(log.seek(0, os.SEEK_END) - 1000, 0))
-                    said = log.read().decode(errors="replace").strip()
-                    why = self._why(error) + (f" It printed:\n{said}" if said else "")
+                    why = self._why(error) + self._printed()
                     ready.set_exception(HoldallError(f"The MCP server {self.name} did not start: {why}"))
-                logging.getLogger("holdall").debug("The MCP server %s failed", self.name, exc_info=error)
+                logger.debug("The MCP server %s failed", self.name, exc_info=error)
 
-    async def _transport(self, stack: AsyncExitStack, log: IO[bytes]) -> Any:
+    async def _transport(self, stack: AsyncExitStack) -> Any:
         server = self._server
         if server.command:  # the SDK passes on only `env` and a few harmless variables, such as PATH and HOME
             command, cwd = os.path.expanduser(server.command), server.cwd and os.path.expanduser(server.cwd)
             process = StdioServerParameters(command=command, args=server.args, env=server.env, cwd=cwd)
-            return stdio_client(process, cast(Any, log))
+            return stdio_client(process, cast(Any, self._log))
 
         async def note(response: httpx2.Response) -> None:
             self._status = response.status_code
@@ -166,6 +174,13 @@ class _Link:
         tools = {tool.name: tool for page in pages for tool in page.tools}
         # Sorted, since a server's order may change from run to run and would spoil the prompt cache.
         return [tools[name] for name in sorted(tools) if name not in without and (only is None or name in only)]
+
+    def _printed(self) -> str:
+        with suppress(ValueError):  # closed, if the connection has just ended by itself
+            self._log.seek(max(self._log.seek(0, os.SEEK_END) - 1000, 0))
+            if lines := self._log.read().decode(errors="replace").strip().splitlines():
+                return _PRINTED + "\n".join("".join(filter(str.isprintable, line)) for line in lines)
+        return ""
 
     def _why(self, error: BaseException) -> str:
         """In our own words where the SDK's would quote the URL or a header, which may hold a key."""

@@ -1,0 +1,163 @@
+import base64
+import os
+import sys
+from contextlib import contextmanager
+from functools import partial
+from queue import SimpleQueue
+
+import anyio
+import pytest
+from anyio.from_thread import start_blocking_portal
+from mcp import Client, MCPError, StdioServerParameters
+
+from holdall import Workspace
+from tests.support.mcp_sample import PNG
+from tests.support.s3 import *  # noqa: F403
+
+MEMORY = "holdall:///memories/AGENTS.md"
+
+
+class Connection:
+    """The official client, for synchronous tests."""
+
+    def __init__(self, portal, client):
+        self.portal, self.client = portal, client
+
+    def __getattr__(self, name):
+        return lambda *args: self.portal.call(partial(getattr(self.client, name), *args))
+
+    def use(self, name, **arguments):
+        result = self.call_tool(name, arguments)
+        return "FAILED " * result.is_error + result.content[0].text
+
+
+@contextmanager
+def connected(location, *flags, **options):
+    command = ["-c", "from holdall.cli import main; main()", "mcp", "-w", str(location), *flags]
+    process = StdioServerParameters(command=sys.executable, args=command, env=dict(os.environ))
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(Client(process, **options)) as client:
+        yield Connection(portal, client)
+
+
+def add_skill(folder, name, more=""):
+    (folder / "skills" / name).mkdir(parents=True)
+    text = f"---\nname: {name}\ndescription: About {name}.\n{more}---\nApply {name} to $ARGUMENTS.\n"
+    (folder / "skills" / name / "SKILL.md").write_text(text)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served")
+    add_skill(folder, "triage")
+    add_skill(folder, "deploy", "disable-model-invocation: true\n")
+    (folder / "skills/triage/notes.md").write_text("More.")
+    (folder / ".env").write_text("TOKEN=private")
+    (folder / "files").mkdir()
+    (folder / "files/dot.png").write_bytes(base64.b64decode(PNG))
+    (folder / "files/a b.pdf").write_bytes(b"%PDF-1.4")
+    (folder / "files/link").symlink_to(folder / ".env")
+    Workspace(folder).memory.add("Use bullet points.")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def server(folder, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("XDG_CACHE_HOME", "XDG_CONFIG_HOME"):
+            patch.setenv(name, str(tmp_path_factory.mktemp("home")))
+        with connected(folder) as server:
+            yield server
+
+
+def test_tools_work_on_the_workspace(server, folder):
+    assert "overview" in server.client.instructions
+    overview = server.use("overview")
+    assert "Use bullet points." in overview and "/skills/triage/SKILL.md" in overview and "deploy" not in overview
+    assert server.use("remember", fact="Invoices go to Zoë.").startswith("Saved")
+    assert "Invoices go to Zoë." in Workspace(folder).memory.read()
+    server.use("write_file", file_path="/files/plan.md", content="Ship the walrus.\n")
+    server.use("edit_file", file_path="/files/plan.md", old_string="Ship", new_string="Feed")
+    assert "Feed the walrus." in server.use("grep", pattern="walrus", path="/files")
+    assert "/files/plan.md" in server.use("search", query="walrus")
+    assert server.use("read_file").startswith("FAILED Error: Bad arguments")
+
+
+def test_a_large_file_comes_in_pages_and_media_as_media(server, folder):
+    (folder / "files/big.txt").write_text("a line of text\n" * 100_000)
+    assert "Go on with offset=" in (page := server.use("read_file", file_path="/files/big.txt")) and len(page) < 40_000
+    assert server.call_tool("read_file", {"file_path": "/files/dot.png"}).content[0].data == PNG
+    pdf = server.call_tool("read_file", {"file_path": "/files/a b.pdf"}).content[0].resource
+    assert server.read_resource(pdf.uri).contents == [pdf]
+
+
+@pytest.mark.parametrize("path", ["/.env", "/files/../.env", "/files/link", "/memories/.changes"])
+def test_what_the_agent_cannot_read_the_client_cannot(server, path):
+    assert server.use("read_file", file_path=path).startswith("FAILED")
+    with pytest.raises(MCPError):
+        server.read_resource(f"holdall://{path}")
+
+
+@pytest.mark.parametrize("path", ["/skills/new/SKILL.md", "/conversation_history/x/1.md", "/holdall.toml"])
+def test_what_the_agent_cannot_write_the_client_cannot(server, folder, path):
+    assert server.use("write_file", file_path=path, content="x").startswith("FAILED")
+    assert not (folder / path[1:]).exists()
+
+
+def test_skills_are_prompts_and_resources_and_memory_is_a_resource(server):
+    assert {"triage", "deploy"} <= {prompt.name for prompt in server.list_prompts().prompts}
+    text = server.get_prompt("triage", {"task": "the inbox"}).messages[0].content.text
+    assert "Apply triage to the inbox." in text and "notes.md" in text
+    with pytest.raises(MCPError, match="Did you mean 'triage'"):
+        server.get_prompt("triag")
+    uris = [resource.uri for resource in server.list_resources().resources]
+    assert uris[0] == MEMORY and "holdall:///skills/triage/SKILL.md" in uris
+    assert not [uri for uri in uris if "deploy" in uri or ".changes" in uri]
+    assert "Use bullet points." in server.read_resource(MEMORY).contents[0].text
+
+
+def test_changes_are_announced(server, folder):
+    async def listen():
+        wanted = {"prompts_list_changed": True, "resources_list_changed": True, "resource_subscriptions": [MEMORY]}
+        with anyio.fail_after(30):
+            async with server.client.listen(**wanted) as events:
+                add_skill(folder, "fresh")
+                Workspace(folder).memory.add("A new fact.")
+                return {type(await anext(events)).__name__ for _ in range(3)}
+
+    assert server.portal.call(listen) == {"PromptsListChanged", "ResourcesListChanged", "ResourceUpdated"}
+    assert "fresh" in server.use("overview")
+
+
+@pytest.mark.filterwarnings("ignore::mcp.shared.exceptions.MCPDeprecationWarning")
+def test_read_only_writes_nothing_and_older_clients_hear_of_changes(tmp_path):
+    heard = SimpleQueue()
+
+    async def hear(message):
+        heard.put(message.method)
+
+    with connected(tmp_path, "--read-only", mode="legacy", message_handler=hear) as server:
+        tools = server.list_tools().tools
+        assert {tool.name for tool in tools} == {"overview", "read_file", "ls", "glob", "grep", "search"}
+        assert "remember" not in server.client.instructions
+        assert "no tool 'remember'" in server.use("remember", fact="x")
+        assert "no tool 'write_file'" in server.use("write_file", file_path="/files/a", content="x")
+        assert server.use("search", query="anything").startswith("No hits")
+        assert server.use("overview") == "No notes or skills yet."
+        assert server.list_prompts().prompts == server.list_resources().resources == []
+        server.subscribe_resource(MEMORY)
+        assert list(tmp_path.iterdir()) == []
+        add_skill(tmp_path, "fresh")
+        Workspace(tmp_path).memory.add("A new fact.")
+        kinds = ("prompts/list_changed", "resources/list_changed", "resources/updated")
+        assert {heard.get(timeout=30) for _ in kinds} == {f"notifications/{kind}" for kind in kinds}
+
+
+def test_a_bucket_is_shared(moto):
+    workspace = Workspace(moto)
+    workspace.storage.write("/skills/triage/SKILL.md", b"---\ndescription: Sort tickets.\n---\nOldest first.\n")
+    with connected(moto) as server:
+        server.use("remember", fact="From the editor.")
+        workspace.memory.add("From the agent.")
+        assert "- From the editor.\n- From the agent." in server.read_resource(MEMORY).contents[0].text
+        assert "Oldest first." in server.get_prompt("triage").messages[0].content.text
+        assert "/skills/triage/SKILL.md" in server.use("search", query="tickets")
