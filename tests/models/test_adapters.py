@@ -72,7 +72,7 @@ def test_a_rejected_signature_costs_one_retry_in_all(kind, serve):
 
 
 def test_reasoning_is_sent_again_if_going_without_did_not_help(kind, serve):
-    refusal = Failure(400, "The reasoning_content must be passed back.")
+    refusal = Failure(400, "Invalid `signature` in `thinking` block.")
     provider = serve(["Hi.", refusal, refusal, "ok"], reasoning=True)
     model = resolve(f"{kind}:m")
     request = ask(user("Hello"), model.complete(ask()), user("More"))

@@ -32,6 +32,7 @@ class Gemini(Format):
             require(content["parts"], "contents.parts must not be empty.")
             answers = sum("functionResponse" in part for part in content["parts"])
             require(answers == len(calls), "The number of function response parts must equal that of call parts.")
+            require(answers in (0, len(content["parts"])), "Requests ending with a model turn are not supported.")
             turn = Turn("user" if content["role"] == "user" else "assistant")
             for part in content["parts"]:
                 self.part(seen, turn, part)

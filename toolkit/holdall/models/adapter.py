@@ -3,14 +3,14 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 from holdall.errors import AuthError, HoldallError, InvalidInput, InvalidRequest, ModelError
-from holdall.messages import Json, Message, ToolCall
+from holdall.messages import Json, Message, ToolCall, user
 from holdall.models import catalog, failures, imports, wire
 from holdall.request import Request, ToolSpec
 
@@ -20,6 +20,7 @@ TIMEOUT = 600
 _SMALL_ROOM = 16_000  # with more room than this, a model's own output limit is left to apply
 _BAD_REASONING = r"signature|encrypted.content|thinking.{0,40}block|'reasoning'|reasoning_content|\brs_\w+"
 _OUTPUT_LIMIT = r"max_\w*tokens.*?(?:> |at most |\[1, |less than or equal to `?)(\d{3,})"
+_START, _CONTINUE = user("(The conversation starts here.)"), user("(Continue.)")
 _RESERVED = {"model", "messages", "input", "contents", "system", "instructions", "tools", "stream"}
 
 
@@ -38,10 +39,12 @@ class Adapter(ABC):
     key_variables: ClassVar[tuple[str, ...]]
     output_fields: ClassVar[tuple[str, ...]]
     """The settings that limit a reply."""
-    optional_fields: ClassVar[tuple[tuple[str, str], ...]] = ()
-    """Fields to leave out from the moment a server refuses them, each with a pattern for that refusal."""
+    lessons: ClassVar[Mapping[str, str]] = {}
+    """What a server's refusal can teach, with its pattern. A lesson named after a field leaves that field out."""
     mimes: ClassVar[frozenset[str]] = wire.IMAGES | {wire.PDF}
     id_pattern: ClassVar[str] = r"[A-Za-z0-9_-]{1,64}"
+    user_at_ends: ClassVar[bool] = False
+    """Whether a conversation must begin and end on the user's side."""
     default_output: ClassVar[int | None] = None
 
     def __init__(
@@ -63,6 +66,7 @@ class Adapter(ABC):
         self.max_output: int | None = limits[0] if limits else self.default_output
         self._given, self._base_url, self._api_key = client, base_url, api_key
         self._url: str | None = None
+        self._learned: frozenset[str] = frozenset()
         self._prefix: tuple[object, bytes] = (None, b"")
 
     def __repr__(self) -> str:
@@ -93,18 +97,22 @@ class Adapter(ABC):
 
     def body(self, request: Request, *, stream: bool = False) -> bytes:
         """The request as JSON. Only what is new since the last one is serialised."""
-        pieces, last, name = [], None, self._cache_name
-        for message in request.messages:
+        messages, name, strict = request.messages, self._cache_name, self.user_at_ends or "turns" in self._learned
+        if not messages or (strict and messages[0].role == "assistant"):
+            messages = (_START, *messages)
+        if strict and messages[-1].role == "assistant":
+            messages = (*messages, _CONTINUE)
+        request, pieces, last = replace(request, messages=messages), [], _START
+        for message in messages:
             if message.role == "assistant":
                 last = message
-            if (piece := message.wire.get(name)) is None:
-                piece = self._serialise(message, last.calls if last else [], (self.name, self.provider))
-            pieces.append(piece)
+            pieces.append(message.wire.get(name) or self._serialise(message, last, (self.name, self.provider)))
         key, prefix = self._prefix
-        if key != (request.system, request.tools):
+        if key != (request.system, request.tools, name):
             prefix = wire.members(self._head([text for text in request.system if text.strip()], request.tools))
-            self._prefix = (request.system, request.tools), prefix
-        fields = wire.members(self._fields(request, pieces, self._limit(request), stream))
+            self._prefix = (request.system, request.tools, name), prefix
+        refused = dict.fromkeys(self._learned - self.settings.keys())
+        fields = wire.members({**self._fields(request, pieces, self._limit(request), stream), **refused})
         return b"{%b}" % b",".join(filter(None, (fields, prefix, self._conversation(request, pieces))))
 
     def message(self, reply: Json) -> Message:
@@ -138,8 +146,8 @@ class Adapter(ABC):
         """Import the SDK and make its client."""
 
     @abstractmethod
-    def _send(self, body: bytes, stream: bool) -> Iterator[Json]:
-        """Yield each event of a stream, or else the one reply."""
+    def _send(self, body: bytes, stream: bool) -> Json | Iterator[Json]:
+        """The whole reply, or the events of its stream."""
 
     @abstractmethod
     def _head(self, system: Sequence[str], tools: Sequence[ToolSpec]) -> Json:
@@ -173,9 +181,9 @@ class Adapter(ABC):
     def _takes_system_messages(self) -> bool:
         return False
 
-    @cached_property
+    @property
     def _cache_name(self) -> str:
-        return f"{self.name} {self._takes_system_messages()}"
+        return f"{self.name} {self._takes_system_messages()} {sorted(self._learned)}"
 
     @cached_property
     def _client(self) -> Any:
@@ -207,24 +215,28 @@ class Adapter(ABC):
             return max(room, 16)  # the least that OpenAI takes
         return self.max_output
 
-    def _serialise(self, message: Message, calls: list[ToolCall], sources: tuple[str, ...]) -> wire.Piece:
-        tidy = wire.tidy(message, sources, self.mimes, self.id_pattern, self._takes_system_messages())
-        call = next((replace(c, name=wire.legal_name(c.name)) for c in calls if c.id == message.call_id), None)
+    def _serialise(self, message: Message, asker: Message, sources: tuple[str, ...]) -> wire.Piece:
+        ids = r"[A-Za-z0-9]{9}" if "short ids" in self._learned else self.id_pattern
+        tidy = wire.tidy(message, sources, self.mimes, ids, self._takes_system_messages())
+        call = next((replace(c, name=wire.legal_name(c.name)) for c in asker.calls if c.id == message.call_id), None)
         piece = message.wire[self._cache_name] = self._piece(tidy, call)
         return piece
 
     def _call(self, request: Request, body: bytes, on_text: Callable[[str], None] | None) -> Message:
-        reply = None
+        reply, shown = None, False
         with closing(self._exchange(body, on_text is not None)) as items:
             for item in items:
-                if not isinstance(item, str):
+                if isinstance(item, Mapping):
                     reply = item
                 elif item and on_text:
                     on_text(item)
+                    shown = True
         if reply is None:
             raise failures.broke_off(self.name, "the stream was cut")
         self._check(request, reply)
         message = self.message(reply)
+        if on_text and message.text and not shown:
+            on_text(message.text)
         # Not every server says that it stopped at the limit.
         stopped = message.usage and message.usage.output == self._limit(request)
         return replace(message, truncated=True) if stopped else message
@@ -232,8 +244,8 @@ class Adapter(ABC):
     def _exchange(self, body: bytes, stream: bool) -> Generator[str | Json, None, None]:
         """A generator, so that an error in the caller's `on_text` is not taken for the SDK's."""
         with self._translating():
-            events = map(self._unless_error, self._send(body, stream))
-            yield from self._gather(events) if stream else events
+            sent = self._send(body, stream)
+            yield from self._gather(map(self._unless_error, sent)) if isinstance(sent, Iterator) else [{**sent}]
 
     def _unless_error(self, event: Json) -> Json:
         if event.get("error") or event.get("type") == "error":
@@ -244,13 +256,12 @@ class Adapter(ABC):
         """Change what is sent from now on, if the refusal says how."""
         if found := re.search(_OUTPUT_LIMIT, refusal):
             self.max_output = min(int(found[1]), self.max_output or int(found[1]))
-        elif refused := [name for name, said in self.optional_fields if re.search(said, refusal, re.IGNORECASE)]:
-            self.settings = dict.fromkeys(refused) | self.settings
-            self._prefix = (None, b"")
+        elif new := {name for name, said in self.lessons.items() if re.search(said, refusal, re.I)} - self._learned:
+            self._learned |= new
         elif re.search(_BAD_REASONING, refusal, re.IGNORECASE):
             for message in request.messages:
                 if message.role == "assistant":
-                    self._serialise(message, [], sources=())
+                    self._serialise(message, message, sources=())
 
     @contextmanager
     def _translating(self) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from holdall.errors import needs_extra
 from holdall.formats import anthropic
@@ -14,7 +14,6 @@ from holdall.request import Request, ToolSpec
 
 _LEAST_THINKING = 1024
 _THOUGHTS = (b'{"type":"thinking"', b'{"type":"redacted_thinking"')
-_FILLERS = (b'{"type":"text","text":"%b"}' % wire.START, b'{"type":"text","text":"%b"}' % wire.CONTINUE)
 
 
 class Anthropic(SDKAdapter):
@@ -25,7 +24,8 @@ class Anthropic(SDKAdapter):
     path = "/v1/messages"
     models_path = "/v1/models"
     output_fields = ("max_tokens",)
-    optional_fields = (("cache_control", "cache_control"),)
+    lessons: ClassVar = {"cache_control": "cache_control"}
+    user_at_ends = True
     default_output = 16_000
 
     def _connect(self, key: str | None) -> Any:
@@ -38,7 +38,7 @@ class Anthropic(SDKAdapter):
 
     @property
     def _marker(self) -> Json:
-        marker = self.settings.get("cache_control", {"type": "ephemeral"})
+        marker = self.settings.get("cache_control", "cache_control" not in self._learned and {"type": "ephemeral"})
         return {"cache_control": marker} if marker else {}
 
     def _head(self, system: Sequence[str], tools: Sequence[ToolSpec]) -> Json:
@@ -55,7 +55,7 @@ class Anthropic(SDKAdapter):
         return wire.Piece(message.role, wire.items(map(anthropic.dump_block, parts)))
 
     def _conversation(self, request: Request, pieces: list[wire.Piece]) -> bytes:
-        turns = wire.turns(pieces, *_FILLERS)
+        turns = wire.runs(pieces)
         # Forbidding tools starts a cache entry that nothing would read again, and writing one costs extra.
         if request.use_tools and (marker := wire.members(self._marker)):
             # The marker before the last finds the previous request, however many blocks came since.
@@ -73,22 +73,22 @@ class Anthropic(SDKAdapter):
         return fields | {"cache_control": None} | wire.tool_choice(request, {"type": "none"})
 
     def _gather(self, events: Iterator[Json]) -> Iterator[str | Json]:
-        reply: dict[str, Any] = {"usage": {}}
+        reply: dict[str, Any] = {}
         blocks: dict[int, dict[str, Any]] = {}
         for event in events:
             match event.get("type"):
                 case "message_start":
                     reply |= event["message"]
                 case "content_block_start":
-                    blocks[event["index"]] = dict(event["content_block"])
+                    blocks[event.get("index", len(blocks))] = dict(event["content_block"])
                 case "content_block_delta":
-                    block, delta = blocks[event["index"]], event["delta"]
+                    block, delta = blocks[event.get("index", len(blocks) - 1)], event["delta"]
                     for key in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
                         block[key] = (block.get(key) or "") + delta[key]
                     yield delta.get("text", "")
                 case "message_delta":
                     counts = {key: value for key, value in (event.get("usage") or {}).items() if value}
-                    reply |= {**event["delta"], "usage": reply["usage"] | counts}
+                    reply |= {**event["delta"], "usage": (reply.get("usage") or {}) | counts}
                 case "message_stop":
                     yield reply | {"content": list(blocks.values())}
 
@@ -101,7 +101,8 @@ class Anthropic(SDKAdapter):
         parts: list[Part] = []
         for block in reply["content"]:
             if block["type"] == "tool_use":
-                parts.append(wire.new_call(block["id"], block["name"], block.get("partial_json") or block.get("input")))
+                arguments = block.get("partial_json") or block.get("input")
+                parts.append(wire.new_call(block.get("id"), block["name"], arguments))
             elif block["type"] != "thinking" or block.get("signature"):  # unsigned thinking would be refused
                 parts.append(_unmarked(anthropic.parse_block(block, self.name)))
         usage = _usage(reply.get("usage") or {})

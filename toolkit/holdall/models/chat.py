@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from holdall.formats import openai
+from holdall.formats.arguments import as_object
 from holdall.messages import Json, Media, Message, Opaque, Part, Text, ToolCall, Usage
 from holdall.models import failures, wire
 from holdall.models.sdk import OpenAIAdapter
@@ -19,11 +20,16 @@ class OpenAIChat(OpenAIAdapter):
     provider = "openai-chat"
     path = "/chat/completions"
     output_fields = ("max_completion_tokens", "max_tokens")
-    optional_fields = (
-        ("stream_options", "stream_options"),
-        ("prompt_cache_key", "prompt_cache_key"),
-        ("max_tokens", r"use \W?max_completion_tokens"),
-    )
+    lessons: ClassVar = {
+        "stream_options": "stream_options",
+        "prompt_cache_key": "prompt_cache_key",
+        "max_tokens": r"use \W?max_completion_tokens",
+        "turns": r"role \W?user\W? after role \W?tool|roles must alternate",  # Mistral, and many chat templates
+        "short ids": "with a length of 9",  # Mistral
+        # DeepSeek and Kimi want reasoning even on another model's turns. Groq and Cerebras may not take back their own.
+        "always reasoning": r"reasoning_content.{0,30}(is missing|must be passed)|missing \W?reasoning_content",
+        "no reasoning": r"reasoning\w*\W+is unsupported",
+    }
     id_pattern = r"[!-~]{1,40}"
 
     def _takes_system_messages(self) -> bool:
@@ -44,6 +50,10 @@ class OpenAIChat(OpenAIAdapter):
             data["content"] = [_content(part) for part in shown]
         own = {key: value for part in message.parts for key, value in self._own(part).items()}
         signed = own.pop("extra_content", {})
+        if "no reasoning" in self._learned:
+            own = {}
+        elif "always reasoning" in self._learned and message.role == "assistant":
+            own.setdefault("reasoning_content", " ")
         if calls := message.calls:
             data["tool_calls"] = [
                 {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
@@ -56,17 +66,20 @@ class OpenAIChat(OpenAIAdapter):
         return part.data if isinstance(part, Opaque) and part.source == self.name else {}
 
     def _conversation(self, request: Request, pieces: list[wire.Piece]) -> bytes:
-        messages = list(wire.system_message(request.system))
+        messages, before = list(wire.system_message(request.system)), ""
         for role, run in wire.runs(pieces):
+            if (before, role) == ("tool", "user") and "turns" in self._learned:
+                messages.append(b'{"role":"assistant","content":"(Noted.)"}')
             if role == "user" and len(run) > 1 and all(item.startswith(_USER) for item in run):
                 # Some chat templates refuse two user messages in a row.
                 run = [_USER + rb"\n\n".join(item[len(_USER) : -2] for item in run) + b'"}']
             messages += run
+            before = role
         return b'"messages":[%b]' % b",".join(messages)
 
     def _fields(self, request: Request, pieces: list[wire.Piece], limit: int | None, stream: bool) -> Json:
         fields: dict[str, Any] = {"model": self.model}
-        newer = self._takes_system_messages() or "max_tokens" in self.settings  # there once it has been refused
+        newer = self._takes_system_messages() or "max_tokens" in self._learned
         fields["max_completion_tokens" if newer else "max_tokens"] = limit
         if self.official:
             fields["prompt_cache_key"] = wire.cache_key(request.cache_key)
@@ -81,7 +94,8 @@ class OpenAIChat(OpenAIAdapter):
         for event in events:
             reply |= {key: value for key, value in event.items() if value}
             choice = (event.get("choices") or [{}])[0]
-            finish = choice.get("finish_reason") or finish
+            # Usage by itself comes only after the last piece.
+            finish = choice.get("finish_reason") or finish or (not choice and event.get("usage") and "stop")
             delta = choice.get("delta") or {}
             for key in ("reasoning_content", "reasoning"):
                 message[key] = message.get(key, "") + (delta.get(key) or "")
@@ -123,12 +137,18 @@ class OpenAIChat(OpenAIAdapter):
 def _add_call(calls: list[dict[str, Any]], more: Json) -> None:
     function = more.get("function") or {}
     call = next((call for call in reversed(calls) if call.get("index") == more.get("index")), None)
-    # Some servers give every call the same index, or none.
-    if call is None or (function.get("name") and more.get("id") not in (None, "", call.get("id"))):
-        calls.append(call := {**more, "function": {"arguments": ""}})
+    # Some servers give every call the same index, or none, and some give no id either.
+    if call is None or (function.get("name") and _is_another(call, more.get("id"))):
+        calls.append(call := {"function": {"arguments": ""}})
+    call |= {key: value for key, value in more.items() if key != "function" and value not in (None, "")}
     call["function"]["name"] = function.get("name") or call["function"].get("name")
     arguments = function.get("arguments") or ""
     call["function"]["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
+def _is_another(call: Json, id_: str | None) -> bool:
+    so_far = call["function"]["arguments"]
+    return id_ != call.get("id", id_) if id_ else bool(so_far) and "invalid_arguments" not in as_object(so_far)
 
 
 def _add_detail(details: list[Json], more: Json) -> None:

@@ -34,14 +34,7 @@ _QUOTA = r"Limit:? (\d+), (?:Used:? \d+, )?Requested:? ~?(\d+)"
 _THROTTLED = r"rate.?limit|throttl|too many (tokens|requests)|overloaded|resource.exhausted"
 _TOO_MANY_BYTES = r"request_too_large|payload size exceeds|too (many images|much media)|image exceeds|\d+ PDF pages"
 _NO_ACCESS = r"insufficient_quota|credit balance is too low|api.key.(invalid|not.valid)|(invalid|incorrect).api.key"
-_NETWORK_ERRORS = {
-    "APIConnectionError",
-    "RequestError",
-    "ConnectionError",
-    "TimeoutError",
-    "JSONDecodeError",
-    "UnknownApiResponseError",
-}
+_NETWORK_ERROR = re.compile("(APIConnection|Request|Connection|Timeout|JSONDecode|UnknownApiResponse)Error")
 _LEAST_READ = 0.7
 _KEY = r"\b(sk-|gsk_|xai-|AIza)[\w*.-]{8,}"
 
@@ -71,7 +64,7 @@ def classify(model: str, status: int | None, body: object, headers: Mapping[str,
         return Unavailable(said, _retry_after(headers or {}, text))
     if status == 413 or has(_TOO_MANY_BYTES):
         return Overflow(said, media=True)
-    if status >= 500:
+    if status >= 500 and status != 501 and not has("roles must alternate"):  # llama.cpp calls that its own fault
         return Unavailable(said, _retry_after(headers or {}, text))
     if status == 404:
         return InvalidRequest(f"{said} Check the model's name and the server's address.")
@@ -80,7 +73,7 @@ def classify(model: str, status: int | None, body: object, headers: Mapping[str,
 
 def from_exception(model: str, url: str, error: Any) -> ModelError:
     """The error for whatever an SDK raised. They share no base class, and importing one to ask would be slow."""
-    if _NETWORK_ERRORS & {kind.__name__ for kind in type(error).__mro__}:
+    if any(_NETWORK_ERROR.fullmatch(kind.__name__) for kind in type(error).__mro__):
         host = re.sub(r"^(\w+://)?([^/]*@)?|[/?].*", "", url)
         return Unavailable(f"No usable answer from {model} at {host}: {error.__cause__ or error}")
     status = getattr(error, "status_code", None) or getattr(error, "code", None)
@@ -107,9 +100,11 @@ def withheld(model: str, reason: str) -> InvalidRequest:
 
 def check_read(model: str, request: Request, read: int | None) -> None:
     """Ollama may cut a prompt that is too long and say nothing, but it does report how much it read."""
-    if read and 2048 <= read < request.tokens and read.bit_count() == 1:  # cut to exactly a window's size
+    if not read or read < 100:  # a stand-in figure: Holdall's own prompt is longer
+        return
+    if 2048 <= read < request.tokens and read.bit_count() == 1:  # cut to exactly a window's size
         raise Overflow(f"{model} read only {read} of about {request.tokens} tokens: its window is too small.")
-    if read and read < request.tokens * _LEAST_READ:  # that estimate leans high, so count again without the margin
+    if read < request.tokens * _LEAST_READ:  # that estimate leans high, so count again without the margin
         calls = [call.arguments for message in request.messages for call in message.calls]
         size = tokens.count("\n".join([*request.system, *(message.text for message in request.messages), *calls]))
         if size > 2048 and read < size * _LEAST_READ:

@@ -20,8 +20,8 @@ from holdall.request import Request, ToolSpec
 _SIGNATURE = "thoughtSignature"
 _NO_SIGNATURE = "skip_thought_signature_validator"  # Google's stand-in, for a step that Gemini did not write
 _TOP_LEVEL = ("safetySettings", "toolConfig", "cachedContent", "labels", "serviceTier")
+_CUT = ("MAX_TOKENS", "CONTINUATION")
 _BOTCHED = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "OTHER")
-_FILLERS = (b'{"text":"%b"}' % wire.START, b'{"text":"%b"}' % wire.CONTINUE)
 
 
 class Gemini(Adapter):
@@ -32,6 +32,7 @@ class Gemini(Adapter):
     key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
     output_fields = ("maxOutputTokens", "max_output_tokens", "max_tokens")
     id_pattern = r".+"
+    user_at_ends = True
     mimes = Adapter.mimes - {"image/gif"} | {"image/heic", "image/heif"}
 
     def _connect(self, key: str | None) -> Any:
@@ -40,18 +41,14 @@ class Gemini(Adapter):
         key = self._required(key)
         return Client(vertexai=False, api_key=key, http_options={"base_url": self.url, "timeout": TIMEOUT * 1000})
 
-    def _send(self, body: bytes, stream: bool) -> Iterator[Json]:
+    def _send(self, body: bytes, stream: bool) -> Json | Iterator[Json]:
         # The layer under `client.models`, which would convert every message again on every step.
-        api, path = self._client._api_client, self._path()
+        api, folder = self._client._api_client, "publishers/google/models" if self._client.vertexai else "models"
+        path = self.model if "/" in self.model else f"{folder}/{self.model}"
         if not stream:
-            yield json.loads(api.request("post", f"{path}:generateContent", json.loads(body)).body)
-            return
-        for chunk in api.request_streamed("post", f"{path}:streamGenerateContent?alt=sse", json.loads(body)):
-            yield json.loads(chunk.body)
-
-    def _path(self) -> str:
-        folder = "publishers/google/models" if self._client.vertexai else "models"
-        return self.model if "/" in self.model else f"{folder}/{self.model}"
+            return dict(json.loads(api.request("post", f"{path}:generateContent", json.loads(body)).body))
+        chunks = api.request_streamed("post", f"{path}:streamGenerateContent?alt=sse", json.loads(body))
+        return (json.loads(chunk.body) for chunk in chunks)
 
     def _served_window(self) -> int | None:
         with suppress(ModelError), self._translating():
@@ -70,7 +67,7 @@ class Gemini(Adapter):
         if call:
             response = {"error" if message.is_error else "output": message.text or wire.ATTACHED}
             answer = {"functionResponse": {**_id(call), "name": call.name, "response": response}}
-            return wire.Piece("user", wire.encode(answer), wire.items(map(_dump, wire.attachments(message))))
+            return wire.Piece("tool", wire.encode(answer), wire.items(map(_dump, wire.attachments(message))))
         parts: list[dict[str, Any]] = []
         signature: Json = {}
         for part in message.parts:
@@ -85,7 +82,9 @@ class Gemini(Adapter):
         return wire.Piece("model" if message.role == "assistant" else "user", wire.items(parts))
 
     def _conversation(self, request: Request, pieces: list[wire.Piece]) -> bytes:
-        return wire.join_turns(b"contents", b"parts", wire.turns(pieces, *_FILLERS))
+        # Results get a user turn to themselves: Gemini refuses text or media after them in the same one.
+        turns = [("user" if role == "tool" else role, parts) for role, parts in wire.runs(pieces)]
+        return wire.join_turns(b"contents", b"parts", turns)
 
     def _fields(self, request: Request, pieces: list[wire.Piece], limit: int | None, stream: bool) -> Json:
         config = {_camel(name): value for name, value in self.settings.items() if value is not None}
@@ -100,41 +99,46 @@ class Gemini(Adapter):
         parts: list[Json] = []
         finish = None
         for event in events:
-            reply |= event
+            reply |= _given(event)
             candidate = (event.get("candidates") or [{}])[0]
             finish = candidate.get("finishReason") or finish
             for part in _parts(candidate):
                 parts.append(part)
                 yield "" if part.get("thought") else part.get("text", "")
-        if finish or "blockReason" in reply.get("promptFeedback", {}):
+        if finish or reply.get("promptFeedback", {}).get("blockReason"):
             yield reply | {"candidates": [{"content": {"parts": parts}, "finishReason": finish}]}
 
     def _parse(self, reply: Json) -> Message:
-        if blocked := reply.get("promptFeedback", {}).get("blockReason"):
+        if blocked := (reply.get("promptFeedback") or {}).get("blockReason"):
             raise failures.withheld(self.name, blocked)
         candidate = reply["candidates"][0]
-        finish = candidate.get("finishReason", "STOP")
-        if finish not in ("STOP", "MAX_TOKENS"):
+        finish = candidate.get("finishReason") or "STOP"
+        if finish != "STOP" and finish not in _CUT:
             raise (failures.broke_off if finish in _BOTCHED else failures.withheld)(self.name, finish)
         parts: list[Part] = []
         for part in _joined(_parts(candidate)):
             call = part.get("functionCall")
             if call or (part.get("text", "").strip() and not part.get("thought")):
                 parts += [Opaque(self.name, {_SIGNATURE: part[_SIGNATURE]})] if part.get(_SIGNATURE) else []
-                parts.append(_parse_call(call) if call else Text(part["text"]))
+                id_ = f"gemini_{call['id']}" if call and call.get("id") else None
+                parts.append(wire.new_call(id_, call["name"], call.get("args")) if call else Text(part["text"]))
             elif part.get("text") != "" or part.get(_SIGNATURE):
                 parts.append(Opaque(self.name, part))
-        counts = reply.get("usageMetadata", {})
+        counts = _given(reply.get("usageMetadata"))
         usage = Usage(
             input=counts.get("promptTokenCount", 0),
             cached=counts.get("cachedContentTokenCount", 0),
             output=counts.get("candidatesTokenCount", 0) + counts.get("thoughtsTokenCount", 0),
         )
-        return Message("assistant", tuple(parts), usage=usage, truncated=finish == "MAX_TOKENS")
+        return Message("assistant", tuple(parts), usage=usage, truncated=finish in _CUT)
 
 
 def _parts(candidate: Json) -> list[Json]:
-    return (candidate.get("content") or {}).get("parts") or []
+    return list(map(_given, _given(candidate.get("content")).get("parts", ())))
+
+
+def _given(fields: Json | None) -> Json:
+    return {name: value for name, value in (fields or {}).items() if value is not None}
 
 
 def _joined(parts: list[Json]) -> list[Json]:
@@ -147,11 +151,6 @@ def _joined(parts: list[Json]) -> list[Json]:
             part = {**joined.pop(), **part, "text": last["text"] + part["text"]}
         joined.append(part)
     return joined
-
-
-def _parse_call(call: Json) -> ToolCall:
-    parsed = wire.new_call(None, call["name"], call.get("args"))
-    return ToolCall(f"gemini_{call['id']}", parsed.name, parsed.arguments) if call.get("id") else parsed
 
 
 def _id(call: ToolCall) -> Json:

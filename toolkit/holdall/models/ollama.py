@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from holdall.errors import ModelError, Overflow, needs_extra
+from holdall.errors import InvalidRequest, ModelError, Overflow, needs_extra
 from holdall.formats.arguments import as_object
 from holdall.messages import Json, Message, Opaque, Part, Text, ToolCall, Usage
 from holdall.models import failures, wire
@@ -40,10 +40,11 @@ class Ollama(Adapter):
         """The window that every request asks for: the user's, the Modelfile's, or else the model's own."""
         if size := self._options.get("num_ctx"):
             return int(size)
-        with self._translating():
-            shown = self._client.show(self.model)
-        sizes = [size for name, size in (shown.modelinfo or {}).items() if name.endswith(".context_length")]
-        chosen = re.search(r"^num_ctx\s+(\d+)", shown.parameters or "", re.MULTILINE)
+        shown: Json = {}
+        with suppress(InvalidRequest), self._translating():  # if the model is missing, the chat request will say so
+            shown = self._client._request(dict, "POST", "/api/show", json={"model": self.model})
+        sizes = [size for name, size in (shown.get("model_info") or {}).items() if name.endswith(".context_length")]
+        chosen = re.search(r"^num_ctx\s+(\d+)", shown.get("parameters") or "", re.MULTILINE)
         return min([*sizes[:1], int(chosen[1]) if chosen else LARGEST_DEFAULT])
 
     @property
@@ -62,10 +63,9 @@ class Ollama(Adapter):
         # Without a header of ours, the SDK would send the environment's key to any server.
         return Client(self.url, timeout=TIMEOUT, headers={"authorization": f"Bearer {self._required(key or 'none')}"})
 
-    def _send(self, body: bytes, stream: bool) -> Iterator[Json]:
+    def _send(self, body: bytes, stream: bool) -> Any:
         # The layer under `client.chat`, which has no `truncate` and drops parts of tool schemas.
-        reply = self._client._request(dict, "POST", "/api/chat", content=body, stream=stream)
-        yield from reply if stream else [reply]
+        return self._client._request(dict, "POST", "/api/chat", content=body, stream=stream)
 
     def _head(self, system: Sequence[str], tools: Sequence[ToolSpec]) -> Json:
         return {"tools": wire.functions(tools)}
@@ -84,9 +84,8 @@ class Ollama(Adapter):
         return wire.Piece(message.role, wire.encode(data))
 
     def _conversation(self, request: Request, pieces: list[wire.Piece]) -> bytes:
-        return b'"messages":[%b]' % b",".join(
-            [*wire.system_message(request.system), *(piece.items for piece in pieces)]
-        )
+        messages = [*wire.system_message(request.system), *(piece.items for piece in pieces)]
+        return b'"messages":[%b]' % b",".join(messages)
 
     def _fields(self, request: Request, pieces: list[wire.Piece], limit: int | None, stream: bool) -> Json:
         options = self._options | {"num_ctx": self._context} | ({"num_predict": limit} if limit else {})
@@ -108,11 +107,11 @@ class Ollama(Adapter):
 
     def _parse(self, reply: Json) -> Message:
         message = reply["message"]
-        if not reply.get("done"):
+        if reply.get("done") is False:
             raise failures.broke_off(self.name, "not done")
         parts: list[Part] = [Opaque(self.name, {"thinking": message["thinking"]})] if message.get("thinking") else []
         parts += [Text(message["content"])] if message.get("content") else []
         for call in message.get("tool_calls") or ():
             parts.append(wire.new_call(call.get("id"), call["function"]["name"], call["function"].get("arguments")))
-        usage = Usage(input=reply.get("prompt_eval_count", 0), output=reply.get("eval_count", 0))
+        usage = Usage(input=reply.get("prompt_eval_count") or 0, output=reply.get("eval_count") or 0)
         return Message("assistant", tuple(parts), usage=usage, truncated=reply.get("done_reason") == "length")

@@ -1,7 +1,7 @@
 """OpenAI's Responses API, with nothing stored at the provider."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from holdall.formats import responses
 from holdall.messages import Json, Message, Opaque, ToolCall, Usage
@@ -14,10 +14,10 @@ class OpenAIResponses(OpenAIAdapter):
     provider = "openai"
     path = "/responses"
     output_fields = ("max_output_tokens", "max_tokens")
-    optional_fields = (
-        ("prompt_cache_key", "prompt_cache_key"),
-        ("include", r"['\"`]include\b|encrypted.content\W+ ?is not supported"),
-    )
+    lessons: ClassVar = {
+        "prompt_cache_key": "prompt_cache_key",
+        "include": r"['\"`]include\b|encrypted.content\W+ ?is not supported",
+    }
 
     def _takes_system_messages(self) -> bool:
         return True
@@ -60,15 +60,22 @@ class OpenAIResponses(OpenAIAdapter):
             raise failures.broke_off(self.name, reply["status"])
         if (reply.get("incomplete_details") or {}).get("reason") == "content_filter":
             raise failures.withheld(self.name, "content_filter")
-        # Reasoning that is a bare id refers to nothing, since nothing is stored.
-        output = [
-            i for i in reply["output"] if i["type"] != "reasoning" or i.get("encrypted_content") or i.get("content")
-        ]
+        output = list(filter(None, map(_usable, reply["output"])))
         parts = [part for message in responses.parse(output, self.name) for part in message.parts]
         if not any(item["type"] == "reasoning" or item.get("phase") for item in output):
             parts = [part for part in parts if not (isinstance(part, Opaque) and "next" in part.data)]
         truncated = reply.get("status") == "incomplete"
         return Message("assistant", tuple(parts), usage=_usage(reply.get("usage") or {}), truncated=truncated)
+
+
+def _usable(item: Json) -> Json | None:
+    """An item with what a loose server left out. Reasoning that is a bare id refers to nothing: nothing is stored."""
+    if item.get("type") == "function_call":
+        call = wire.new_call(item.get("call_id") or item.get("id"), item.get("name"), item.get("arguments"))
+        return {**item, "call_id": call.id, "name": call.name, "arguments": call.arguments}
+    if item.get("type", "message") == "message":
+        return {**item, "type": "message", "role": "assistant", "content": item.get("content") or ""}
+    return item if item["type"] != "reasoning" or item.get("encrypted_content") or item.get("content") else None
 
 
 def _usage(usage: Json) -> Usage:

@@ -17,29 +17,28 @@ class SDKAdapter(Adapter):
     path: ClassVar[str]
     models_path: ClassVar[str]
 
-    def _send(self, body: bytes, stream: bool) -> Iterator[Json]:
+    def _send(self, body: bytes, stream: bool) -> Json | Iterator[Json]:
         client = self._client
         # Azure, Bedrock and Vertex clients rewrite the request, which they cannot do to bytes.
         plain = type(client).__name__ in ("OpenAI", "Anthropic")
         given = {"content": body} if plain else {"body": json.loads(body)}
         options: dict[str, Any] = {"max_retries": 0}
         if not stream:
-            yield json.loads(client.post(self.path, cast_to=bytes, options=options, **given))
-            return
+            return dict(json.loads(client.post(self.path, cast_to=bytes, options=options, **given)))
         events = import_module(self.vendor).Stream[object]
         if self.url.startswith("http:"):  # llama.cpp hangs up after a stream, just as the next request sets out
             options["headers"] = {"Connection": "close"}
-        with client.post(self.path, cast_to=object, options=options, stream=True, stream_cls=events, **given) as reply:
-            yield from reply
+        reply = client.post(self.path, cast_to=object, options=options, stream=True, stream_cls=events, **given)
+        if "json" in reply.response.headers.get("content-type", "") and reply.response.read().lstrip()[:1] == b"{":
+            return dict(reply.response.json())  # a server that does not stream
+        return _closing(reply)
 
     def _served_window(self) -> int | None:
         """As llama.cpp, vLLM, OpenRouter, Groq and Anthropic report it in their list of models."""
         with suppress(ModelError), self._translating():
-            listed = self._client.get(self.models_path, cast_to=object, options={"max_retries": 0, "timeout": 5})[
-                "data"
-            ]
-            for entry in listed:
-                if entry.get("id") == self.model or (len(listed) == 1 and entry.get("owned_by") == "llamacpp"):
+            listed = self._client.get(self.models_path, cast_to=object, options={"max_retries": 0, "timeout": 5})
+            for entry in listed["data"]:
+                if entry.get("id") == self.model or (len(listed["data"]) == 1 and entry.get("owned_by") == "llamacpp"):
                     facts = entry | (entry.get("meta") or {})
                     sizes = map(facts.get, _WINDOW_FIELDS)
                     return next((size for size in sizes if isinstance(size, int) and size > 0), None)
@@ -58,3 +57,8 @@ class OpenAIAdapter(SDKAdapter):
         from openai import OpenAI
 
         return OpenAI(api_key=key, base_url=self.url)
+
+
+def _closing(stream: Any) -> Iterator[Json]:
+    with stream:
+        yield from stream

@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from hashlib import sha256
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from holdall.formats.arguments import as_object
@@ -17,7 +19,6 @@ from holdall.request import Request, ToolSpec
 IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp", "image/*"})
 PDF = "application/pdf"
 ATTACHED = "(See the attachment below.)"
-START, CONTINUE = b"(The conversation starts here.)", b"(Continue.)"
 
 
 class Piece(NamedTuple):
@@ -26,7 +27,7 @@ class Piece(NamedTuple):
     role: str
     items: bytes
     after: bytes = b""
-    """What must wait until the last tool result of the round."""
+    """What goes in a user turn after the last tool result of the round."""
 
 
 def encode(value: object) -> bytes:
@@ -45,27 +46,12 @@ def members(fields: Json) -> bytes:
 def runs(pieces: Iterable[Piece]) -> list[tuple[str, list[bytes]]]:
     """Neighbours with the same role, together."""
     found: list[tuple[str, list[bytes]]] = []
-    waiting: list[bytes] = []
-    for role, content, after in pieces:
-        if not found or found[-1][0] != role:
-            if waiting:
-                found[-1][1].extend(waiting)
-                waiting = []
-            found.append((role, []))
-        found[-1][1].append(content)
-        if after:
-            waiting.append(after)
-    if waiting:
-        found[-1][1].extend(waiting)
+    for role, group in groupby(pieces, itemgetter(0)):
+        run = list(group)
+        found.append((role, [piece.items for piece in run]))
+        if after := [piece.after for piece in run if piece.after]:
+            found.append(("user", after))
     return found
-
-
-def turns(pieces: Iterable[Piece], start: bytes, end: bytes) -> list[tuple[str, list[bytes]]]:
-    """Alternating turns that begin and end with the user's, for which `start` and `end` stand in if need be."""
-    found = runs(pieces)
-    if not found or found[0][0] != "user":
-        found.insert(0, ("user", [start]))
-    return found if found[-1][0] == "user" else [*found, ("user", [end])]
 
 
 def join_turns(field: bytes, inner: bytes, found: Iterable[tuple[str, list[bytes]]]) -> bytes:
@@ -90,8 +76,7 @@ def tidy(message: Message, sources: Collection[str], mimes: Collection[str], ids
             case Media(mime) if mime not in mimes or message.role not in ("user", "tool"):
                 part = Text(f"[{part.path or part.name or part.url or 'A file'} ({mime}) cannot be shown here.]")
             case ToolCall(id_, name, arguments):
-                name = legal_name(name)
-                part = ToolCall(_legal(id_, ids), name, _object_text(arguments))
+                part = ToolCall(_legal(id_, ids), legal_name(name), _object_text(arguments))
         parts.append(part)
     if all(isinstance(part, Opaque) for part in parts) and (message.role == "assistant" or not parts):
         parts = [Text("(empty)")]  # reasoning that led to nothing is refused too
@@ -115,8 +100,21 @@ def new_call(id_: str | None, name: str | None, arguments: Any) -> ToolCall:
 
 
 def declare(tool: ToolSpec, schema_field: str) -> dict[str, Any]:
-    schema = {"type": "object", "properties": {}, **tool.parameters}
-    return {"name": tool.name, "description": tool.description, schema_field: schema}
+    """A tool without what the providers refuse: a choice at the top of its schema, or an array with no `items`."""
+    schema = json.loads(encode(tool.parameters), object_hook=lambda s: {"items": {}} | s if _is_array(s) else s)
+    properties: dict[str, Any] = {}
+    for choice in (
+        choice for key in ("allOf", "anyOf", "oneOf") for choice in schema.pop(key, ()) if isinstance(choice, dict)
+    ):
+        choice = schema.get("$defs", {}).get(choice.get("$ref", "").rpartition("/")[2], choice)
+        for name, kind in choice.get("properties", {}).items():
+            properties[name] = kind if properties.get(name, kind) == kind else {"anyOf": [properties[name], kind]}
+    schema |= {"type": "object", "properties": properties | (schema.get("properties") or {})}
+    return {"name": tool.name, "description": tool.description or tool.name, schema_field: schema}
+
+
+def _is_array(schema: Json) -> bool:
+    return schema.get("type") == "array" and "items" not in schema
 
 
 def tool_choice(request: Request, none: object) -> dict[str, Any]:
@@ -152,7 +150,7 @@ def _digest(text: str) -> str:
 
 
 def _legal(id_: str, pattern: str) -> str:
-    return id_ if re.fullmatch(pattern, id_) else f"call_{_digest(id_)}"
+    return id_ if re.fullmatch(pattern, id_) else _digest(id_)[:9]  # the one length that Mistral takes
 
 
 def _object_text(arguments: str) -> str:
