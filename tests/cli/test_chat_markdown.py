@@ -40,6 +40,8 @@ def test_nothing_is_dropped():
     whole = "".join(shown(text))
     assert all(part in whole for part in ("List<int>", "[red]x[/]", "http://b", "<div>c</div>", "http://d"))
     assert whole.count("e") == 90 + "[red]".count("e")
+    nested = "".join(shown("- ![a](http://b)\n\n  ```py\n  " + "y" * 90 + "\n  ```"))
+    assert nested.count("y") == 90 and "http://b" in nested
 
 
 def test_the_preview_of_a_long_block_is_its_end():

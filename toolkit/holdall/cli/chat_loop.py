@@ -46,7 +46,8 @@ class Chat:
                 screen.space()
                 self._answer(prompt.prompt())
             except KeyboardInterrupt:
-                screen.say("Ctrl-D or /quit leaves.", "dim")
+                if not prompt.default_buffer.text:
+                    screen.say("Ctrl-D or /quit leaves.", "dim")
             except EOFError:
                 return
 

@@ -13,8 +13,8 @@ from holdall.cli.common import printable
 
 _PREVIEW = 2_000  # characters
 
-# Rich drops HTML and link definitions. With these rules off, they are shown as text.
-_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("reference")
+# Rich drops HTML, link definitions and images' addresses. With these rules off, they are shown as text.
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable(["reference", "image"])
 _BLOCKS = MarkdownIt("commonmark", {"html": False}).enable("table").disable(["reference", "inline"])
 
 
@@ -25,7 +25,11 @@ class _Code(CodeBlock):
         code = Syntax("", self.lexer_name, theme="ansi_dark").highlight(self.text.plain)
         code.rstrip()
         code.expand_tabs(4)
-        yield from code.render(console, end="\n")
+        if options.max_width < console.width:  # inside a list or quote, which would crop a long line
+            code.no_wrap, code.overflow = False, "fold"
+            yield code
+        else:
+            yield from code.render(console, end="\n")
 
 
 class _Heading(Heading):
