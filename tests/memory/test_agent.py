@@ -40,7 +40,7 @@ def test_reading_in_a_project_brings_in_its_file(tmp_path, save):
 def test_the_model_can_read_and_search_what_was_left_out(ws, save):
     save("".join(f"## Topic {n}\n- Rule {n}.\n" for n in range(2000)), "AGENTS.md")
     path = "/instructions/AGENTS.md"
-    requests = run(ws, [call("read_file", file_path=path, offset=3990), call("grep", pattern="Rule 1999", path=path)])
-    assert "Rule 1999" not in requests[0].system[-1]
+    requests = run(ws, [call("read_file", file_path=path, offset=1990), call("grep", pattern="Rule 999", path=path)])
+    assert "Rule 999." not in requests[0].system[-1]
     assert path in requests[0].system[-1]
-    assert all("- Rule 1999." in result.text for result in requests[1].messages[-2:])
+    assert all("- Rule 999." in result.text for result in requests[1].messages[-2:])

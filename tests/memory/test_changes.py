@@ -84,7 +84,7 @@ def test_any_series_of_writes_can_be_undone_exactly(versions):
 def test_a_record_is_small_and_holds_no_neighbouring_text(ws, save, tmp_path):
     save("## Notes\n" + "".join(f"- Private {n}.\n" for n in range(2000)))
     ws.memory.add("New.")
-    [record] = (tmp_path / "memories/.changes").glob("*.json")
+    [record] = (tmp_path / "memories/.changes").rglob("*.json")
     assert record.stat().st_size < 400
     assert "Private" not in record.read_text()
 
@@ -158,3 +158,12 @@ def test_a_removed_fact_returns_to_its_heading_though_its_neighbours_are_gone(ws
     save("## Never\n\n\n## Always\n\n## Other\n\n\n")
     ws.memory.undo(removed.id)
     assert "- c" in ws.memory.read().partition("## Always")[2].partition("## Other")[0]
+
+
+def test_a_forgotten_fact_cannot_be_reached_through_another_mount(tmp_path):
+    (tmp_path / "w[1]/memories").mkdir(parents=True)
+    mounts = {"/around": Mount(tmp_path, hide=()), "/again": tmp_path / "w[1]/memories"}
+    ws = Workspace(tmp_path / "w[1]", mounts=mounts)
+    ws.memory.add("Forget me.")
+    ws.memory.remove("Forget me.")
+    assert [info.path for info in ws.files.walk("/") if b"Forget" in ws.files.read(info.path)] == []

@@ -187,3 +187,13 @@ def test_eight_processes_lose_no_fact(request, place):
     facts = ws.memory.read().splitlines()[2:]
     assert sorted(facts) == sorted(f"- Fact {writer}-{n}." for writer in range(8) for n in range(25))
     assert [change.hunks[0].added[-1] for change in reversed(ws.memory.log())] == facts
+
+
+@pytest.mark.parametrize("gone", ["a", "b", "c wrapped", "d", "e | f", "g", "h"])
+def test_each_item_of_a_long_list_is_a_fact_of_its_own(ws, save, gone):
+    items = ["- a\n", "- b\n", "- c\nwrapped\n", "- d\n", "- e | f\n", "- g\n", "* h\n"]
+    save("".join(items) + "<!--\n- i\n- j\n- k -->\n## Notes\n- l\n- m\n")
+    assert ws.memory.add("m") is None
+    with pytest.raises(InvalidInput, match="no fact"):
+        ws.memory.remove("j")
+    assert ws.memory.remove(gone).hunks[0].removed == next(i for i in items if i[2] == gone[0]).splitlines()

@@ -107,7 +107,7 @@ def test_over_budget_whole_sections_go_and_the_nearest_file_stays(tmp_path, save
 def test_one_huge_section_is_cut_between_lines(ws, save):
     save("".join(f"- 規則 {n} です。\n" for n in range(3000)) + "## Small\n- Kept.\n")
     text = ws.memory.prompt(600).text
-    assert re.search(r"です。\n\[Lines \d+-3000 .*\]\n## Small\n- Kept.", text)
+    assert re.search(r"です。\n\[Lines \d+-29\d\d .*\]\n(- 規則 \d+ です。\n)+## Small\n- Kept.", text)
 
 
 def test_the_rest_can_be_read_and_nothing_beside_it(tmp_path, save):
@@ -173,3 +173,33 @@ def test_a_link_that_leads_out_is_reported(tmp_path, save, name):
     text, [warning] = Workspace(tmp_path / "ws").memory.prompt(500)
     assert text == ""
     assert "link" in warning
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "## Notes\n" + "- An old fact.\n" * 2000,
+        sections(300),
+        sections(150) + "## Notes\n" + "- An old fact.\n" * 2000 + sections(150),
+        sections(150) + "## Notes\n" + "- An old fact.\n" * 30 + sections(150),
+    ],
+    ids=["large section", "new section", "large in the middle", "small in the middle"],
+)
+def test_a_fact_just_remembered_stays_in_a_full_prompt(ws, save, content):
+    save(content)
+    ws.memory.add("The newest fact.")
+    text = ws.memory.prompt(1000).text
+    assert "The newest fact." in text and content.split("\n")[0] in text and "left out" in text
+
+
+def test_notes_follow_their_mounts_and_links(tmp_path, save):
+    save("Secret.", "ws/memories/deploy.key")
+    save("Covered.", "ws/memories/team/old.md")
+    save("First.", "team/a.md")
+    (tmp_path / "ws/memories/out.md").symlink_to(save("Secret.", "outside.md"))
+    memory = Workspace(tmp_path / "ws", mounts={"/memories/team": tmp_path / "team"}).memory
+    text, [warning] = memory.prompt(500)
+    assert re.findall(r"^/memories/.*", text, re.M) == ["/memories/team/a.md: First."] and "out.md" in warning
+    save("Second.", "team/b.md")
+    save("Any case.", "ws/agents.MD")
+    assert all(word in memory.prompt(500).text for word in ("Second.", "Any case."))

@@ -6,8 +6,8 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from holdall import Workspace
-from holdall.errors import Conflict, StorageError
-from holdall.storage import Backend
+from holdall.errors import Conflict, InvalidInput, StorageError
+from holdall.storage import Backend, watch
 from tests.support.s3 import counting
 
 
@@ -86,3 +86,33 @@ def test_on_s3(s3):
     text, warnings = ws.memory.prompt(500)
     assert all(part in text for part in ("Root rule.", "Team rule.", "## Notes\n\n- Two.\n"))
     assert warnings == ()
+
+
+def test_a_poll_is_two_listings_however_many_changes_are_recorded(moto, monkeypatch):
+    ws, other = Workspace(moto, mounts={"/project": f"{moto}-project"}), Workspace(moto)
+    other.memory.add("One.")
+    monkeypatch.setattr(watch, "REMOTE_SECONDS", 0)
+
+    def poll():
+        with counting(ws.root) as sent:
+            return ws.skills.menu(500).text + ws.memory.prompt(500, ("/project",)).text, sent
+
+    poll()
+    assert poll()[1] == ["ListObjectsV2"] * 2
+    other.memory.add("Two.")
+    other.root.write("AGENTS.md", b"Root rule.")
+    assert "Two." in poll()[0]
+    ws.refresh()
+    assert "Root rule." in poll()[0]
+    other.root.write("AGENTS.md", b"Root edit.")
+    assert "Root edit." in poll()[0]
+
+
+def test_the_newest_changes_are_found_without_listing_older_days(store):
+    ws = Workspace(store)
+    store.write("memories/.changes/20200101/20200101T000000000000Z-00000000.json", b"{", None)
+    made = ws.memory.add("One.")
+    assert ws.memory.log(1) == [made] and ws.memory.undo().undoes == made.id
+    assert not [path for _, path in store.calls if "20200101" in path]
+    with pytest.raises(InvalidInput, match="20200101"):
+        ws.memory.log()

@@ -1,6 +1,7 @@
 import pytest
 
 from holdall import Workspace
+from holdall.errors import Conflict
 
 # Put together here, so that no scanner takes this file for a leak.
 TAIL = "a1B2c3D4" * 5
@@ -57,4 +58,18 @@ def test_what_a_person_typed_stays(tmp_path, save):
     info = ws.files.stat("/memories/AGENTS.md")
     ws.memory.write(info.path, path.read_bytes() + f"- Ada has hf_{TAIL}\r\n".encode(), info.version)
     assert path.read_bytes().decode() == typed + "- [name] likes tea.\r\n- [name] has [secret removed]\r\n"
-    assert not any("Ada" in record.read_text() for record in (path.parent / ".changes").iterdir())
+    assert not any("Ada" in record.read_text() for record in path.parent.rglob("*.json"))
+
+
+def test_no_record_keeps_what_a_person_typed_and_must_not_be_stored(tmp_path, save):
+    path = save(f"- Mine: {KEY}\n- Ask Ada.\n")
+    memory = Workspace(tmp_path, redact=lambda text: text.replace("Ada", "[name]")).memory
+    removed = memory.remove(f"Mine: {KEY}")
+    memory.remove("Ask Ada.")
+    memory.update("/memories/AGENTS.md", lambda _: f"- Ada's: {KEY}\n".encode(), verbatim=True)
+    records = "".join(record.read_text() for record in path.parent.rglob("*.json"))
+    assert "Mine" in records and KEY not in records and "Ada" not in records
+    with pytest.raises(Conflict, match="secret"):
+        memory.undo()
+    memory.undo(removed.id)
+    assert sorted(path.read_text().splitlines()) == [f"- Ada's: {KEY}", "- Mine: [secret removed]"]

@@ -195,7 +195,7 @@ def test_a_bucket_is_asked_only_for_what_changed(s3, monkeypatch):
         assert len(names(ws)) == 11 and sent == ["ListObjectsV2"]
 
 
-@pytest.mark.parametrize("method", ["tree", "read"])
+@pytest.mark.parametrize("method", ["list", "read"])
 def test_an_outage_keeps_the_menu_and_heals(monkeypatch, method):
     ws = Workspace("memory://")
     ws.storage.write("/skills/a/SKILL.md", b"Old.")

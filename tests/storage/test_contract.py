@@ -89,9 +89,6 @@ def test_deleting_a_folder_leaves_its_namesakes(files):
         "/files/a.md",
         "/files/ab/3",
     ]
-    backend = files.backend("/files")
-    assert sorted(info.path for info in backend.tree("a")) == ["a/1", "a/deep/2"]
-    assert [info.path for info in backend.tree("a.md")] == ["a.md"]
     files.delete("/files/a")
     assert [info.path for info in files.list("/files")] == ["/files/a.md", "/files/ab"]
 

@@ -186,3 +186,12 @@ def test_credentials_in_a_url_are_never_shown(moto):
     shown = [caught.value, Mount(url), Mount("s3://b", storage_options={"secret": "very/secret+key"})]
     shown += [Mount("sftp://ana:p@ss-secret@127.0.0.1/a"), Mount("https://127.0.0.1:1/a?sig=secret")]
     assert "secret" not in repr(shown)
+
+
+def test_a_mounted_workspace_keeps_its_settings_and_borrowed_skills(tmp_path):
+    put(tmp_path, "holdall.toml", ".claude/skills/a/SKILL.md")
+    files = Workspace(tmp_path, mounts={"/p": Mount(tmp_path, writable=True)}).files
+    assert walked(files, "/p") == [".claude/skills/a/SKILL.md"]
+    for path in ("/p/.claude/skills/a/SKILL.md", "/p/.agents/skills/new/SKILL.md"):
+        with pytest.raises(Forbidden, match="another way to"):
+            files.write(path, b"x")

@@ -368,3 +368,15 @@ def test_results_share_the_budget_and_say_what_is_left_out(budget):
     assert len(re.findall("^/files/", text, re.MULTILINE)) + left == 302
     listed = model.ls("/files/many")
     assert listed.count("/files/many/") + sum(map(int, re.findall(r"(\d+) more left out", listed))) == 300
+
+
+def test_a_name_with_a_backslash_is_found_but_never_made(ws, tmp_path):
+    tools = {tool.name: tool.function for tool in file_tools(ws, None, lambda: 4000)}
+    (tmp_path / "files").mkdir()
+    (tmp_path / "files/a\\b.txt").write_text("needle")
+    assert tools["grep"]("needle") == "/files/a\\b.txt\n1: needle"
+    tools["edit_file"]("/files/a\\b.txt", "needle", "pin")
+    assert tools["read_file"]("/files/a\\b.txt") == "pin"
+    for append in (False, True):
+        with pytest.raises(HoldallError, match="Windows"):
+            tools["write_file"]("/files/c\\d.txt", "x", append)

@@ -3,8 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import UTC, datetime
 from difflib import SequenceMatcher
 from itertools import accumulate, takewhile
@@ -14,6 +14,7 @@ from zlib import crc32
 
 from holdall.errors import Conflict, InvalidInput
 from holdall.memory.page import Page, outline
+from holdall.memory.secrets import MASK
 
 FORMAT = 1
 CONTEXT = 3
@@ -75,7 +76,17 @@ class Change:
 
     @property
     def file_name(self) -> str:
-        return f"{re.sub('[-:.]', '', self.at)}-{self.id}.json"
+        stamp = re.sub("[-:.]", "", self.at)
+        return f"{stamp[:8]}/{stamp}-{self.id}.json"
+
+    def cleaned(self, removed: Callable[[str], str], added: Callable[[str], str]) -> Self:
+        """With its text passed through these, so that a record does not keep a secret that the file has lost."""
+
+        def through(clean: Callable[[str], str], lines: list[str]) -> list[str]:
+            return lines and clean("\n".join(lines)).split("\n")
+
+        hunks = [replace(h, removed=through(removed, h.removed), added=through(added, h.added)) for h in self.hunks]
+        return replace(self, hunks=hunks)
 
     def revert(self, data: bytes | None) -> bytes | None:
         """The file as it is now, without this change. None is no file."""
@@ -85,6 +96,8 @@ class Change:
         lines, sums, under = list(page.lines), list(map(_checksum, page.lines)), _headings(page.lines)
         places, untouched = [_locate(hunk, lines, sums, under) for hunk in self.hunks], len(lines)
         for at, hunk in sorted(zip(places, self.hunks, strict=True), key=lambda pair: pair[0])[::-1]:
+            if at < 0 and MASK in "".join(hunk.added):
+                raise Conflict(f"Those lines held a secret, which records do not keep. Edit {self.path} by hand.")
             if at < 0 or at + len(hunk.added) > untouched:
                 raise Conflict(f"Another edit changed the same lines of {self.path}, and it would be lost.")
             lines[at + _in_use(hunk, page.lines, at) : at + len(hunk.added)], untouched = hunk.removed, at

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
+from itertools import pairwise
 from typing import NamedTuple
 
 from holdall.errors import InvalidInput
-from holdall.memory.page import Part, outline, span
+from holdall.memory.page import PLAIN_ITEM, Part, outline, span
 
+DEFAULT_HEADING = "Notes"
 MAX_FACT = 2_000
 MAX_HEADING = 200
 
@@ -30,8 +32,9 @@ def add(lines: list[str], fact: str, heading: str) -> list[str]:
     if not heading:
         raise InvalidInput("The heading is empty.")
     parts = outline(lines)
-    named = [part for part in parts[1:] if _key(part.title) == _key(heading)]
-    if any(_key(known.text) == _key(fact) for known in _facts(lines, named)):
+    title = _key(heading)
+    named = [part for part in parts[1:] if _key(part.title) == title]
+    if _key(fact) in (_key(known.text) for known in _facts(lines, named)):
         return lines
     part = named[0] if named else parts[-1]
     blocks = [token for token in part.tokens if token.level == 0]
@@ -40,8 +43,9 @@ def add(lines: list[str], fact: str, heading: str) -> list[str]:
         at, indent = _trim(lines, end), lines[start].partition(lists[-1].markup)[0]
         return [*lines[:at], f"{indent}{lists[-1].markup} {fact}", *lines[at:]]
     at = _trim(lines, part.end)
-    if part is parts[-1] and outline([*lines, "", "#"])[-1].start <= len(lines):
-        at = _trim(lines, span(blocks[-1])[0])  # a fence or comment that is never closed would swallow the fact
+    last = span(blocks[-1])[0] if blocks and blocks[-1].type in ("fence", "html_block") else len(lines)
+    if part is parts[-1] and len(outline([*lines[last:], "", "#"])) == 1:
+        at = _trim(lines, last)  # a fence or comment that is never closed would swallow the fact
     new = [f"- {fact}"] if named else [f"## {heading}", "", f"- {fact}"]
     if lines[at : at + 2] == ["", ""]:  # the gap that a removed fact left
         return [*lines[: at + 1], *new, *lines[at + 1 :]]
@@ -77,8 +81,11 @@ def _facts(lines: list[str], parts: list[Part]) -> Iterator[_Fact]:
     """Each list item and paragraph, and each line of a paragraph outside a list."""
     for part in parts:
         for token in part.tokens:
-            if token.type == "paragraph_open":
-                start, end = span(token)
+            if token.type != "paragraph_open":
+                continue
+            first, last = span(token)
+            items = [at for at in range(first + 1, last) if PLAIN_ITEM.match(lines[at])]  # which `outline` joined
+            for start, end in pairwise([first, *items, last]):
                 texts = [_MARKER.sub("", line, count=1).strip() for line in lines[start:end]]
                 yield _Fact(" ".join(texts), part.title, start, end)
                 if token.level == 0 and len(texts) > 1:

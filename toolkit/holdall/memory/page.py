@@ -1,5 +1,6 @@
 """A memory file as lines, from which the very same bytes can be made again."""
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import Sequence
 from functools import cache
@@ -10,6 +11,8 @@ if TYPE_CHECKING:
     from markdown_it.token import Token
 
 MAX_BYTES = 1_000_000
+PLAIN_ITEM = re.compile(r"[-*+] [^\W\d][^>|]*\Z")
+"""A list item that starts no other block, and ends no comment."""
 
 
 class Page(NamedTuple):
@@ -47,8 +50,14 @@ def front_matter(lines: Sequence[str]) -> int:
 
 
 def outline(lines: Sequence[str]) -> list[Part]:
+    """A run of plain list items counts as one, with one paragraph: the parser is ten times as fast on that."""
     skipped = front_matter(lines)
-    tokens = _parser().parse("\n" * skipped + "\n".join(lines[skipped:]).replace("\r", " "))
+    marks = [line[0] if PLAIN_ITEM.match(line) else "" for line in lines]
+    joined = [
+        " " * 6 + "x" if mark and mark == last else line
+        for line, mark, last in zip(lines, marks, ["", *marks], strict=False)
+    ]
+    tokens = _parser().parse("\n" * skipped + "\n".join(joined[skipped:]).replace("\r", " "))
     parts = [Part("", 0, len(lines), [])]
     for index, token in enumerate(tokens):
         if token.type == "heading_open" and token.level == 0:

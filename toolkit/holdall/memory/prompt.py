@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from itertools import groupby
 
+from holdall.memory.facts import DEFAULT_HEADING
 from holdall.memory.page import outline
 from holdall.memory.sources import Document
 from holdall.request import Section
@@ -17,6 +18,8 @@ INTRO = (
 )
 NEAREST_SHARE = 0.75
 """How much of the room the nearest project files may take before the others get any."""
+MAX_CUT = 3
+"""Of more sections than this, each too large alone, the rest are left out whole."""
 
 
 @lru_cache(maxsize=16)
@@ -78,17 +81,22 @@ def _shorten_listing(listing: Document, room: int) -> str:
 
 
 def _shorten(document: Document, room: int) -> str:
-    """Keep the whole sections that fit. Only a section that could never fit is cut, between lines."""
+    """New facts go last, so it is the middle that gives way. Only a section that could never fit is cut."""
     lines, parts = document.text.split("\n"), _sections(document.text)
+    ranks = [-1 if title == DEFAULT_HEADING else min(n, len(parts) - n - 1) for n, (title, *_) in enumerate(parts)]
+    ranked = [part for _, part in sorted(zip(ranks, parts, strict=True), key=lambda pair: pair[0])]
     kept, gap, left = [False] * len(lines), False, room - 60
-    for _, start, end, size in parts:
-        if size + 30 * gap <= left:  # each further gap needs a notice
+    oversize = [(start, end) for _, start, end, size in ranked if size > left][:MAX_CUT]
+    reserved = left // 4 if oversize else 0
+    for _, start, end, size in ranked:
+        if size + 30 * gap <= left - reserved:  # each further gap needs a notice
             kept[start:end], left, gap = [True] * (end - start), left - size - 30 * gap, False
         else:
             gap = True
-    if oversize := next(((start, end) for _, start, end, size in parts if size > room - 60), None):
-        fitting = _lines_within(lines[slice(*oversize)], left)
-        kept[oversize[0] : oversize[0] + fitting] = [True] * fitting
+    for start, end in oversize:
+        half = (left // len(oversize) - 30) // 2
+        head, tail = _lines_within(lines[start:end], half), _lines_within(lines[start:end][::-1], half)
+        kept[start : start + head], kept[end - tail : end] = [True] * head, [True] * tail
     shown: list[str] = []
     for keep, run in groupby(range(len(lines)), key=kept.__getitem__):
         first, last = (numbers := list(run))[0], numbers[-1]

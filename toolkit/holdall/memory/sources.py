@@ -1,26 +1,21 @@
 """Finding the files that belong in the prompt, and reading them again only when they may have changed."""
 
-import math
 import os
 import re
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from holdall.errors import HoldallError
+from holdall.errors import Forbidden, HoldallError, InvalidInput
 from holdall.memory.chosen import Chosen
 from holdall.memory.page import MAX_BYTES, front_matter
 from holdall.storage import Backend, Files, Info, Mount, connect
-from holdall.storage.paths import FILES, HISTORY, MEMORIES, RESULTS, SKILLS, join, normalise, within
-from holdall.storage.watch import REMOTE_SECONDS, Watch
+from holdall.storage.paths import MEMORIES, STANDARD, join, normalise, within
+from holdall.storage.watch import Watch
 
 NAME = "AGENTS.md"
-SPELLINGS = [NAME, "agents.md", "Agents.md"]
-"""These are watched. Any other is found at the start of a run."""
 MAX_DESCRIBED = 50
-MAX_DEPTH = 8
 
 _EDITOR_FILE = re.compile(r"^[.#]|^4913$|(~|\.(sw[px]|tmp|bak|orig|crswap)|___jb_\w+)$")
 
@@ -35,30 +30,25 @@ class Document(NamedTuple):
 
 
 class _Source:
-    """Local files are watched. Others are polled: a watch would list every record of a change, each time."""
+    """What `load` makes of the watched files. It sees each with its path under `at`."""
 
-    def __init__(self, label: str, backend: Backend, paths: list[str], load: Callable[[], Iterable[Document]]) -> None:
-        self.label, self.load, self.remote = label, load, backend.remote
-        self.watch = Watch(backend, paths, _wanted) if backend.local_path("") else None
+    def __init__(self, at: str, watch: Watch, load: Callable[[list[Info]], Iterable[Document]]) -> None:
+        self.at, self.watch, self.load = at, watch, load
         self.documents: tuple[Document, ...] = ()
-        self.failure: tuple[Document, ...] = ()
-        self.due = 0.0
-        self.optional = False
-        """A remote folder that had no file is not asked again in this run: an agent may visit hundreds."""
+        self.warnings: tuple[Document, ...] = ()
 
     def current(self) -> tuple[Document, ...]:
-        if (self.watch and self.watch.changed()) or time.monotonic() >= self.due:
+        if (watch := self.watch).changed():
+            faults = [f"{join(self.at, path)} {why}" for path, why in watch.faults.items()]
             try:
-                self.documents, self.failure = tuple(self.load()), ()
+                found = [watch.found[path]._replace(path=join(self.at, path)) for path in sorted(watch.found)]
+                self.documents = tuple(self.load(found))
             except (HoldallError, OSError) as error:  # an outage must not make the agent forget what it has read
-                self.failure = (Document(self.label, "", f"Memory in {self.label} cannot be read: {error}"),)
-            idle = self.remote and self.optional and not self.documents
-            self.due = (
-                math.inf
-                if (self.watch or idle) and not self.failure
-                else time.monotonic() + REMOTE_SECONDS * self.remote
-            )
-        return self.documents + self.failure
+                self.documents = () if isinstance(error, Forbidden) else self.documents
+                faults.append(str(error))
+                watch.retry()
+            self.warnings = tuple(Document(self.at, "", f"Some memory cannot be read: {fault}") for fault in faults)
+        return self.documents + self.warnings
 
 
 class Sources:
@@ -70,83 +60,80 @@ class Sources:
         while any(within(at, self.folder) for at in files.mounts):
             self.folder += "_"
         self.projects: dict[str, _Source] = {}
-        self.fetched = lru_cache(maxsize=256)(lambda info, size: files.read(info.path, 0, size))
+        self.fetch = lru_cache(maxsize=256)(lambda info, size: files.read(info.path, 0, size))
         self.applying = lru_cache(maxsize=64)(self._applying)
+        self.own = [
+            _Source(at, Watch(mount.backend, "", _is_note), partial(self._memories, at))
+            for at, mount in sorted(files.mounts.items())
+            if within(at, MEMORIES)
+        ]
         self.fixed = [
-            _Source(NAME, root, SPELLINGS, self._root),
+            _Source("", Watch(root, "", _is_agents_file, optional=True), self._root),
             *(self._named(os.fspath(name), number) for number, name in enumerate(extra, 1)),
-            self._inside(MEMORIES, self._memories),
+            *self.own,
         ]
 
     def documents(self, working_in: tuple[str, ...]) -> tuple[Document, ...]:
         return tuple(document for source in self.applying(working_in) for document in source.current())
 
-    def reset(self) -> None:
-        for source in (*self.fixed, *self.projects.values()):
-            source.due = 0.0
+    def reset(self, *, own: bool = False) -> None:
+        for source in self.own if own else (*self.fixed, *self.projects.values()):
+            source.watch.reset()
 
     def _applying(self, working_in: tuple[str, ...]) -> list[_Source]:
-        own = (SKILLS, MEMORIES, FILES, RESULTS, HISTORY, self.folder)
         above = {str(up) for folder in working_in for up in PurePosixPath(normalise(folder), NAME).parents}
-        folders = sorted(at for at in above if self._mount_point(at) and not any(within(at, place) for place in own))
-        for folder in folders:
-            if folder not in self.projects:
-                self.projects[folder] = self._inside(folder, partial(self._project, folder), SPELLINGS)
-                self.projects[folder].optional = True
-        return [*self.fixed, *(self.projects[folder] for folder in folders)]
-
-    def _mount_point(self, path: str) -> str:
-        return max((at for at in self.files.mounts if within(path, at)), key=len, default="")
-
-    def _inside(self, path: str, load: Callable[[], Iterable[Document]], names: Sequence[str] = ("",)) -> _Source:
-        at = self._mount_point(path)
-        return _Source(path, self.files.mounts[at].backend, [join(path[len(at) :].lstrip("/"), n) for n in names], load)
+        sources = [*self.fixed]
+        for folder in sorted(above):
+            if (at := self.files.mount_point(folder)) and not any(within(at, own) for own in (*STANDARD, self.folder)):
+                # An agent may visit hundreds of folders, so those with no file are not polled.
+                watch = Watch(
+                    self.files.mounts[at].backend, folder[len(at) :].lstrip("/"), _is_agents_file, optional=True
+                )
+                sources.append(self.projects.setdefault(folder, _Source(at, watch, self._project)))
+        return sources
 
     def _named(self, name: str, number: int) -> _Source:
-        path = "/" + name.removeprefix("./").lstrip("/")
-        if "://" not in name and ".." not in name and self._mount_point(path):
-            return self._inside(path, lambda: [self._named_file(path, path)])
+        path = origin = "/" + name.removeprefix("./").lstrip("/")
         place = os.path.join(self.root.local_path("") or "", os.path.expanduser(name))
-        if "://" in name or os.path.isabs(place):
-            folder, inner = os.path.split(name if "://" in name else os.path.realpath(place))
-            backend = connect(folder)
+        if "://" not in name and ".." not in name and (at := self.files.mount_point(path)):
+            backend, inner = self.files.mounts[at].backend, path[len(at) :].lstrip("/")
         else:
-            backend, inner = self.root, normalise(name)[1:]
-        origin, shown = join(backend.url, inner), self._offer(f"{number}-{os.path.basename(name)}", backend, inner)
-        return _Source(origin, backend, [inner], lambda: [self._named_file(shown, origin)])
+            if "://" in name or os.path.isabs(place):
+                folder, inner = os.path.split(name if "://" in name else os.path.realpath(place))
+                backend = connect(folder)
+            else:
+                backend, inner = self.root, normalise(name)[1:]
+            origin, path = join(backend.url, inner), self._offer(f"{number}-{os.path.basename(name)}", backend, inner)
+        missing = [Document(path, "", f"The memory file {origin} does not exist.")]
+        return _Source(
+            "", Watch(backend, inner), lambda found: [self._read(i._replace(path=path)) for i in found] or missing
+        )
 
-    def _root(self) -> Iterator[Document]:
-        if found := agents_file(self.root.list("")):
-            yield self._read(found._replace(path=self._offer(NAME, self.root, found.path)))
-        else:
-            self.root.local_path(NAME)  # a link that leads out is not listed, and this says so
+    def _root(self, found: list[Info]) -> Iterator[Document]:
+        return self._project([info._replace(path=self._offer(NAME, self.root, info.path)) for info in found[:1]])
 
-    def _project(self, folder: str) -> Iterator[Document]:
-        if found := agents_file(self.files.list(folder)):
-            yield self._read(found)
+    def _project(self, found: list[Info]) -> Iterator[Document]:
+        return map(self._read, found[:1])
 
-    def _memories(self) -> Iterator[Document]:
-        top = self.files.list(MEMORIES)
-        if main := agents_file(top):
-            yield self._read(main)
-        else:
-            self.files.local_path(join(MEMORIES, NAME))  # likewise
-        notes = [info for info in self._notes(top) if info != main]
-        lines = [*map(self._summary, notes[:MAX_DESCRIBED]), *(info.path for info in notes[MAX_DESCRIBED:])]
-        yield Document(MEMORIES, "\n".join(lines), listing=True)
-
-    def _notes(self, listed: Iterable[Info]) -> Iterator[Info]:
-        for info in listed:
-            if not _wanted(info.path.rpartition("/")[2], info.is_dir) or (info.is_dir and info.is_link):
+    def _memories(self, at: str, found: list[Info]) -> Iterator[Document]:
+        lines, mount = list[str](), self.files.mounts[at]
+        main = agents_file(info for info in found if info.path.rpartition("/")[0] == MEMORIES)
+        for info in found:
+            if self.files.mount_point(info.path) != at or mount.hides(info.path[len(at) + 1 :], follow=False):
                 continue
-            if not info.is_dir:
-                yield info
-            elif info.path.count("/") <= MAX_DEPTH:
-                yield from self._notes(self.files.list(info.path))
+            try:
+                self.files.backend(info.path)  # which refuses a link that leads out
+                if info is main:
+                    yield self._read(info)
+                else:
+                    lines.append(self._summary(info) if len(lines) < MAX_DESCRIBED else info.path)
+            except (Forbidden, InvalidInput) as error:
+                yield Document(at, "", f"Some memory cannot be read: {error}")
+        yield Document(at, "\n".join(lines), listing=True)
 
     def _summary(self, note: Info) -> str:
         try:
-            lines = self._fetch(note, 2000).decode("utf-8-sig", "replace").splitlines()
+            lines = self.fetch(note, 2000).decode("utf-8-sig", "replace").splitlines()
         except HoldallError:
             return note.path
         top = front_matter(lines)
@@ -162,18 +149,8 @@ class Sources:
         self.files.mount(self.folder, Mount(self.chosen, hide=()))
         return join(self.folder, name)
 
-    def _named_file(self, path: str, origin: str) -> Document:
-        if (info := self.files.stat(path)) and not info.is_dir:
-            return self._read(info)
-        return Document(path, "", f"The memory file {origin} does not exist.")
-
-    def _fetch(self, info: Info, size: int) -> bytes:
-        if self.files.backend(info.path).remote:
-            return self.fetched(info, size)
-        return self.files.read(info.path, 0, size)  # a local file's time is too coarse to show every edit
-
     def _read(self, info: Info) -> Document:
-        path, data = info.path, self._fetch(info, MAX_BYTES + 1)
+        path, data = info.path, self.fetch(info, MAX_BYTES + 1)
         if b"\0" in data:
             return Document(path, "", f"{path} is left out of memory: it is not UTF-8 text. Save it as UTF-8.")
         text, warning = re.sub("\r\n?", "\n", data.decode("utf-8-sig", "replace")), ""
@@ -187,9 +164,12 @@ class Sources:
 
 def agents_file(listed: Iterable[Info]) -> Info | None:
     """The AGENTS.md of a folder, in any letter case. Capitals win."""
-    named = (info for info in listed if info.path.rpartition("/")[2].lower() == NAME.lower())
-    return min((info for info in named if not info.is_dir), default=None)
+    return min((i for i in listed if _is_agents_file(i.path.rpartition("/")[2]) and not i.is_dir), default=None)
 
 
-def _wanted(name: str, is_dir: bool) -> bool:
+def _is_agents_file(name: str, is_dir: bool = False) -> bool:
+    return name.lower() == NAME.lower()
+
+
+def _is_note(name: str, is_dir: bool) -> bool:
     return name.isprintable() and not _EDITOR_FILE.search(name)

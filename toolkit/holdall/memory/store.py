@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
@@ -16,12 +15,9 @@ from holdall.memory.secrets import mask
 from holdall.memory.sources import NAME, Sources, agents_file
 from holdall.request import Section
 from holdall.storage import ANY, Backend, Files, Mount
-from holdall.storage.paths import MEMORIES, join, normalise, within
+from holdall.storage.paths import CHANGES, MEMORIES, join, normalise, within
 
 MAIN = join(MEMORIES, NAME)
-RECORDS = ".changes"
-CHANGES = join(MEMORIES, RECORDS)
-DEFAULT_HEADING = "Notes"
 
 Edit = Callable[[bytes | None], bytes | None]
 """From a file's content to its next. None is no file."""
@@ -34,9 +30,6 @@ class Memory:
         self._root, self._files, self._redact = root, files, redact
         self._extra = [extra] if isinstance(extra, str) else list(extra)
         self._lock = threading.Lock()
-        mount = files.mounts[MEMORIES]  # a search must not bring back what was changed or forgotten
-        hidden = [mount.hide] if isinstance(mount.hide, str) else mount.hide
-        files.mount(MEMORIES, replace(mount, hide=(*hidden, RECORDS)))
 
     def prompt(self, budget: int, working_in: tuple[str, ...] = ()) -> Section:
         """Memory in at most `budget` tokens, for an agent that has worked in the folders `working_in`."""
@@ -63,7 +56,7 @@ class Memory:
 
     def add(self, fact: str, heading: str | None = None, *, session: str | None = None) -> Change | None:
         """Add one fact under a heading, which is made if it is new."""
-        fact, heading = self._clean(fact), self._clean(heading or DEFAULT_HEADING)
+        fact, heading = self._clean(fact), self._clean(heading or facts.DEFAULT_HEADING)
         return self._edit_lines(lambda lines: facts.add(lines, fact, heading), session)
 
     def change(self, old: str, new: str, heading: str | None = None, *, session: str | None = None) -> Change | None:
@@ -90,7 +83,7 @@ class Memory:
             after = edit(before)
             return after if after is None or verbatim else self._clean_file(before, after)
 
-        return self._apply(path, cleaned, session)[0]
+        return self._apply(path, cleaned, session, verbatim=verbatim)[0]
 
     def log(self, limit: int | None = None) -> list[Change]:
         """The recorded changes, newest first."""
@@ -115,12 +108,15 @@ class Memory:
 
     @cached_property
     def _records(self) -> Files:
-        folder = self._files.backend(MEMORIES).folder(RECORDS, private=True)
+        folder = self._files.backend(MEMORIES).folder(CHANGES.rpartition("/")[2], private=True)
         return Files({CHANGES: Mount(folder, writable=True)})
 
-    def _changes(self) -> Iterator[Change]:
-        for info in reversed(self._records.list(CHANGES)):
-            if info.path.endswith(".json"):
+    def _changes(self, folder: str = CHANGES) -> Iterator[Change]:
+        """Each day has a folder, which is listed only if the caller gets that far."""
+        for info in reversed(self._records.list(folder)):
+            if info.is_dir:
+                yield from self._changes(info.path)
+            elif info.path.endswith(".json"):
                 with suppress(NotFound):  # its writer lost a race, and took it back
                     yield Change.decode(self._records.read(info.path), info.path)
 
@@ -134,7 +130,7 @@ class Memory:
         return self._apply(self.path, on_lines, session)[0]
 
     def _apply(
-        self, path: str, edit: Edit, session: str | None, undoes: str | None = None
+        self, path: str, edit: Edit, session: str | None, undoes: str | None = None, *, verbatim: bool = False
     ) -> tuple[Change | None, str]:
         """Each try is recorded before it is written, so that no crash leaves a change that cannot be undone."""
         path, recorded = self._writable(path), list[Change]()
@@ -158,32 +154,33 @@ class Memory:
                 raise Forbidden(f"{path} is reached through a link. Delete the file itself.")
             if after != before:
                 change = Change.between(path, before, after, session, undoes)
+                change = change.cleaned(removed=self._clean, added=self._clean if verbatim else mask)
                 self._records.write(join(CHANGES, change.file_name), change.encode(), None)
                 recorded.append(change)
             return after or b""
 
         try:
             version = self._files.update(path, attempt).version
+            change = recorded[0] if recorded else None
+            # No backend deletes conditionally. Emptying the file first makes sure that the record has all of it.
+            if change and after is None and (info := self._files.stat(path)) and not info.size:
+                self._files.delete(path)
+            return change, version
         except HoldallError:
             with suppress(HoldallError):  # when in doubt, the record stays
                 if recorded and not (self._files.stat(path) and self._files.read(path) == (after or b"")):
                     withdraw()
             raise
         finally:
-            self.refresh()
-        change = recorded[0] if recorded else None
-        # No backend deletes conditionally. Emptying the file first makes sure that the record holds all that it had.
-        if change and change.action == "delete" and (info := self._files.stat(path)) and not info.size:
-            self._files.delete(path)
-            self.refresh()
-        return change, version
+            with self._lock:
+                self._sources.reset(own=True)
 
     def _writable(self, path: str) -> str:
         path = normalise(path)
         if not within(path, MEMORIES) or path == MEMORIES or "/." in path:
             raise Forbidden(f"{path} is not a memory file. Those are under {MEMORIES}/, and no name starts with a dot.")
-        if not any(within(path, at) and mount.writable for at, mount in self._files.mounts.items()):
-            raise Forbidden(f"{MEMORIES} is read-only.")
+        if not self._files.mounts[at := self._files.mount_point(path) or MEMORIES].writable:
+            raise Forbidden(f"{at} is read-only.")
         return path
 
     def _through_link(self, path: str) -> bool:

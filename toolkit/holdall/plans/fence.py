@@ -74,13 +74,13 @@ class _Files(Files):
 
     def hides(self, path: str) -> bool:
         """Whether the path is excluded, or is a link to one that is."""
-        if path in self.mounts or not (at := self._mount_point(path)):
+        if path in self.mounts or not (at := self.mount_point(path)):
             return False
         real = join(at, self.mounts[at].backend.resolve(path[len(at) :].lstrip("/")))
         return self.fence.hides(path) or (real != path and self.fence.hides(real))
 
     def _shows(self, path: str) -> Callable[[Info], bool]:
-        shows, at = super()._shows(path), self._mount_point(path) or "/"
+        shows, at = super()._shows(path), self.mount_point(path) or "/"
         return lambda info: shows(info) and not self.hides(join(at, info.path))
 
     @contextmanager

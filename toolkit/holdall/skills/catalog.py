@@ -36,7 +36,6 @@ class Skills:
         """Look anew on next use, however lately a remote backend was asked."""
         with self._lock:
             for source in self._sources:
-                source.dormant = False
                 source.watch.reset()
 
     def menu(self, budget: int) -> Section:

@@ -13,7 +13,7 @@ from holdall.skills.parse import HEAD, parse
 from holdall.skills.skill import FILE_NAME, Problem, Skill, is_part, make_skill
 from holdall.storage import Backend, Files, Info, Mount
 from holdall.storage.layout import MountSpec
-from holdall.storage.paths import SKILLS, is_legal, join, within
+from holdall.storage.paths import BORROWED, SKILLS, is_legal, join, within
 from holdall.storage.watch import Watch
 
 _FETCHERS = 32
@@ -54,22 +54,17 @@ class Source:
 
     def __init__(self, at: str, mount: Mount, *, trusted: bool = True, optional: bool = False) -> None:
         self.at, self.mount, self.trusted = at, mount, trusted
-        self.watch = Watch(mount.backend, [""], is_part)
+        self.watch = Watch(mount.backend, "", is_part, flat=True, optional=optional)
         self.skills: list[Skill] = []
         self.problems: list[Problem] = []
-        self.dormant = False
-        """Empty, not on disk and seldom used: not worth a request until the next run."""
-        self._optional, self._disk = optional, mount.backend.local_path("")
+        self._disk = mount.backend.local_path("")
         self._loaded: dict[str, _Loaded] = {}
         self._seen: object = ({}, {}, {})
 
     def update(self) -> bool:
         """Read what is new or changed, and say whether there was any."""
         watch = self.watch
-        if self.dormant or not watch.changed():
-            return False
-        self.dormant = self._optional and not self._disk and not watch.found
-        if self._seen == (seen := (watch.found, watch.linked, watch.faults)):
+        if not watch.changed() or self._seen == (seen := (watch.found, watch.linked, watch.faults)):
             return False
         known = self._loaded
         stale = [info for path, info in watch.found.items() if path not in known or known[path].version != info.version]
@@ -105,10 +100,8 @@ class Source:
         return replace(self.mount, location=LinkedSkills(self._disk, places, trusted=trusted))
 
     def _collect(self) -> None:
-        self.skills, self.problems = (
-            [],
-            [Problem(join(self.at, p), 0, why, True) for p, why in self.watch.faults.items()],
-        )
+        self.skills = []
+        self.problems = [Problem(join(self.at, path), 0, why, True) for path, why in self.watch.faults.items()]
         taken: dict[str, str] = {}
         # Upper case sorts first, so SKILL.md wins over skill.md beside it.
         for path in sorted(self._loaded, key=lambda path: (path.count("/"), path in self.watch.linked, path)):
@@ -162,15 +155,15 @@ def find_sources(root: Backend, files: Files, settings: SkillSources) -> Iterato
     """In order of precedence."""
     for at in sorted(at for at in files.mounts if within(at, SKILLS)):
         yield Source(at, files.mounts[at])
-    for tool in ("agents", "claude"):
-        folder = root.folder(f".{tool}/skills")
+    for name, path in BORROWED.items():
+        folder = root.folder(path)
         # It came with the workspace, so as a link it could lead anywhere.
-        trusted = folder.local_path("") in (None, f"{root.local_path('')}/.{tool}/skills")
-        yield Source(f"{SKILLS}/@{tool}", Mount(folder), trusted=trusted, optional=True)
+        trusted = folder.local_path("") in (None, f"{root.local_path('')}/{path}")
+        yield Source(f"{SKILLS}/@{name}", Mount(folder), trusted=trusted, optional=True)
     for number, location in enumerate(settings.extra, 1):
         mount = replace(location, writable=False) if isinstance(location, Mount) else Mount(location)
         if (place := mount.backend.local_path("")) and not os.path.isdir(place):
             raise InvalidInput(f"The skill source {place} is not a folder.")
         yield Source(f"{SKILLS}/@{number}", mount)
-    for tool in ("agents", "claude") if settings.home else ():
-        yield Source(f"{SKILLS}/@home-{tool}", Mount(f"~/.{tool}/skills"))
+    for name, path in BORROWED.items() if settings.home else ():
+        yield Source(f"{SKILLS}/@home-{name}", Mount(f"~/{path}"))

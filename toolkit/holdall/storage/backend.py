@@ -49,6 +49,8 @@ class Backend:
 
     remote = False
     """Whether each call is a network request."""
+    frozen = False
+    """Whether its files never change, as those of an open archive do not."""
     shareable = True
     """Whether another process can open the same files."""
     arbitrates = False
@@ -106,10 +108,6 @@ class Backend:
             place = self.resolve(info.path) if info.is_link else join(above[-1], info.path.rpartition("/")[2])
             if place not in above and len(above) < MAX_DEPTH:  # a link may lead back up
                 yield from self.walk(info.path, keep, (*above, place))
-
-    def tree(self, path: str) -> Iterable[Info]:
-        """The file at `path`, or every file under it."""
-        return [*self.walk(path)] or [info for info in [self.stat(path)] if info and not info.is_dir]
 
     def read(self, path: str, start: int = 0, end: int | None = None) -> bytes:
         with self._asking(path):

@@ -81,5 +81,6 @@ def _backend(fs: "AbstractFileSystem", root: str, url: str | None) -> Backend:
         settings = scrub(repr((fs.storage_args, fs.storage_options)), fs.storage_options)
         backend = Backend(fs, root, url or join(f"{protocol}://{zlib.crc32(settings.encode()):08x}", root.strip("/")))
     backend.shareable = url is not None and "memory://" not in url
+    backend.frozen = protocol in ("zip", "tar") and getattr(fs, "mode", "r") == "r"
     backend.remote = protocol not in ("memory", "zip", "tar")
     return backend

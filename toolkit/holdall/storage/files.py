@@ -50,7 +50,7 @@ class Files:
         """What is directly in a folder, by name. A missing folder is empty."""
         path, found = normalise(path), {}
         below = [at[len(path) :].strip("/").split("/")[0] for at in self.mounts if at != path and within(at, path)]
-        if not below or self._mount_point(path):
+        if not below or self.mount_point(path):
             with self._at(path) as (backend, inner):
                 found = {info.path.rpartition("/")[2]: info for info in filter(self._shows(path), backend.list(inner))}
         found |= {name: Info(name, is_dir=True) for name in below}
@@ -60,7 +60,7 @@ class Files:
         """Every file under a folder, by name. On an object store that is one listing."""
         path = normalise(path)
         tops = [at for at in self.mounts if at != path and within(at, path)]
-        tops += [path] if not tops or self._mount_point(path) else []
+        tops += [path] if not tops or self.mount_point(path) else []
         return heapq.merge(*map(self._walk_mount, tops), key=lambda info: info.path.split("/"))
 
     def read(self, path: str, start: int = 0, end: int | None = None) -> bytes:
@@ -116,13 +116,13 @@ class Files:
 
     def _walk_mount(self, path: str) -> Iterator[Info]:
         with self._at(path) as (backend, inner):
-            at = self._mount_point(path) or "/"
+            at = self.mount_point(path) or "/"
             for info in backend.walk(inner, self._shows(path)):
                 yield info._replace(path=join(at, info.path))
 
     def _shows(self, path: str) -> Callable[[Info], bool]:
         """A test for what the backend lists under `path`: not hidden, and not covered by another mount."""
-        at = self._mount_point(path) or "/"
+        at = self.mount_point(path) or "/"
         mount, inner = self.mounts[at], path[len(at) :].lstrip("/")
         covered = [other[len(at) :].lstrip("/") for other in self.mounts if other != path and within(other, path)]
         linked = {inner} if mount.hide and mount.backend.resolve(inner) != inner else set()
@@ -137,7 +137,7 @@ class Files:
 
         return shows
 
-    def _mount_point(self, path: str) -> str | None:
+    def mount_point(self, path: str) -> str | None:
         while path and path not in self.mounts:
             path = path.rpartition("/")[0]
         return path or ("/" if "/" in self.mounts else None)
@@ -146,7 +146,7 @@ class Files:
     def _at(self, path: str, *, writing: bool = False) -> Iterator[tuple[Backend, str]]:
         """The backend and its path for a virtual path, with its failures named in the caller's terms."""
         path = normalise(path)
-        if (at := self._mount_point(path)) is None:
+        if (at := self.mount_point(path)) is None:
             raise Forbidden(f"{path} is outside the workspace's folders: {', '.join(sorted(self.mounts))}.")
         mount, inner = self.mounts[at], path[len(at) :].lstrip("/")
         try:

@@ -1,5 +1,6 @@
 """Which folders make up a workspace, and who may write to them."""
 
+import glob
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,7 +11,18 @@ from holdall.storage.backend import Backend
 from holdall.storage.connect import Location, connect, store_kind
 from holdall.storage.files import Files
 from holdall.storage.mount import Mount
-from holdall.storage.paths import FILES, HISTORY, MEMORIES, RESULTS, SKILLS, STANDARD, normalise, within
+from holdall.storage.paths import (
+    BORROWED,
+    CHANGES,
+    FILES,
+    HISTORY,
+    MEMORIES,
+    RESULTS,
+    SKILLS,
+    STANDARD,
+    normalise,
+    within,
+)
 
 MountSpec: TypeAlias = "Location | Mount"
 
@@ -46,6 +58,12 @@ def lay_out(location: Location, options: Mapping[str, Any] | None, mounts: Mappi
         backend = users[at].backend.folder("", private=True) if at in users else root.folder(at[1:], private=True)
         agent[at], owner[at] = Mount(backend, hide=()), Mount(backend, writable=True, hide=())
     reserved = {at: agent[at].backend.url for at in STANDARD if at != FILES}
+    reserved |= {path: root.folder(path).url for path in BORROWED.values()}
+    # A search must not bring back what was changed or forgotten, by any way.
+    changes = agent[MEMORIES].backend.url + CHANGES.removeprefix(MEMORIES)
+    for at, mount in agent.items():
+        if within(changes, mount.backend.url):
+            agent[at] = replace(mount, hide=(*mount.hide, glob.escape(changes.removeprefix(mount.backend.url))))
     return Layout(root, Files(agent, reserved), Files(owner), users)
 
 

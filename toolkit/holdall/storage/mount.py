@@ -27,13 +27,16 @@ class Mount:
         *(".env*", "*.env", ".git", ".git-credentials", ".netrc", ".npmrc", ".pypirc", ".pgpass", "credentials.json"),
         *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker/config.json", ".config/gcloud", "*.tfstate*"),
         *("*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore"),
-        *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*"),
+        *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "holdall.toml"),
     )
 
     location: Location
     writable: bool = False
     storage_options: Mapping[str, Any] | None = None
     hide: Sequence[str] = SECRETS
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "hide", (self.hide,) if isinstance(self.hide, str) else tuple(self.hide))
 
     def __repr__(self) -> str:
         return f"Mount({bare(str(self.location))!r}, writable={self.writable})"
@@ -52,7 +55,6 @@ class Mount:
 
     @cached_property
     def _hidden(self) -> re.Pattern[str]:
-        patterns = [self.hide] if isinstance(self.hide, str) else self.hide
         # Less its anchor, so that a pattern also hides what lies under a match.
-        bodies = (fnmatch.translate(p.casefold().removeprefix("./").strip("/"))[:-2] for p in patterns)
+        bodies = (fnmatch.translate(p.casefold().removeprefix("./").strip("/"))[:-2] for p in self.hide)
         return re.compile(f"(?:^|/)(?:{'|'.join(bodies)})(?:/|$)")

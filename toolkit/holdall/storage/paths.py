@@ -1,5 +1,6 @@
 """Virtual paths: always POSIX, always absolute, never above the root."""
 
+import os
 import re
 
 from holdall.errors import Forbidden, InvalidInput
@@ -10,8 +11,13 @@ FILES = "/files"
 RESULTS = "/large_tool_results"
 HISTORY = "/conversation_history"
 STANDARD = (SKILLS, MEMORIES, FILES, RESULTS, HISTORY)
+CHANGES = f"{MEMORIES}/.changes"
+BORROWED = {"agents": ".agents/skills", "claude": ".claude/skills"}
+"""Where other programs keep skills, in a project or a home folder."""
+HANDOFF_FILE = "HANDOFF.md"
 
-_WINDOWS = re.compile(r"^[A-Za-z]:/|\\")
+# A backslash can be part of a name, except on Windows, or where a server could take it for a step up.
+_WINDOWS = re.compile(r"^[A-Za-z]:[/\\]|" + (r"\\" if os.sep == "\\" else r"\.\.\\|\\\.\."))
 _CONTROL = re.compile("[\x00-\x1f\ud800-\udfff]")
 
 
@@ -33,7 +39,7 @@ def normalise(path: str) -> str:
 
 def is_legal(path: str) -> bool:
     """Whether a path that storage holds can be asked for."""
-    return "\\" not in path and not _CONTROL.search(path)
+    return not _WINDOWS.search(f"/{path}") and not _CONTROL.search(path)
 
 
 def join(folder: str, name: str) -> str:

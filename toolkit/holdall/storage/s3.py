@@ -10,7 +10,7 @@ from fsspec.asyn import sync
 
 from holdall.storage.backend import ANY, Info, Snapshot, changed, is_plain
 from holdall.storage.objects import ObjectBackend, byte_range
-from holdall.storage.paths import join, within
+from holdall.storage.paths import join
 
 _WRITE = "holdall-write"
 _LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
@@ -28,10 +28,6 @@ class S3Backend(ObjectBackend):
 
     def list(self, path: str) -> Iterable[Info]:
         return [info for info in self._keys(path, Delimiter="/") if is_plain(info.path)]
-
-    def tree(self, path: str) -> Iterable[Info]:
-        found = self._keys(path, Prefix=self._key(path)) if path else self._keys(path)
-        return [info for info in found if is_plain(info.path) and (not path or within(info.path, path))]
 
     def _keys(self, path: str, **query: str) -> Iterator[Info]:
         query, start = {"Prefix": self._prefix(path), **query}, len(self._prefix(""))

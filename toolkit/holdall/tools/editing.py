@@ -46,6 +46,15 @@ class Editor:
             why = "has changed since you read it" if known else "exists, and you have not read all of it as UTF-8 text"
             raise Conflict(f"{path} {why}. Read it first, or use edit_file or append.") from None
 
+    def delete(self, path: str) -> None:
+        """Remove a file that is known and has not changed since."""
+        if not (info := self._stat(path)) or self._known.get(info.path) != info.version:
+            raise Conflict(f"{path} has changed, or you have not read all of it. Read it before you delete it.")
+        if within(info.path, MEMORIES):
+            self.workspace.memory.update(info.path, lambda _: None, self.session)
+        else:
+            self.workspace.files.delete(info.path)
+
     def append(self, path: str, text: str) -> None:
         """Add to the end of a file, with its line endings. A missing file is created."""
         path = normalise(path)
@@ -107,6 +116,8 @@ class Editor:
     def _stat(self, path: str) -> Info | None:
         if (info := self.workspace.files.stat(path)) and info.is_dir:
             raise InvalidInput(f"{path} is a folder. Give the path of a file in it.")
+        if not info and "\\" in path:
+            raise InvalidInput(f"{path} looks like a Windows path. Paths here use '/'.")
         return info
 
     def _encode(self, path: str, text: str) -> bytes:
