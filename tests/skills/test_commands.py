@@ -146,3 +146,10 @@ def test_add_from_git(run, put, tmp_path):
     assert "cannot be cloned" in run("add", f"git+file://{repo}#v2", code=1)
     run("add", f"git+file://{repo}#v1")
     assert installed(tmp_path) == ["tea/SKILL.md"]
+
+
+def test_no_other_skill_is_deleted_along_with_a_folder(run, put, tmp_path):
+    put("w/skills/office/letters"), put("w/skills/outer"), put("w/skills/outer/broken", "")
+    assert "letters" in run("add", put("new/office").parent, "--force", code=1)
+    assert "broken" in run("remove", "outer", "-y", code=1)
+    assert len(installed(tmp_path)) == 3

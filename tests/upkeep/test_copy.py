@@ -101,3 +101,26 @@ def test_what_differs_in_the_target_is_kept_unless_told(ws, theirs):
     assert target.files.read("/files/note") == b"ours."
     assert (texts(target)[0], len(copied.left)) == (("ours.", 0) if theirs == "other" else (theirs, 1))
     assert not [finding for finding in examine(target) if finding.subject == "history" and finding.level != "ok"]
+
+
+def test_keys_stay_behind_and_are_named(tmp_path):
+    source, target = tmp_path / "source", Workspace("memory://")
+    for name in (".env", "skills/a/SKILL.md", "skills/a/.env", "skills/a/.git/a", "skills/a/.git/b", "files/a\\b"):
+        (source / name).parent.mkdir(parents=True, exist_ok=True)
+        (source / name).write_text("x")
+    (source / "AGENTS.md").symlink_to(".env")
+    (source / ".claude").mkdir()
+    (source / ".claude/skills").symlink_to(tmp_path)
+    left = copy(Workspace(source), target).left
+    assert sorted(left) == ["/.claude/skills", "/AGENTS.md", "/skills/a/.env", "/skills/a/.git"]
+    assert [info.path for info in target.root.walk("")] == ["files/a\\b", "skills/a/SKILL.md"]
+
+
+def test_folders_that_the_settings_put_elsewhere_are_copied_too(tmp_path, monkeypatch):
+    (source := tmp_path / "source").mkdir()
+    (settings := source / "holdall.toml").write_text('[mounts]\n"/conversation_history" = "logs"\n')
+    say(Workspace(source, mounts={"/conversation_history": source / "logs"}), "hello")
+    monkeypatch.chdir(tmp_path)
+    assert CliRunner().invoke(main, ["-w", str(settings.parent), "trust", "--yes"]).exit_code == 0
+    assert holdall_copy(source, "target").exit_code == 0
+    assert texts(Workspace("target")) == ["hello"]

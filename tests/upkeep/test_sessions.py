@@ -102,7 +102,7 @@ def test_a_conversation_in_use_is_neither_deleted_nor_collected(holdall, ws, tmp
 
 def test_gc_shows_first_and_removes_only_the_old(holdall, ws, tmp_path):
     ws.session("old").extend(TALK)
-    ws.storage.write("/large_tool_results/orphan/1.txt", b"x")
+    ws.storage.write("/large_tool_results/orphan/0001-a-0123abcd.txt", b"x")
     ws.files.write("/files/work.md", b"mine")
     stray = tmp_path / "files/.holdall-0123456789abcdef"
     stray.touch()
@@ -144,3 +144,30 @@ def test_gc_spares_what_came_into_use_while_it_asked(ws, tmp_path):
     say(ws, "resumed", "As /conversation_history/cited/0001.md says.")
     assert [conversation.name for conversation in collect(ws, shown).conversations] == ["idle"]
     assert ws.sessions() == ["cited", "resumed"]
+
+
+def test_delete_breaks_no_other_conversation_unless_forced(holdall, ws):
+    say(ws, "a", "See /conversation_history/b/0001.md and /large_tool_results/a~child/1.txt")
+    say(ws, "a~child")
+    say(ws, "b", "See /conversation_history/a/0001.md.")
+    say(ws, "noted")
+    ws.memory.add("The plan is in /conversation_history/noted.")
+    for name, pointing in {"a": "/b/0001.md", "a~child": "/a/0001.md", "noted": "AGENTS.md"}.items():
+        assert f"{pointing} points into" in holdall("sessions", "delete", name, status=1)
+    assert "nope" in holdall("sessions", "delete", "a", "b", "nope", status=1)
+    assert len(ws.sessions()) == 4
+    holdall("sessions", "delete", "a", "b")
+    holdall("sessions", "delete", "noted", "--force")
+    assert ws.sessions() == []
+
+
+def test_gc_leaves_what_is_not_a_conversation(tmp_path):
+    for name in ("logs/nginx/access.log", "logs/2026/01.md", "results/photos/cat.png"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text("mine")
+    mounts = {"/conversation_history": tmp_path / "logs", "/large_tool_results": tmp_path / "results"}
+    ws = Workspace(tmp_path / "ws", mounts=mounts)
+    ws.session("old").extend(TALK)
+    age(tmp_path, 40)
+    assert [found.name for found in collect(ws, find_garbage(ws, timedelta(days=1))).conversations] == ["old"]
+    assert [ws.files.read(info.path) for info in ws.files.walk("/") if "/." not in info.path] == [b"mine"] * 3

@@ -1,10 +1,15 @@
 """`holdall copy`."""
 
+import os
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
-from holdall.cli.common import say
+from holdall.cli.common import open_workspace, say
+
+if TYPE_CHECKING:
+    from holdall.workspace import Workspace
 
 
 @click.command()
@@ -17,12 +22,12 @@ def copy(source: str, target: str, overwrite: bool) -> None:
     Run it again after an interruption, or to bring TARGET up to date. It deletes nothing.
     """
     from holdall import upkeep
-    from holdall.workspace import Workspace
 
+    here, there = _open(source), _open(target)
     with click.progressbar(length=100, label="Copying", file=sys.stderr) as bar:
         copied = upkeep.copy(
-            Workspace(source),
-            Workspace(target),
+            here,
+            there,
             overwrite=overwrite,
             on_progress=lambda done, total: bar.update(100 * done // (total or 1) - bar.pos),
         )
@@ -30,3 +35,17 @@ def copy(source: str, target: str, overwrite: bool) -> None:
     for path, reason in copied.left.items():
         say(f"Not copied: {path}: {reason}.", err=True)
     sys.exit(1 if copied.left else 0)
+
+
+def _open(place: str) -> "Workspace":
+    """As its own holdall.toml sets it up, since that may put history or memory elsewhere."""
+    from holdall.cli import config
+    from holdall.workspace import Workspace
+
+    path, meta = config.find(place), click.get_current_context().meta
+    home = path and config.read(path).values.get("workspace", path.parent)
+    if not home or os.path.realpath(home) != os.path.realpath(os.path.expanduser(place)):
+        return Workspace(place)
+    meta.pop("settings", None)
+    meta["workspace"] = place
+    return open_workspace()

@@ -95,15 +95,14 @@ def import_(file: BinaryIO, name: str | None) -> None:
 
 @sessions.command()
 @click.argument("names", nargs=-1, required=True)
+@click.option("--force", is_flag=True, help="Even if memory or another conversation points into one.")
 @workspace_option
-def delete(names: tuple[str, ...]) -> None:
+def delete(names: tuple[str, ...], force: bool) -> None:
     """Delete conversations for good, with their results, media, subagents' conversations and index entries."""
     from holdall import upkeep
 
-    ws = open_workspace()
-    for name in names:
-        for deleted in upkeep.delete(ws, name):
-            say(f"Deleted {deleted}")
+    for deleted in upkeep.delete(open_workspace(), *names, force=force):
+        say(f"Deleted {deleted}")
 
 
 def stamp(seconds: float | None) -> str | None:

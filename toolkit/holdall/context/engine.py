@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from holdall.context import recall
-from holdall.context.fitting import HANDOFF_FILE, Fitting
+from holdall.context.fitting import Fitting
 from holdall.context.journal import Journal
 from holdall.context.meter import Meter, Size
 from holdall.context.policy import DEFAULT_WINDOW, Limits, Policy, room_to_reply
@@ -23,6 +23,7 @@ from holdall.history import Note, Record
 from holdall.messages import Json, Message, Text, ToolCall, Usage, user
 from holdall.models import resolve
 from holdall.request import Model, Request, ToolSpec
+from holdall.storage.paths import HANDOFF_FILE
 from holdall.tools import Tool, tool
 from holdall.tools.builtin import workspace_tools
 from holdall.tools.function import Function
@@ -80,6 +81,8 @@ class Context:
     @property
     def view(self) -> Window:
         """What is in the window now, to read."""
+        if window := self._journal.loaded:  # no lock: middleware reads this while a handoff waits for its summary
+            return window
         with self._lock:
             return self._journal.window
 
@@ -92,11 +95,15 @@ class Context:
     def add(self, *messages: Message | Json, flush: bool = True) -> list[Record]:
         """Store messages. With `flush=False` they are stored with the next write, at the latest by `prepare`."""
         parsed = [message if isinstance(message, Message) else openai.parse(message) for message in messages]
-        with self._lock, self._journal.undoing():
-            records = [self._stage(message) for message in parsed]
+        events: list[Event] = []
+        with self._lock:
+            with self._journal.all_or_none():
+                records = [self._stage(message, events) for message in parsed]
             if flush:
                 self._journal.flush()
-            return records
+        for event in events:  # last, so that a listener that raises costs no message
+            self.emit(event)
+        return records
 
     def flush(self) -> None:
         with self._lock:
@@ -167,7 +174,7 @@ class Context:
         """Begin this conversation with the latest handoff of another."""
         path = f"{self.workspace.session(session).folder}/{HANDOFF_FILE}"
         if not self.workspace.files.stat(path):
-            raise InvalidInput(f"The conversation {session!r} has no handoff yet. Compact it first.")
+            raise InvalidInput(f"The conversation {session!r} has no handoff: it is short, or was never compacted.")
         self.add(user(self.workspace.files.read(path).decode("utf-8-sig", "replace"), synthetic=True))
 
     def set_prompt(self, instructions: str, tools: Sequence[ToolSpec]) -> None:
@@ -196,7 +203,7 @@ class Context:
     def emit(self, event: Event) -> None:
         report(event, [self.on_event] if self.on_event else [])
 
-    def _stage(self, message: Message) -> Record:
+    def _stage(self, message: Message, events: list[Event]) -> Record:
         journal, call, offload = self._journal, None, None
         limits = self._limits()
         if message.role == "assistant" and self._sent:
@@ -212,16 +219,16 @@ class Context:
             if len(text) * 4 > most and self._meter.count(text) > most:  # no character takes over four tokens
                 offload = (name, limits.preview)
             if message.role == "user" and self.policy.recall and not message.synthetic:
-                recall.attach(self.workspace, journal, text, limits, self.emit)
+                events += recall.attach(self.workspace, journal, text, limits)
         record = journal.stage(message, call, offload)
         assert record.message
         if path := next((part.path for part in record.message.parts if isinstance(part, Text) and part.path), None):
-            self.emit(Offloaded(path, self._meter.count(message.text) if offload else None))
+            events.append(Offloaded(path, self._meter.count(message.text) if offload else None))
         return record
 
     def _note(self, note: Note, replaces: str) -> None:
         count, budget = self._meter.count, self._limits().notes
-        if note.kind != "unpin" and count(self.view.carried.notes) - count(replaces) + count(note.text) > budget:
+        if (more := count(note.text) - count(replaces)) > 0 and count(self.view.carried.notes) + more > budget:
             raise InvalidInput(f"Pins, to-do list and state may take {budget:,} tokens. Shorten or remove some.")
         self.record(note)
 
@@ -231,10 +238,12 @@ class Context:
         window.load_media(self.session.attachments)
         try:
             self._fitting().fit(asked=self._focus is not None)
-            self._journal.window.load_media(self.session.attachments)
         finally:
             self._focus = None
             self._journal.flush()
+        if self._journal.window is not window:  # storing found an edit by hand
+            self._fit()
+        window.load_media(self.session.attachments)
 
     def _fitting(self) -> Fitting:
         fixed = {name: round(size.tokens) for name, size in self._prompt.sizes.items()}

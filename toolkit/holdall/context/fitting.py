@@ -14,8 +14,7 @@ from holdall.events import Cleared, Event, HandedOff
 from holdall.history import Note, markdown
 from holdall.messages import Usage
 from holdall.request import Request
-
-HANDOFF_FILE = "HANDOFF.md"
+from holdall.storage.paths import HANDOFF_FILE
 
 
 @dataclass(slots=True)

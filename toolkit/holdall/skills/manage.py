@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from holdall.errors import Conflict, Forbidden, InvalidInput, NotFound
@@ -14,7 +15,7 @@ from holdall.skills.skill import FILE_NAME, MAX_NAME, Problem, is_part, make_ski
 from holdall.storage import Files, Info
 from holdall.storage.credentials import bare
 from holdall.storage.fetch import check_size, fetch
-from holdall.storage.paths import SKILLS, join, within
+from holdall.storage.paths import SKILLS, join
 
 _TEMPLATE = """---
 name: {name}
@@ -70,6 +71,8 @@ def add(skills: Skills, source: str, names: Sequence[str] = (), *, force: bool =
         infos = [info for part in listed.values() for info in part]
         check_size(len(infos), sum(info.size for info in infos), bare(source))
         loaded = {to: _read(tree, chosen[to], listed[to]) for to in chosen}
+    for folder, content in loaded.items() if force else ():
+        _check_alone(skills.storage, folder, content)
     for folder, content in loaded.items():
         if force:
             skills.storage.delete(folder)
@@ -85,11 +88,18 @@ def remove(skills: Skills, name: str) -> str:
         raise Forbidden(
             f"{skill.name} is not in the workspace's skills folder. Remove it at its source, or exclude it."
         )
-    if inner := [s.name for s in skills.list(manual=True) if s.path != skill.path and within(s.path, skill.folder)]:
-        raise Conflict(f"{skill.folder} also holds other skills. Remove or move them first: {', '.join(inner)}.")
+    _check_alone(skills.storage, skill.folder)
     skills.storage.delete(skill.folder)
     skills.refresh()
     return skill.folder
+
+
+def _check_alone(files: Files, folder: str, replaced: Container[str] = ()) -> None:
+    """Deleting a folder must not take other skills with it, even those that are not offered."""
+    with suppress(Forbidden):  # a link that leads out, of which only the link goes
+        names = (info.path[len(folder) + 1 :] for info in contents(files, folder))
+        if inner := [name for name in names if name.lower().endswith("/skill.md") and name not in replaced]:
+            raise Conflict(f"{folder} also holds other skills. Remove or move them first: {', '.join(inner)}.")
 
 
 def _write(files: Files, folder: str, content: Mapping[str, bytes]) -> None:

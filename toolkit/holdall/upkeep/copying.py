@@ -5,19 +5,21 @@ import re
 import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import accumulate
 
-from holdall.errors import Conflict, InvalidInput
+from holdall.errors import Conflict, Forbidden, InvalidInput
 from holdall.storage import Files, Info, Mount
 from holdall.storage.local import TEMPORARY
-from holdall.storage.paths import HISTORY, RESULTS, STANDARD, join, within
+from holdall.storage.paths import BORROWED, FILES, HANDOFF_FILE, HISTORY, RESULTS, STANDARD, join, within
 from holdall.upkeep.conversations import blocks
 from holdall.workspace import Workspace
 
-_BORROWED = ("/.agents/skills", "/.claude/skills")
+_FOLDERS = (*STANDARD, *(f"/{path}" for path in BORROWED.values()))
 _OWN_IGNORES = (f"{HISTORY}/.gitignore", f"{RESULTS}/.gitignore")
 _PART = re.compile(rf"{HISTORY}/[^/]+/\d+\.md")
-_DERIVED = re.compile(rf"{HISTORY}/[^/]+/HANDOFF\.md")
+_DERIVED = re.compile(rf"{HISTORY}/[^/]+/{re.escape(HANDOFF_FILE)}")
 """It is rewritten as its conversation goes on, so it follows the longer side."""
 
 
@@ -40,7 +42,10 @@ def copy(
 ) -> Copied:
     """Nothing in `target` is deleted, and without `overwrite` nothing is lost there. Progress is in bytes."""
     here, there = _tree(source), _tree(target)
-    wanted, present = _listing(here), _listing(there)
+    listed, present = _listing(here), _listing(there)
+    guarded = {at: Mount(mount.backend) for at, mount in here.mounts.items()}
+    keys = {path: key for path in listed if (key := _secret(guarded, here.mount_point(path) or "/", path))}
+    wanted = {path: info for path, info in listed.items() if path not in keys}
     if not wanted:
         raise InvalidInput(f"There is no workspace to copy at {source.root.url}.")
     groups: dict[str, list[Info]] = {}
@@ -74,7 +79,8 @@ def copy(
             done.files, done.size = done.files + 1, done.size + info.size
         return done
 
-    result = Copied(left=dict.fromkeys(_unlisted(here, wanted), "it is a link that leads out, or not a plain file"))
+    result = Copied(left=dict.fromkeys(_unlisted(here, listed), "it is a link that leads out, or not a plain file"))
+    result.left |= dict.fromkeys(keys.values(), "it may hold secrets")
     handled, total = 0, sum(info.size for info in wanted.values())
     pool = ThreadPoolExecutor(8)
     try:
@@ -101,20 +107,28 @@ def _tree(ws: Workspace) -> Files:
 def _listing(files: Files) -> dict[str, Info]:
     """What makes up a workspace. Its root may hold much else, such as a project."""
     found = [info for info in files.list("/") if info.path.lower() == "/agents.md" and not info.is_dir]
-    borrowed = [at for at in _BORROWED if _is_reachable(files, at)]
-    found += [info for at in (*STANDARD, *borrowed) for info in files.walk(at)]
+    for at in _FOLDERS:
+        with suppress(Forbidden):
+            found += files.walk(at)
     return {info.path: info for info in found if info.path not in _OWN_IGNORES}
 
 
-def _is_reachable(files: Files, path: str) -> bool:
-    parent = path.rpartition("/")[0]
-    return all(at in [info.path for info in files.list(above)] for above, at in (("/", parent), (parent, path)))
+def _secret(mounts: dict[str, Mount], at: str, path: str) -> str | None:
+    """The file or folder that hides `path` from the agent. A copy must not publish it."""
+    mount, names = mounts[at], path[len(at) :].lstrip("/").split("/")
+    if at in (FILES, HISTORY, RESULTS) or not mount.hides("/".join(names)):
+        return None
+    return next(join(at, inner) for inner in accumulate(names, join) if mount.hides(inner))
 
 
 def _unlisted(files: Files, listed: dict[str, Info]) -> Iterator[str]:
     """What a local folder holds, and listings pass over."""
-    for at in STANDARD:
-        root = files.local_path(at)
+    for at in ("/AGENTS.md", *_FOLDERS):
+        try:
+            root = files.local_path(at)
+        except Forbidden:
+            yield at
+            continue
         for folder, folders, names in os.walk(root) if root else ():
             inner = join(at, folder.removeprefix(root or "").replace(os.sep, "/").lstrip("/"))
             for name in names + [name for name in folders if os.path.islink(os.path.join(folder, name))]:

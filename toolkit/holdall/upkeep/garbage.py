@@ -4,20 +4,17 @@ import os
 import re
 import time
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
-from functools import partial
 
-from holdall.errors import Conflict, NotFound
+from holdall.errors import Conflict
 from holdall.storage import Files, Info
 from holdall.storage.local import TEMPORARY
-from holdall.storage.paths import HISTORY, MEMORIES, RESULTS, STANDARD
-from holdall.upkeep.conversations import Conversation, blocks, conversations, remove
+from holdall.storage.paths import HISTORY, STANDARD
+from holdall.upkeep.conversations import Conversation, conversations, notes, pointers, remove
 from holdall.workspace import Workspace
 
-_POINTERS = [re.compile(rf"{top[1:]}/([\w%.~@+=-]+)") for top in (HISTORY, RESULTS)]
 _STRAY = re.compile(re.escape(TEMPORARY) + "[0-9a-f]{16}")
 _WRITE_SECONDS = 24 * 3600
 """A younger temporary file may belong to a write that is still going on."""
@@ -68,12 +65,9 @@ def _find(ws: Workspace, cutoff: float, only: set[str] | None = None) -> Garbage
 
     for name in [name for name, family in old.items() if any(_in_use(ws.storage, member) for member in family)]:
         spare(name, "it is in use")
-    kept = [info for member in stored if _family(member.folder) not in old for info in member.files]
-    kept += [info for info in ws.storage.walk(MEMORIES) if "/." not in info.path]
-    with ThreadPoolExecutor(8) as pool:
-        while kept and old:  # what is spared may point further
-            pointers = zip(kept, pool.map(partial(_pointers, ws.storage), kept), strict=True)
-            kept = [i for at, names in pointers for name in names for i in spare(name, f"{at.path} points into it")]
+    kept = [info for member in stored if _family(member.folder) not in old for info in member.files] + notes(ws)
+    while kept and old:  # what is spared may point further
+        kept = [info for at, to in pointers(ws.storage, kept) for info in spare(_family(to), f"{at} points into it")]
     garbage.conversations = [member for family in old.values() for member in family]
     return garbage
 
@@ -96,16 +90,6 @@ def _in_use(files: Files, conversation: Conversation) -> bool:
     with suppress(Conflict), files.hold(f"{HISTORY}/{conversation.folder}"):
         return False
     return True
-
-
-def _pointers(files: Files, info: Info) -> Iterable[str]:
-    """The families whose folders a file names."""
-    found: set[str] = set()
-    with suppress(NotFound):
-        for block in () if info.path.split("/")[3:-1] == ["media"] else blocks(files, info, overlap=512):
-            text = block.decode("utf-8", "replace")
-            found.update(name for pointer in _POINTERS for name in pointer.findall(text))
-    return {_family(spelling) for name in found for spelling in (name, name.rstrip("."))}  # at a sentence's end
 
 
 def _strays(files: Files) -> list[str]:
