@@ -4,11 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from holdall import Agent, HoldallError, Workspace
+from holdall import Agent, HoldallError, Workspace, execute_tool
 from holdall.skills import manage
 from holdall.testing import ScriptedModel, call
 from holdall.tools import execute
-from holdall.tools.execute import execute_tool
 
 
 def runner(ws, approve=lambda _: True, **options):

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from holdall.storage import Mount as Mount
     from holdall.tools import Tool as Tool
     from holdall.tools import tool as tool
+    from holdall.tools.execute import execute_tool as execute_tool
     from holdall.workspace import Workspace as Workspace
 
 # Each name is imported on first use, so that `holdall --help` loads none of them.
@@ -35,6 +36,7 @@ _HOMES = {
     "skills": ["SkillSources"],
     "storage": ["Mount"],
     "tools": ["Tool", "tool"],
+    "tools.execute": ["execute_tool"],
     "workspace": ["Workspace"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]
