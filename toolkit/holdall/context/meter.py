@@ -47,14 +47,15 @@ class Meter:
         base, kind = base + more, kind or found
         return Size(base, kind, base * self._ratio(kind) * self._margin, self._margin)
 
-    def message(self, message: Message) -> Size:
-        calls = message.calls
-        text = message.text + "".join(call.name + call.arguments for call in calls)
-        more = _FRAME + _CALL_FRAME * len(calls)
+    def message(self, message: Message, whole: Message | None = None) -> Size:
+        """`whole` is what `message` was shortened from."""
+        text, more = _written(message), _FRAME + _CALL_FRAME * len(message.calls)
         if opaque := [part for part in message.parts if isinstance(part, Opaque)]:
             # Encrypted reasoning costs what it took to write, which its length tells only roughly.
-            written = message.usage.output if message.usage else 0
-            more += max(written - len(text) // 4, 0) if written else sum(len(str(part.data)) for part in opaque) // 4
+            if message.usage and message.usage.output:
+                more += max(message.usage.output - tokens.count(_written(whole or message)), 0)
+            else:
+                more += sum(len(str(part.data)) for part in opaque) // 4
         media = sum(map(_media_tokens, message.media))
         return self.text(text, more + media, "media" if media > len(text) / 4 else None)
 
@@ -92,6 +93,10 @@ class Meter:
     def _doubt(self, kind: str) -> float:
         unknown = 1.0 if kind in _OWN_WAY else 1 - 1 / tokens.CAUTION.get(kind, 1.0)
         return 0.1 + unknown * 500 / (500 + self._evidence.get(kind, 0))
+
+
+def _written(message: Message) -> str:
+    return message.text + "".join(call.name + call.arguments for call in message.calls)
 
 
 def _media_tokens(media: Media) -> int:

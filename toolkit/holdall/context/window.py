@@ -162,7 +162,7 @@ class Window:
                 key = str(item.record.number)
                 item.shrunk = Shrunk(files.get(key), previews.get(key, 0))
                 item.shown = smaller(item, item.shrunk)
-                item.size = self.meter.message(item.shown)
+                item.size = self.meter.message(item.shown, item.whole)
                 item.bulky = bool(item.call and item.shrunk.preview) and is_bulky(item.shown, item.size)
         self.meter.forget_surplus()
 
