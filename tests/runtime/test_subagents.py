@@ -60,8 +60,9 @@ def read_every_book(workspace, notes="", **settings):
 def test_eight_subagents_each_read_forty_chapters(ws):
     result, provider = read_every_book(ws)
     assert result.usage.input == sum(seen.tokens for seen in provider.requests)
-    assert "history is in /conversation_history/s~2.8/" in result.text
-    assert len(ws.session("s~2.8").export()) == 2 * CHAPTERS + 2
+    (last,) = (name for name in ws.sessions() if name.startswith("s~2.8-"))
+    assert f"history is in /conversation_history/{last}/" in result.text
+    assert len(ws.session(last).export()) == 2 * CHAPTERS + 2
 
 
 def test_on_a_dask_cluster_over_minio_with_a_worker_killed(minio, tmp_path):

@@ -48,7 +48,8 @@ class Carried:
 
     def take_note(self, note: Note) -> None:
         if note.kind == "pin":
-            self.pins[note.text] = note.data.get("by", "agent")
+            if self.pins.get(note.text) != "user":  # or the agent could make a user's pin its own, and remove it
+                self.pins[note.text] = note.data.get("by", "agent")
         elif note.kind == "unpin":
             self.pins.pop(note.text, None)
         elif note.kind == "todo":

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from itertools import groupby
 
+from holdall import tokens
 from holdall.context.carried import Carried, Word, add_newest
 from holdall.context.items import Item
 from holdall.context.policy import Limits
@@ -17,7 +18,7 @@ def carry_on(carried: Carried, dropped: list[Item], summary: str, limits: Limits
     """What the next handoff holds: the last one's content, and what `dropped` adds to it."""
     new = Carried.of(asdict(carried))
     new.handoffs += 1
-    new.summary = summary or carried.summary
+    new.summary = summary or carried.summary[: tokens.fit(carried.summary, limits.summary)]  # the window may be smaller
     said = [
         Word(n=item.record.number, text=item.whole.text, place=item.place, whole=not item.file)
         for item in dropped

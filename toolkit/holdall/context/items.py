@@ -42,6 +42,11 @@ class Item:
         return self.whole.role in ("user", "system", "developer") and not self.whole.synthetic
 
     @property
+    def is_aside(self) -> bool:
+        """Whether this shows a note, such as a pin or a handoff, and is no turn of the conversation."""
+        return self.record.note is not None
+
+    @property
     def is_skill(self) -> bool:
         return bool(self.call and self.call.name == "read_file" and self.path.lower().endswith("/skill.md"))
 

@@ -24,6 +24,10 @@ class Journal:
             self._window = self._load()
         return self._window
 
+    @property
+    def loaded(self) -> Window | None:
+        return self._window
+
     def refresh(self) -> None:
         """Read the files again if anyone else has changed them."""
         if self._window and self.session.log.changed():
@@ -41,19 +45,22 @@ class Journal:
         self._window = None
 
     def flush(self) -> None:
-        with self.undoing():
+        try:
             self.session.log.flush()
+        except BaseException:
+            self._window = None
+            raise
         if self.session.log.edited:
             self._window = None
 
     @contextmanager
-    def undoing(self) -> Iterator[None]:
-        """On a failure, forget all that is not stored."""
+    def all_or_none(self) -> Iterator[None]:
+        """On a failure, take back what was staged in here, and store what was staged before."""
         try:
-            yield
+            with self.session.log.all_or_none():
+                yield
         except BaseException:
-            self._window = None
-            self.session.log.forget()
+            self.reload()
             raise
 
     def _load(self) -> Window:

@@ -72,8 +72,11 @@ def media_to_clear(window: Window, budget: int) -> list[Item]:
 def to_cut(window: Window, kept: Collection[Item], tail: int | None, max_cleared: int = 0) -> Cut:
     """Keep the newest rounds that fit `tail`, and always one. With None, keep no round."""
     items = window.items
-    before = items[: items.index(window.handoff)] if window.handoff else _first_message(items)
-    rest = items[len(before) + bool(window.handoff) :]
+    # Asides never stay ahead of the handoff: they would still show a pin or a permission after its removal.
+    ahead = items[: items.index(window.handoff)] if window.handoff else items
+    before = [item for item in ahead if not item.is_aside]
+    before = before if window.handoff else _first_message(before)
+    rest = [item for item in items if item is not window.handoff and item not in before]
     start = len(rest) if tail is None else _tail_start(rest, tail, max_cleared)
     staying = set(rest[start:])
     if start == len(rest) or not rest[start].is_request:  # the turn goes on, so its request stays
@@ -108,10 +111,11 @@ def _first_message(items: list[Item]) -> list[Item]:
 
 def _tail_start(items: list[Item], budget: int, max_cleared: int) -> int:
     start, turn, size, cleared = len(items), None, 0.0, 0
+    newest = max((index for index, item in enumerate(items) if not item.is_aside), default=len(items))
     for index in reversed(range(len(items))):
         item = items[index]
         size, cleared = size + item.size.tokens, cleared + bool(item.shrunk)
-        if start < len(items) and (size > budget or cleared > max_cleared):
+        if start <= newest and (size > budget or cleared > max_cleared):
             break
         if not item.call:
             start, turn = index, index if item.is_request else turn

@@ -1,7 +1,7 @@
 """From a tool call to its result. Whatever goes wrong in the tool becomes a message that the model can act on."""
 
 import logging
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Generator, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 
@@ -10,12 +10,13 @@ from holdall.history import Session
 from holdall.history.session import INLINE_CHARACTERS
 from holdall.messages import Media, Message, Part, Text, ToolCall, result
 from holdall.tools import Tool
-from holdall.tools.scope import iterate, settled
+from holdall.tools.scope import check_cancelled, iterate, settled
 
 logger = logging.getLogger("holdall")
 
 
 def run_call(call: ToolCall, tools: Mapping[str, Tool], session: Session, preview: int) -> Message:
+    check_cancelled()  # it may have waited long for its turn, or for a yes
     try:
         if call.name not in tools:
             raise ToolError(f"There is no tool {call.name!r}. The tools are: {', '.join(tools)}.")
@@ -28,7 +29,11 @@ def run_call(call: ToolCall, tools: Mapping[str, Tool], session: Session, previe
         raise
     except Exception as error:
         return as_result(call, _describe(error), is_error=True)
-    return _streamed(call, value, session, preview)
+    try:
+        return _streamed(call, value, session, preview)
+    finally:
+        if isinstance(value, Generator):
+            value.close()
 
 
 def as_result(call: ToolCall, value: object, *, is_error: bool = False) -> Message:
@@ -69,6 +74,7 @@ def _blocks(pieces: Iterator[str]) -> Iterator[str]:
     held: list[str] = []
     size = 0
     for piece in pieces:
+        check_cancelled()
         held.append(piece)
         if (size := size + len(piece)) > INLINE_CHARACTERS:
             text = "".join(held)
@@ -86,7 +92,10 @@ def _as_text(value: object) -> str:
         return value.decode(errors="replace")
     from pydantic_core import to_json
 
-    return "Done." if value is None else to_json(value, fallback=str).decode()
+    try:
+        return "Done." if value is None else to_json(value, fallback=str).decode()
+    except ValueError:  # the tool did its work, and an error would have the model ask for it again
+        return repr(value)
 
 
 def _describe(error: Exception) -> str:

@@ -55,11 +55,12 @@ def dump_part(part: Part) -> dict[str, Any] | None:
     if isinstance(part, Text):
         return {"type": "text", "text": part.text, **_own(part.extra)}
     if isinstance(part, Media):
-        kind = part.extra.get("type") or ("image_url" if part.mime.startswith("image/") else "file")
+        if (kind := str(part.extra.get("type"))) not in _MEDIA_KEYS:
+            kind = "image_url" if part.mime.startswith("image/") else "file"
         inner = {_MEDIA_KEYS[kind]: part.url or f"data:{part.mime};base64,{base64.b64encode(part.data).decode()}"}
         if kind == "file" and part.name is not None:
             inner["filename"] = part.name
-        return {**_own(part.extra), "type": kind, kind: {**inner, **part.extra.get(kind, {})}}
+        return {**_own(part.extra), "type": kind, kind: {**inner, **_nested(part.extra, kind)}}
     return dict(part.data) if isinstance(part, Opaque) and part.source == SOURCE else None
 
 
@@ -99,11 +100,15 @@ def _parse_call(call: Json) -> ToolCall:
 
 
 def _dump_call(call: ToolCall) -> dict[str, Any]:
-    function = {"name": call.name, "arguments": call.arguments, **call.extra.get("function", {})}
+    function = {"name": call.name, "arguments": call.arguments, **_nested(call.extra, "function")}
     data = {"id": call.id, "type": "function", **_own(call.extra), "function": function}
     if data["type"] is None:
         del data["type"]
     return data
+
+
+def _nested(extra: Json, key: str) -> Json:
+    return inner if isinstance(inner := extra.get(key), dict) else {}
 
 
 def _own(extra: Json) -> Json:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
-from holdall.errors import NotFound
+from holdall.errors import Forbidden, InvalidInput, NotFound
 from holdall.history.preview import Sketch, shape
 from holdall.messages import Media, Message, Part, Text
 from holdall.storage import Files
@@ -59,7 +59,7 @@ class Attachments:
         return replace(message, parts=tuple(self._save(p) if isinstance(p, Media) else p for p in message.parts))
 
     def restore(self, message: Message, *, texts: bool = True) -> Message:
-        """`message` with what its files hold. One that was deleted by hand leaves a notice in its place."""
+        """`message` with what its files hold. One that was deleted or misnamed by hand leaves a notice in its place."""
         parts: list[Part] = []
         loaded: dict[str, str] = {}
         for part in message.parts:
@@ -70,7 +70,7 @@ class Attachments:
                     if part.path not in loaded:
                         loaded[part.path] = _decode(self.files.read(part.path))
                     part = Text(loaded[part.path][slice(*part.span or (None,))], extra=part.extra)
-            except NotFound as error:
+            except (NotFound, Forbidden, InvalidInput) as error:
                 logger.warning("%s The conversation goes on without it.", error)
                 part = Text(f"[{error}]\n{part.text if isinstance(part, Text) else ''}".rstrip())
             parts.append(part)

@@ -4,8 +4,8 @@ import logging
 import re
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 
 from holdall.errors import Conflict, NotFound
 from holdall.history import markdown
@@ -54,10 +54,6 @@ class Log:
         self._versions, self._open, self._staged, self.edited = self._list(), [], [], False
         return list(self._versions)
 
-    def forget(self) -> None:
-        """Drop what is staged. The files are read anew on next use."""
-        self._versions, self._open, self._staged = None, [], []
-
     def changed(self) -> bool:
         """Whether anyone else has written since `look`."""
         return self.edited or self._versions != self._list()
@@ -85,6 +81,16 @@ class Log:
         self._staged.append(Record(number, at, entry, call or {}, self._path(part.index), line, part.lines - 2))
         return self._staged[-1]
 
+    @contextmanager
+    def all_or_none(self) -> Iterator[None]:
+        """On a failure, take back what was staged in here. What was staged before stays."""
+        before = [replace(part) for part in self._open], list(self._staged), self._last
+        try:
+            yield
+        except BaseException:
+            self._open, self._staged, self._last = before
+            raise
+
     def flush(self) -> None:
         """Store what is staged. After a failure it is forgotten, and the files are read anew."""
         if not self._staged:
@@ -101,7 +107,7 @@ class Log:
                 self._write()
                 self.edited = True
         except BaseException as error:
-            self.forget()
+            self._versions, self._open, self._staged = None, [], []
             if isinstance(error, Conflict):
                 raise Conflict(
                     f"Another writer has added to the conversation {self.title!r}, so this write was not stored. "

@@ -12,6 +12,7 @@ from typing import Any, get_args
 
 from holdall.errors import HistoryError, InvalidInput
 from holdall.history.records import Entry, Note, Record
+from holdall.history.shapes import checked
 from holdall.messages import Json, Media, Message, Opaque, Part, Role, Text, ToolCall, Usage
 
 VERSION = 1
@@ -20,11 +21,6 @@ _UNUSED = Usage()
 _ROLES = get_args(Role)
 _PARTS = ("text", "call", "media", "opaque")
 _FIELDS = ("name", "timestamp", "call_id", "is_error", "model", "truncated", "synthetic", "form", "extra")
-_TYPES: dict[str, type] = {
-    **dict.fromkeys(("at", "name", "timestamp", "call_id", "model", "id", "mime", "path", "url", "source"), str),
-    **dict.fromkeys(("extra", "call", "usage", "data"), dict),
-    "n": int,
-}
 _MARKER = re.compile(r"\n<!-- holdall:([a-z_]+)(?: (.*))? -->[ \t]*(?=\n|\Z)")
 # What an editor or a terminal would change or act on. The two patterns after it are rare, so are looked for first.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
@@ -102,7 +98,7 @@ def _check_version(meta: str | None, path: str) -> None:
 
 def _parse_record(sections: list[tuple[str, str, str]], path: str, line: int, end: int) -> Record:
     (kind, raw, body), *rest = sections
-    meta = _checked(json.loads(raw))
+    meta = checked(kind, json.loads(raw))
     text = _unblock(body, label="## ")
     entry: Entry
     if kind in _ROLES:
@@ -133,7 +129,7 @@ def _render_part(part: Part, first: bool, prose: bool) -> str:
 
 
 def _parse_part(kind: str, raw: str, body: str) -> Part:
-    meta = _checked(json.loads(raw))
+    meta = checked(kind, json.loads(raw))
     if kind == "call":
         return ToolCall(arguments=_unblock(body, label="Calls **") or "", **meta)
     if kind == "text":
@@ -176,22 +172,12 @@ def _reference(found: re.Match[str]) -> str:
 
 def _marker(kind: str, meta: Json) -> str:
     try:
-        stated = _checked({k: v for k, v in meta.items() if v is not None})
+        stated = checked(kind, {k: v for k, v in meta.items() if v is not None})
         data = json.dumps(stated, ensure_ascii=False, separators=(",", ":"))
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"Only JSON values can be stored in a history: {error}") from None
     data = _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", data).replace("<", "\\u003c").replace(">", "\\u003e")
     return f"<!-- holdall:{kind} {data} -->\n"
-
-
-def _checked(meta: dict[str, Any]) -> dict[str, Any]:
-    """On both ways, so that nothing is written that would be passed over as damaged."""
-    for name, value in meta.items():
-        if not isinstance(value, _TYPES.get(name, object)):
-            raise TypeError(f"{name} cannot be {value!r:.40}")
-    if not all(isinstance(count, int | float) for count in meta.get("usage", {}).values()):
-        raise TypeError("usage holds numbers only")
-    return meta
 
 
 def _stated(value: object) -> object:

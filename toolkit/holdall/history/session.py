@@ -39,12 +39,9 @@ class Session:
         """Add OpenAI-format messages. If one is invalid, none is added."""
         parsed = [message if isinstance(message, Message) else openai.parse(message) for message in messages]
         with self.hold():
-            try:
+            with self.log.all_or_none():
                 for message in parsed:
                     self.stage(message)
-            except BaseException:
-                self.log.look()
-                raise
             self.log.flush()
 
     def export(self) -> list[dict[str, Any]]:

@@ -93,6 +93,13 @@ class Agent:
         check_shared(self)
         self.output = None if self.output_type is None else Output(self.output_type)
         self._contexts: dict[str, Context] = {}
+        vars(self).pop("_all_tools", None)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """A changed setting holds from the next run on, also in conversations that are open."""
+        super().__setattr__(name, value)
+        if name in self.__dataclass_fields__ and "_contexts" in vars(self):
+            self.__post_init__()
 
     def __reduce__(self) -> tuple[Callable[[], "Agent"], tuple[()]]:
         return partial(type(self), **{f.name: getattr(self, f.name) for f in fields(self)}), ()
@@ -162,11 +169,18 @@ class Agent:
             self._contexts.pop(name, None)
         return context
 
+    @property
+    def delegates(self) -> bool:
+        """Whether the built-in `task` tool is offered."""
+        return self.max_depth > 0 and "task" not in {*self.exclude_tools, *(tool(made).name for made in self.tools)}
+
     @cached_property
     def _all_tools(self) -> list[Tool]:
-        delegates = self.max_depth > 0 and "task" not in self.exclude_tools
         own = [tool(function) for function in self.tools]
-        return [*([task_tool(self)] if delegates else []), *own, *([self.output.tool] if self.output else [])]
+        named = {made.name: made for made in own}
+        if twice := {made.name for made in own if made.function != named[made.name].function}:
+            raise InvalidInput(f"Two tools are named {', '.join(twice)}. Rename one with tool(function, name=...).")
+        return [*([task_tool(self)] if self.delegates else []), *own, *([self.output.tool] if self.output else [])]
 
     def _run(
         self,

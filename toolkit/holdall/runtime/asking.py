@@ -10,21 +10,30 @@ from holdall.messages import Message
 from holdall.request import Request
 from holdall.tools.scope import Scope, current
 
-_SHRINKS = 5
+SHRINKS = 5
 _LONGEST_WAIT = 120.0  # a provider that asks for more has a quota to reset, and the caller should know
 
 
 def ask(context: Context, complete: Callable[[Request], Message]) -> tuple[Request, Message]:
     """Prepare a request and get its reply. On overflow, a smaller one is prepared."""
+    window = context.window
+    try:
+        return _ask(context, complete)
+    except ContextTooLarge:
+        context.window = window  # shrinking did not help, so it says nothing about the real window
+        raise
+
+
+def _ask(context: Context, complete: Callable[[Request], Message]) -> tuple[Request, Message]:
     shrinks = 0
     while True:
         request = context.prepare()
         try:
             return request, complete(request)
         except Overflow as error:
-            if (shrinks := shrinks + 1) > _SHRINKS:
+            if (shrinks := shrinks + 1) > SHRINKS:
                 raise ContextTooLarge(
-                    f"The provider still refuses {request.tokens:,} tokens after {_SHRINKS} smaller tries ({error}). "
+                    f"The provider still refuses {request.tokens:,} tokens after {SHRINKS} smaller tries ({error}). "
                     f"The work so far is kept in {context.session.folder}."
                 ) from error
             context.overflowed(error)

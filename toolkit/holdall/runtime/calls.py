@@ -19,7 +19,7 @@ _GATHER = 0.02  # seconds: results that finish this close together are stored in
 def run_calls(
     calls: list[ToolCall], tools: Mapping[str, Tool], run: Callable[[ToolCall], Message], most: int
 ) -> Generator[list[Outcome], None, None]:
-    """Outcomes as they come. On an interrupt, those that are ready still come before it is raised."""
+    """Outcomes as they come. Before an interrupt is raised come those that are ready; before an error, all begun."""
     if len(calls) == 1:
         yield [(calls[0], blocking(partial(_attempt, run, calls[0])))]
         return
@@ -55,8 +55,13 @@ def run_calls(
     except GeneratorExit:
         scope.cancel()
         raise
-    except BaseException:
-        scope.cancel()
+    except BaseException as error:
+        try:
+            while isinstance(error, Exception) and (busy := [future for future in running if not future.done()]):
+                scope.wait(busy)
+                yield from gathered()
+        finally:
+            scope.cancel()
         wait(running, 1.0)  # lets subagents store what they have, and release their conversations
         yield from gathered()
         raise

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 from threading import Lock
 from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakValueDictionary
 
 from holdall.errors import Pause, ToolError
 from holdall.events import Event
 from holdall.messages import Message, ToolCall
 from holdall.request import Request
-from holdall.tools.scope import in_thread, settled
+from holdall.tools.scope import check_cancelled, in_thread, settled
 
 if TYPE_CHECKING:
     from holdall.runtime.result import Result
@@ -25,7 +26,9 @@ Approve = bool | Callable[[ToolCall], bool] | None
 decision: ContextVar[Approve] = ContextVar("holdall_decision", default=None)
 """What `Agent.resume` was told about the paused call that is now being made again."""
 
-_asking = Lock()  # one question at a time, however many calls run in parallel
+NOT_APPROVED = "The user did not approve this call, and it was not run."
+_asking: "WeakValueDictionary[str, Lock]" = WeakValueDictionary()
+_joining = Lock()
 
 
 class Middleware:
@@ -63,15 +66,28 @@ class Approval(Middleware):
 
     def around_tool(self, call: ToolCall, proceed: Callable[[ToolCall], Message]) -> Message:
         if call.name in self.tools:
-            approved = told(call) if callable(told := decision.get()) else told
+            approved = decided(decision.get(), call)
             if approved is None and self.ask:
-                with _asking:
+                with _turn_to_ask():
+                    check_cancelled()
                     approved = bool(settled(self.ask(call)))
             if approved is None:
                 raise Pause
             if not approved:
-                raise ToolError("The user did not approve this call, and it was not run.")
+                raise ToolError(NOT_APPROVED)
         return proceed(call)
+
+
+def decided(approve: Approve, call: ToolCall) -> bool | None:
+    return approve(call) if callable(approve) else approve
+
+
+def _turn_to_ask() -> Lock:
+    """One question at a time for a conversation with its subagents. Other conversations have other people to ask."""
+    from holdall.runtime.run import current_run
+
+    with _joining:
+        return _asking.setdefault(current_run().session.name.partition("~")[0], Lock())
 
 
 def through(layers: Sequence[Middleware], hook: str, innermost: Callable[[In], Out]) -> Callable[[In], Out]:

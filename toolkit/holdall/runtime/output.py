@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from holdall.context.items import arguments_of
 from holdall.context.window import Window
 from holdall.errors import InvalidInput, ToolError
 from holdall.request import ToolSpec
@@ -33,10 +34,10 @@ class Output:
         newest = window.items[window.last_reply :]
         if any(item.is_request for item in newest):
             return None
-        given = [i.call.arguments for i in newest if i.call and i.call.name == NAME and not i.whole.is_error]
+        given = [i.call for i in newest if i.call and i.call.name == NAME and not i.whole.is_error]
         try:
             if given:
-                value = self._validate(json.loads(given[-1] or "{}"))
+                value = self._validate(arguments_of(given[-1]))
             elif newest and not newest[0].whole.calls:  # some models answer with the bare JSON
                 value = self._adapter.validate_json(newest[0].whole.text.strip().strip("`").removeprefix("json"))
             else:

@@ -18,15 +18,14 @@ from holdall.messages import Message, ToolCall, Usage, user
 from holdall.request import Model, Request
 from holdall.runtime.asking import ask, with_backoff
 from holdall.runtime.calls import run_calls
-from holdall.runtime.middleware import Approve, decision, through
+from holdall.runtime.middleware import NOT_APPROVED, Approve, decided, decision, through
 from holdall.runtime.output import REMINDER
 from holdall.runtime.result import Paused, Reason, Result, RunStopped
-from holdall.tools.scope import blocking, current
+from holdall.tools.scope import blocking, check_cancelled
 
 if TYPE_CHECKING:
     from holdall.runtime.agent import Agent
 
-_NOT_APPROVED = "This call was not approved, and was not run."
 CUT_CALL = "Your reply was cut off by the output limit, so this call was not run. Do it in smaller pieces."
 _CUT_TEXT = "Your reply was cut off by the output limit. Go on from where it stopped."
 _REMINDERS = 2
@@ -112,15 +111,15 @@ class Run:
         if pending and view.items[view.last_reply].whole.truncated:
             self._refuse(pending, CUT_CALL)
         elif self.messages:
-            self._refuse([call for call in pending if call.id in self.paused], _NOT_APPROVED)
+            self._refuse([call for call in pending if call.id in self.paused], NOT_APPROVED)
             self._refuse(view.pending, UNKNOWN_OUTCOME)
         elif pending:
-            again = [call for call in pending if call.id in self.paused or call.name == "task" or self._harmless(call)]
+            again = [call for call in pending if call.id in self.paused or self._harmless(call) or self._task(call)]
             self._refuse([call for call in pending if call not in again], UNKNOWN_OUTCOME)
             if self.paused:
                 self.context.record(Note("pause"))  # from here on, they may have run
             self._call(again)
-        elif view.items and view.items[-1].whole.truncated and not self.messages:
+        elif (last := self._last_turn()) and last.truncated:
             self.context.add(user(_CUT_TEXT, synthetic=True))
         self.paused = []
         self.context.add(*self.messages, flush=False)
@@ -129,9 +128,7 @@ class Run:
         view, output = self.context.view, self.agent.output
         if output and (answer := output.answer(view)):
             return self._result(*answer)
-        # A note that the caller added after the answer does not reopen the task.
-        last = next((i.whole for i in reversed(view.items) if i.record.message or i is view.handoff), None)
-        if not last or last.role != "assistant":
+        if not (last := self._last_turn()) or last.role != "assistant":
             return None
         if not output:
             return self._result(last.text)
@@ -141,10 +138,14 @@ class Run:
         self.context.add(user(REMINDER, synthetic=True), flush=False)
         return None
 
+    def _last_turn(self) -> Message | None:
+        """A note that the caller added after an answer does not reopen the task."""
+        view = self.context.view
+        return next((item.whole for item in reversed(view.items) if not item.is_aside or item is view.handoff), None)
+
     def _check_limits(self) -> None:
         agent, (_, repeats) = self.agent, self._repeated
-        if scope := current.get():
-            scope.check()
+        check_cancelled()
         if agent.max_steps is not None and self.steps >= agent.max_steps:
             raise self._stop("steps", f"The run reached its limit of {agent.max_steps:,} steps.")
         if agent.max_repeats is not None and repeats >= agent.max_repeats:
@@ -172,13 +173,13 @@ class Run:
 
     def _complete(self, model: Model, request: Request, *, streamed: bool = False) -> Message:
         def on_text(text: str) -> None:
-            if scope := current.get():
-                scope.check()  # closes the stream, which would otherwise be read, and billed, to its end
+            check_cancelled()  # closes the stream, which would otherwise be read, and billed, to its end
             self.emit(TextDelta(text))
 
         def attempt(request: Request) -> Message:
             reply = blocking(lambda: model.complete(request, on_text) if streamed else model.complete(request))
-            self.spend(reply.usage or Usage(request.tokens))  # an estimate keeps `max_tokens` in force
+            usage = reply.usage or Usage()
+            self.spend(replace(usage, input=usage.input or request.tokens))  # an estimate keeps `max_tokens` in force
             return reply
 
         guarded = through(self.agent.middleware, "around_model", attempt)
@@ -202,8 +203,13 @@ class Run:
 
     def call_one(self, call: ToolCall) -> Message:
         current_call.set(call)
-        decision.set(self.approve if call.id in self.paused else None)
+        approve = self.approve if call.id in self.paused else None
+        if not self._task(call):  # a subagent decides its own calls
+            approve = decided(approve, call)
+        decision.set(approve)
         try:
+            if approve is False and not self._task(call):  # whoever paused it, and whatever middleware there is now
+                raise ToolError(NOT_APPROVED)
             return as_result(call, through(self.agent.middleware, "around_tool", self.context.call)(call))
         except ToolError as error:
             return as_result(call, f"Error: {error}", is_error=True)
@@ -220,11 +226,18 @@ class Run:
             self.emit(ToolReturned(call, result))
 
     def _count_repeats(self, results: list[tuple[ToolCall, Message]]) -> None:
-        step = {(call.name, call.arguments, result.text) for call, result in results}
+        step = {
+            (call.name, call.arguments, result.text, *(media.data for media in result.media))
+            for call, result in results
+        }
         self._repeated = step, self._repeated[1] + 1 if step and step == self._repeated[0] else bool(step)
 
     def _harmless(self, call: ToolCall) -> bool:
-        return call.name not in self._tools or self._tools[call.name].read_only
+        return call.name in self._tools and self._tools[call.name].read_only
+
+    def _task(self, call: ToolCall) -> bool:
+        """Whether a subagent answers, which can go on from its own history. A user's tool may have the same name."""
+        return call.name == "task" and self.agent.delegates
 
     def _result(self, text: str, output: Any = None) -> Result:
         return Result(text, self.session.name, self.usage, self.steps, output)

@@ -1,5 +1,7 @@
 """Subagents: each has a conversation of its own, and gives its parent only the answer."""
 
+import hashlib
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -7,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from holdall.errors import HoldallError, InvalidInput, Pause, ToolError
+from holdall.errors import Conflict, HoldallError, InvalidInput, Pause, ToolError
 from holdall.messages import ToolCall, Usage, user
 from holdall.request import Model
 from holdall.runtime.middleware import Approve, decision
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 GENERAL = "general-purpose"
 _ROLE = "Another agent gave you this task, and will see only your last message. Put your whole answer there."
 _CANCEL_FILE, _CANCEL_POLL = ".cancelled", 1.0
+_LETTING_GO = 5.0  # seconds that a cancelled attempt may still hold its conversation
 
 
 @dataclass(frozen=True)
@@ -91,11 +94,13 @@ def _delegate(run: Run, child: "Agent", description: str) -> str:
         if root.subagents >= root.agent.max_subagents:
             raise ToolError(f"This run has started all its {root.agent.max_subagents} subagents. Do the rest yourself.")
         root.subagents += 1
-    # Named by the call's place in the history, so that a resumed parent finds the same conversation.
+    # Named by the call's place in the history, so that a resumed parent finds the same conversation, and by the
+    # reply itself, so that a parent that was deleted and begun anew does not.
     reply = view.items[view.last_reply].record
     assert reply.message
     place = [other.id for other in reply.message.calls].index(call.id) + 1
-    session = child.workspace.session(f"{run.session.name}~{reply.number}.{place}")
+    mark = hashlib.sha256(ascii((reply.at, call.id, call.arguments)).encode()).hexdigest()[:6]
+    session = child.workspace.session(f"{run.session.name}~{reply.number}.{place}-{mark}")
     approve = decision.get()
     if executor := run.agent.executor:
         marker, scope = f"{session.folder}/{_CANCEL_FILE}", current.get() or Scope()
@@ -123,8 +128,15 @@ def _work(child: "Agent", session: str, description: str, approve: Approve, pare
     """Start the task, or go on from its history. Nothing else is kept between attempts."""
     run = Run(child, session, [], approve=approve, parent=parent)
     try:
-        run.messages = [] if run.session.exists() else [user(description)]
-        return _Report(run.start().text, usage=run.usage)
+        deadline = time.monotonic() + _LETTING_GO
+        while True:
+            run.messages = [] if run.session.exists() else [user(description)]
+            try:
+                return _Report(run.start().text, usage=run.usage)
+            except Conflict:
+                if run.steps or time.monotonic() > deadline:
+                    raise
+                (current.get() or Scope()).wait([], 0.1)
     except Paused as paused:
         return _Report(waiting=tuple(paused.calls), usage=paused.result.usage)
     except Exception as error:

@@ -3,11 +3,13 @@
 import inspect
 import json
 import re
+import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, get_type_hints, overload
+from weakref import WeakKeyDictionary
 
 from holdall.errors import InvalidInput, ToolError
 from holdall.request import ToolSpec
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
 
 Function = Callable[..., Any]
+_described: "WeakKeyDictionary[Function, dict[bool, tuple[ToolSpec, type[BaseModel]]]]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +39,17 @@ class Tool:
     def name(self) -> str:
         return self.spec.name
 
+    def __reduce__(self) -> tuple[Callable[[], "Tool"], tuple[()]]:
+        """For workers. A schema that was made from the function has no name to pickle by, so it is made anew."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        module = sys.modules.get(getattr(self.function, "__module__", ""))
+        if isinstance(getattr(module, getattr(self.function, "__qualname__", ""), None), Tool):
+            self.function.__qualname__ += ".function"  # where pickle finds it, since the decorator took its name
+        if self.schema is None or self.schema.__module__ != __name__:
+            return partial(Tool, **values), ()
+        del values["schema"]
+        return partial(tool, values.pop("function"), **values), ()
+
     def arguments(self, text: str) -> dict[str, Any]:
         """The model's JSON as keywords for `function`, or a `ToolError` that the model can act on."""
         from pydantic import ValidationError
@@ -54,8 +68,8 @@ class Tool:
             faults = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
             takes = ", ".join(self.spec.parameters["properties"]) or "no arguments"
             raise ToolError(f"Bad arguments: {faults}. {self.name} takes: {takes}.") from None
-        fields = self.schema.model_fields.items()
-        return {field.alias or key: getattr(valid, key) for key, field in fields} | (valid.model_extra or {})
+        known = self.schema.model_fields.items()
+        return {field.alias or key: getattr(valid, key) for key, field in known} | (valid.model_extra or {})
 
 
 @overload
@@ -69,9 +83,9 @@ def tool(function: Function | Tool | None = None, /, **options: Any) -> Tool | C
     if isinstance(function, Tool):
         made = function
     else:
-        plain = getattr(function, "__func__", function)
-        describe = _describe if inspect.isfunction(plain) else _describe.__wrapped__  # objects may have no hash
-        spec, schema = describe(plain, inspect.ismethod(function))
+        plain, bound = getattr(function, "__func__", function), inspect.ismethod(function)
+        known = _described.setdefault(plain, {}) if inspect.isfunction(plain) else {}  # objects may have no hash
+        spec, schema = known.get(bound) or known.setdefault(bound, _describe(plain, bound))
         made = Tool(spec, function, schema)
     if renamed := {key: options.pop(key) for key in ("name", "description") if key in options}:
         options["spec"] = replace(made.spec, **renamed)
@@ -81,7 +95,6 @@ def tool(function: Function | Tool | None = None, /, **options: Any) -> Tool | C
     return made
 
 
-@lru_cache(maxsize=1024)
 def _describe(function: Function, bound: bool) -> "tuple[ToolSpec, type[BaseModel]]":
     from docstring_parser import parse
     from pydantic import ConfigDict, Field, PydanticUserError, create_model
@@ -97,7 +110,7 @@ def _describe(function: Function, bound: bool) -> "tuple[ToolSpec, type[BaseMode
         # Only the parameters: the return type may be a name that is imported for type checkers alone.
         written = SimpleNamespace(__annotations__={p.name: p.annotation for p in parameters if p.annotation != p.empty})
         hints = get_type_hints(written, getattr(inspect.unwrap(source), "__globals__", {}), include_extras=True)
-        fields: dict[str, Any] = {}
+        declared: dict[str, Any] = {}
         for p in parameters:
             if p.kind is p.POSITIONAL_ONLY and p.default is p.empty:
                 raise InvalidInput(
@@ -107,8 +120,8 @@ def _describe(function: Function, bound: bool) -> "tuple[ToolSpec, type[BaseMode
                 # Aliases let a parameter be called `schema` or `json`, which a model's field cannot.
                 about = Field(alias=p.name, description=notes[p.name]) if p.name in notes else Field(alias=p.name)
                 default = ... if p.default is p.empty else p.default
-                fields[f"p_{p.name}"] = (Annotated[hints.get(p.name, Any), about], default)
-        schema = create_model(name, __config__=config, **fields)
+                declared[f"p_{p.name}"] = (Annotated[hints.get(p.name, Any), about], default)
+        schema = create_model(name, __config__=config, __module__=__name__, **declared)
         return ToolSpec(name, (doc.description or "").strip(), _compact(schema.model_json_schema())), schema
     except (NameError, PydanticUserError) as error:
         raise InvalidInput(f"The type hints of the tool {name} give no JSON schema: {error}") from error

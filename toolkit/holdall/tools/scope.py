@@ -1,19 +1,21 @@
 """One synchronous loop serves every caller. This is how it meets threads, coroutines and cancellation."""
 
 import inspect
+import os
 import sys
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
-from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakSet
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 T = TypeVar("T")
+_loops: "dict[object, AbstractEventLoop]" = {}
 
 
 class Cancelled(BaseException):
@@ -26,12 +28,21 @@ class Scope:
     def __init__(self, loop: "AbstractEventLoop | None" = None, parent: "Scope | None" = None) -> None:
         self.loop: AbstractEventLoop | None = loop or (parent.loop if parent else None)
         self._cancelled: Future[None] = Future()
+        self._parent, self._children = parent, WeakSet[Scope]()  # weak: a long run has a child for each step
+        self._lock = threading.Lock()
         if parent:
-            parent._cancelled.add_done_callback(lambda _: self.cancel())
+            with parent._lock:
+                parent._children.add(self)
+            if parent._cancelled.done():
+                self.cancel()
 
     def cancel(self) -> None:
         with suppress(InvalidStateError):
             self._cancelled.set_result(None)
+        with self._lock:
+            children = list(self._children)
+        for child in children:
+            child.cancel()
 
     def check(self) -> None:
         if self._cancelled.done():
@@ -71,6 +82,11 @@ class Scope:
 
 
 current: ContextVar[Scope | None] = ContextVar("holdall_scope", default=None)
+
+
+def check_cancelled() -> None:
+    if scope := current.get():
+        scope.check()
 
 
 def blocking(work: Callable[[], T]) -> T:
@@ -124,11 +140,19 @@ def in_this_thread(work: Callable[[], T]) -> T:
     return copy_context().run(work)
 
 
-@cache
 def _own_loop(beside: object = None) -> "AbstractEventLoop":
-    """One for the process, since async clients stay bound to the loop that first ran them."""
+    """One for the process, since async clients stay bound to the loop that first ran them. A fork needs its own."""
     import asyncio
 
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, daemon=True, name="holdall-loop").start()
-    return loop
+    if (key := (os.getpid(), beside)) not in _loops:
+        if _loops.setdefault(key, loop := asyncio.new_event_loop()) is loop:
+            threading.Thread(target=_serve, args=(loop,), daemon=True, name="holdall-loop").start()
+        else:
+            loop.close()
+    return _loops[key]
+
+
+def _serve(loop: "AbstractEventLoop") -> None:
+    while True:
+        with suppress(SystemExit, KeyboardInterrupt):  # one coroutine's, which its caller gets
+            loop.run_forever()
