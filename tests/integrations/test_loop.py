@@ -5,6 +5,7 @@ import openai
 import pytest
 
 from holdall import HoldallError, Media
+from holdall.errors import ContextTooLarge
 from holdall.integrations.loop import Loop
 from holdall.messages import user
 from holdall.testing import call
@@ -118,6 +119,13 @@ def test_a_window_that_was_too_hopeful_is_recovered_from(ws, kind):
         loop = Loop(sdk.client, sdk.model, ws, tools=[fetch_report], window=100_000)
         assert drive(loop, sdk, "Go") == "Done."
     assert 1 <= len(provider.refused) <= 2 and loop.context.window <= 8_000
+
+
+@pytest.mark.parametrize("refusal", ["prompt is too long", "prompt is too long: 3000 tokens > 40000 maximum"])
+def test_recovery_gives_up_when_nothing_fits(ws, refusal):
+    with Provider([Failure(400, refusal)] * 10) as provider, pytest.raises(ContextTooLarge):
+        sdk = Messages(provider)
+        drive(Loop(sdk.client, sdk.model, ws, window=50_000), sdk, "Go")
 
 
 def test_other_errors_stay_the_sdks_own_and_a_refused_image_does_not_end_the_conversation(ws):

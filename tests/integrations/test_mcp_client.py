@@ -8,11 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from holdall import Agent, Context, HoldallError, Middleware
+from holdall.cli import main
 from holdall.integrations.mcp_client import mcp_tools
 from holdall.testing import ScriptedModel, call
 from tests.support.journey import Journey
+from tests.support.provider import Provider
 
 ROOT = str(Path(__file__).parents[2])
 SAMPLE = {"command": sys.executable, "args": ["-m", "tests.support.mcp_sample"], "cwd": ROOT}
@@ -85,7 +88,7 @@ def test_a_server_gets_only_the_variables_that_are_named(use):
 
 
 def test_cancelling_a_run_does_not_wait_for_the_server(ws, tools, use):
-    async def main():
+    async def work():
         class Cancel(Middleware):
             def around_tool(self, call, proceed):
                 loop.call_soon_threadsafe(loop.call_later, 0.1, run.cancel)
@@ -97,7 +100,7 @@ def test_cancelling_a_run_does_not_wait_for_the_server(ws, tools, use):
         with pytest.raises(asyncio.CancelledError):
             await run
 
-    asyncio.run(main())
+    asyncio.run(work())
     assert use("echo", text="alive").text == "alive"
 
 
@@ -105,12 +108,12 @@ def test_a_slow_or_dead_server_costs_one_call_and_none_outlives_the_block(ws, ca
     names = ["sleep", "environment", "die", "environment"]
     model = ScriptedModel([*(call(f"shop__{name}") for name in names), "Done."])
 
-    async def main():
+    async def work():
         async with mcp_tools({"shop": SAMPLE | {"timeout": 2}}) as tools:
             await Agent(model, ws, tools=tools).arun("Go")
         return tools
 
-    tools = asyncio.run(main())
+    tools = asyncio.run(work())
     assert "block ended" in Context(ws, tools=tools).call(call("shop__environment")).text
     assert "Out of memory." in caplog.text
     slow, before, died, after = [message.text for message in model.requests[-1].messages if message.role == "tool"]
@@ -131,6 +134,40 @@ def test_a_slow_or_dead_server_costs_one_call_and_none_outlives_the_block(ws, ca
 def test_a_server_that_does_not_start_is_named_with_the_cause(entry, said):
     with pytest.raises(HoldallError, match=f"shop did not start: .*{said}"), mcp_tools({"shop": entry}):
         pass
+
+
+ONE_PROTOCOL = """
+import json, sys
+def tools(name, **more):
+    listed = [{"name": name, "inputSchema": {"type": "object"}}]
+    return {"tools": listed, "resultType": "complete", "ttlMs": 0, "cacheScope": "public", **more}
+hello = {"capabilities": {"tools": {}}, "serverInfo": {"name": "x", "version": "1"}, "protocolVersion": "2024-11-05"}
+hello |= {"supportedVersions": ["2026-07-28"], "resultType": "complete", "ttlMs": 0, "cacheScope": "public"}
+for asked in map(json.loads, sys.stdin):
+    if asked["method"] == "server/discover" and sys.argv[1] == "initialize":
+        sys.exit("Unknown method")
+    elif asked["method"] == "tools/list":
+        answer = {"result": tools("b") if asked.get("params", {}).get("cursor") else tools("a", nextCursor="2")}
+    else:
+        answer = {"result": hello} if asked["method"] == sys.argv[1] else {"error": {"code": -32601, "message": "No"}}
+    if "id" in asked:
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **answer}), flush=True)
+"""
+
+
+@pytest.mark.parametrize("greeting", ["initialize", "server/discover"])
+def test_a_server_of_one_protocol_lists_its_tools_in_pages(greeting):
+    with mcp_tools({"1 shop": {"command": sys.executable, "args": ["-c", ONE_PROTOCOL, greeting]}}) as tools:
+        assert [tool.name for tool in tools] == ["_1_shop__a", "_1_shop__b"]
+
+
+def test_the_run_command_uses_a_named_file(tmp_path):
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"shop": SAMPLE}}))
+    with Provider([call("shop__echo", text="hello"), "Done."]) as provider:
+        arguments = ["run", "-w", str(tmp_path), "--model", "openai:m", "--mcp", str(tmp_path / "mcp.json"), "Go"]
+        ran = CliRunner().invoke(main, arguments, env=provider.env)
+    assert ran.exit_code == 0, ran.output
+    assert provider.requests[-1].last_result == "hello"
 
 
 def test_a_silent_server_is_given_up():

@@ -142,7 +142,7 @@ def test_read_only_writes_nothing_and_older_clients_hear_of_changes(tmp_path):
         assert "no tool 'remember'" in server.use("remember", fact="x")
         assert "no tool 'write_file'" in server.use("write_file", file_path="/files/a", content="x")
         assert server.use("search", query="anything").startswith("No hits")
-        assert server.use("overview") == "No notes or skills yet."
+        assert server.use("overview") == f"No notes or skills yet in {Workspace(tmp_path).root.url}."
         assert server.list_prompts().prompts == server.list_resources().resources == []
         server.subscribe_resource(MEMORY)
         assert list(tmp_path.iterdir()) == []

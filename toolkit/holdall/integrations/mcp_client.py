@@ -134,8 +134,7 @@ class _Link:
             try:
                 with anyio.fail_after(self._start_timeout) as starting:
                     async with AsyncExitStack() as stack:
-                        client = Client(await self._transport(stack), validate_tool_results=False)
-                        self.listed = await self._list(await stack.enter_async_context(client))
+                        self.listed = await self._list(client := await self._open(stack))
                         starting.deadline = math.inf
                         ready.set_result(client)
                         await anyio.sleep_forever()
@@ -144,6 +143,20 @@ class _Link:
                     why = self._why(error) + self._printed()
                     ready.set_exception(HoldallError(f"The MCP server {self.name} did not start: {why}"))
                 logger.debug("The MCP server %s failed", self.name, exc_info=error)
+
+    async def _open(self, stack: AsyncExitStack) -> Client:
+        async def enter(mode: str) -> Client:
+            client = Client(await self._transport(stack), mode=mode, validate_tool_results=False)
+            return await stack.enter_async_context(client)
+
+        if self._server.command:  # the newer greeting crashes some older servers, and newer ones merely refuse the old
+            try:
+                return await enter("legacy")
+            except* ConnectionClosedError:
+                raise
+            except* MCPError:
+                pass
+        return await enter("auto")
 
     async def _transport(self, stack: AsyncExitStack) -> Any:
         server = self._server

@@ -55,7 +55,7 @@ class Notices:
             for event, before in self._seen.copy().items():
                 try:
                     now = await run_sync(self._state, event)
-                except HoldallError as error:
+                except Exception as error:  # an outage must not end the server
                     logging.getLogger("holdall").warning("Changes cannot be seen for now: %s", error)
                     continue
                 if now != before and event in self._seen:

@@ -78,7 +78,8 @@ class _Service:
         policy, workspace = Policy(), self._workspace
         sections = [workspace.memory.prompt(policy.memory), workspace.skills.menu(policy.skills_menu)]
         warnings = [f"Tell the user: {warning}" for section in sections for warning in section.warnings]
-        return "\n\n".join(filter(None, [*(s.text for s in sections), *warnings])) or "No notes or skills yet."
+        text = "\n\n".join(filter(None, [*(section.text for section in sections), *warnings]))
+        return text or f"No notes or skills yet in {workspace.root.url}."  # which shows a mistyped location
 
     def _handler(self, work: Callable[[Any], Any]) -> Callable[[ServerRequestContext[Any], Any], Awaitable[Any]]:
         async def handle(context: ServerRequestContext[Any], params: Any) -> Any:
