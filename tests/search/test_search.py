@@ -79,6 +79,11 @@ def test_lines_are_right_in_fenced_text_and_calls(ws):
         ("תקציב", "דנו בתקציב"),
         ("strasse", "Die Straße ist zu"),
         ("ngan sach dau", "ngân sách đầu năm"),
+        ("đà nẵng", "Đà Nẵng"),
+        ("duc", "Đức"),
+        ("hòa", "Cộng hoà"),
+        ("lodz", "Łódź"),
+        ("ţară", "Ce țară frumoasă"),
         ("café", "cafe\u0301 au lait"),
         ("user id", "call getUserById first"),
         ("order_total", "print(orderTotal)"),
@@ -99,6 +104,23 @@ def test_an_exact_identifier_beats_its_parts(ws):
     for number, text in enumerate(["ORD-117-2024", "ORD-2024-117 shipped a week late", "2024 117", *"abcdefg"]):
         ws.storage.write(f"/files/{number}.txt", text.encode())
     assert ws.search("ord-2024-117")[0].path == "/files/1.txt"
+
+
+def test_words_that_stand_together_and_exact_letters_count(ws):
+    for name, text in {"a": "đại học sinh viên", "b": "sinh học đại viên", "c": "điện", "d": "diện"}.items():
+        ws.storage.write(f"/files/{name}", text.encode())
+    ws.storage.write("/files/other", b"other\n" * 2000)
+    assert [ws.search(query)[0].path[-1] for query in ("học sinh", "sinh học", "điện", "diện")] == list("abcd")
+
+
+def test_telling_beats_asking_and_a_days_opening_beats_its_end(ws):
+    for name, texts in {"tells": ["The lease ends."], "asks": ["The lease ends?"]}.items():
+        ws.session(name).extend([said(text, timestamp="2024-01-01") for text in texts])
+    days = ["2024-01-01"] * 9 + ["2024-01-02"] * 9
+    turns = [said(f"{'lease' if n in (9, 17) else 'other'} {n}", timestamp=day) for n, day in enumerate(days)]
+    ws.session("long").extend(turns)
+    assert [hit.session for hit in ws.search("ends")] == ["tells", "asks"]
+    assert [hit.text for hit in ws.search("lease", session="long")] == ["lease 9", "lease 17"]
 
 
 def test_a_named_speaker_or_date_is_favoured(ws):

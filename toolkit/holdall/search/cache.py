@@ -16,13 +16,14 @@ from holdall.search import terms
 
 T = TypeVar("T")
 
-_FORMAT = 2
+_FORMAT = 3
 """Raise this with any change to passages or terms: a passage is removed by working out its terms again."""
 _SCHEMA = """
 CREATE TABLE sources (id INTEGER PRIMARY KEY, path TEXT UNIQUE, version TEXT, kind TEXT, conversation TEXT);
 CREATE INDEX by_conversation ON sources (conversation);
 CREATE TABLE passages (
-    id INTEGER PRIMARY KEY, source INTEGER, place INTEGER, line INTEGER, date TEXT, speaker TEXT, role TEXT, text TEXT
+    id INTEGER PRIMARY KEY, source INTEGER, place INTEGER, line INTEGER, date TEXT, speaker TEXT, role TEXT, text TEXT,
+    weight REAL
 );
 CREATE INDEX by_source ON passages (source, place, date, role);
 CREATE TABLE vectors (id INTEGER, model TEXT, vector BLOB, UNIQUE (id, model));

@@ -13,7 +13,7 @@ from holdall.search import index
 from holdall.search.cache import Cache
 from holdall.search.dates import bound
 from holdall.search.names import Name, names
-from holdall.search.query import MAX_CHARACTERS, Filter, holding, match, query_terms
+from holdall.search.query import MAX_CHARACTERS, Filter, favour_phrases, holding, match, query_terms
 from holdall.search.rank import Hit, rank
 from holdall.search.sources import KINDS, Sources
 from holdall.skills import Skills
@@ -67,6 +67,7 @@ class Search:
         def find(db: sqlite3.Connection) -> list[Hit]:
             self._update(db, only)
             scores = match(db, wanted, only if filtered else None, depth)
+            favour_phrases(db, scores, query)
             if self.semantic:
                 from holdall.search.semantic import fuse
 
@@ -77,9 +78,7 @@ class Search:
 
     def recall(self, text: str, session: str, in_view: Callable[[str], bool], limit: int = 3) -> list[Hit]:
         """A few short hits from one conversation, for what `text` names and `in_view` does not find."""
-        missing = list(
-            islice((name for name in names(text)[: 4 * _RECALL_NAMES] if not in_view(name.text)), _RECALL_NAMES)
-        )
+        missing = [name for name in names(text)[: 4 * _RECALL_NAMES] if not in_view(name.text)][:_RECALL_NAMES]
         if not missing:
             return []
         only, context = Filter(_CONVERSATION, folder_name(session)), query_terms(text)

@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 _FETCHES = 16
 _COLUMNS = ", ".join(Passage._fields)
+_INSERT = f"INSERT INTO passages (source, place, {_COLUMNS}) VALUES (?, ?{', ?' * len(Passage._fields)})"
 logger = logging.getLogger("holdall")
 
 
@@ -99,9 +100,7 @@ def _store(db: sqlite3.Connection, source: Source, new: Iterable[Passage]) -> bo
             if same := old.fetchone() == passage:
                 continue
             erased = _truncate(db, number, path, place)
-        row = db.execute(
-            f"INSERT INTO passages (source, place, {_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)", [number, place, *passage]
-        )
+        row = db.execute(_INSERT, [number, place, *passage])
         db.execute("INSERT INTO words (rowid, terms) VALUES (?, ?)", [row.lastrowid, passage_terms(path, passage)])
     return (_truncate(db, number, path, place + 1) or erased) and bool(source.conversation)
 

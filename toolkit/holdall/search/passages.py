@@ -32,6 +32,8 @@ class Passage(NamedTuple):
     date: str | None = None
     speaker: str | None = None
     role: str | None = None
+    weight: float = 1.0
+    """What its score is multiplied by."""
 
 
 def first_block(files: Files, source: Source) -> bytes:
@@ -51,7 +53,7 @@ def passages(files: Files, source: Source, first: bytes) -> Iterator[Passage]:
         logger.warning("Search covers the first %d MB of %s. Use grep for the rest.", MAX_BYTES >> 20, info.path)
     day = time.strftime("%Y-%m-%d", time.gmtime(info.modified)) if info.modified else None
     if source.card:
-        yield Passage(1, sendable(source.card), day, role="card")
+        yield Passage(1, sendable(source.card), day, weight=2.0)
     starts = range(_BLOCK, min(info.size, MAX_BYTES), _BLOCK)
     blocks = chain([first], (files.read(info.path, start, start + _BLOCK) for start in starts))
     for line, text in split(codecs.iterdecode(blocks, "utf-8-sig", "replace"), 1):
@@ -83,6 +85,7 @@ def _history(files: Files, path: str, data: bytes) -> Iterator[Passage]:
     lines = data.decode("utf-8-sig", "replace").replace("\r\n", "\n").split("\n")
     ours = re.compile(rf"(?<![\w./-])(?:{'|'.join(map(re.escape, files.mounts))})(?![\w.-])")
     calls: dict[str | None, ToolCall] | None = None
+    today, turn = None, 0 if path.endswith("/0001.md") else 99
     for record in markdown.parse(data, path, logger.debug):
         if not (message := record.message) or message.synthetic:
             continue
@@ -95,6 +98,7 @@ def _history(files: Files, path: str, data: bytes) -> Iterator[Passage]:
             continue
         speaker = sendable(message.name or (call.name if call else message.role))
         day, at = sendable(str(message.timestamp or record.at))[:10], record.line
+        today, turn = day, turn + 1 if today in (None, day) else 1
         for part in message.parts:
             if isinstance(part, Text) and not part.path:  # an offloaded text is indexed whole, in its own file
                 text = shown = part.text
@@ -104,8 +108,15 @@ def _history(files: Files, path: str, data: bytes) -> Iterator[Passage]:
                 continue
             with suppress(ValueError):
                 at = lines.index(text.partition("\n")[0], at, record.end)
-            yield from (Passage(*piece, day, speaker, message.role) for piece in split([sendable(shown)], at + 1))
+            for line, piece in split([sendable(shown)], at + 1):
+                weight = 1.0 if message.role == "tool" else _telling(piece, turn)
+                yield Passage(line, piece, day, speaker, message.role, weight)
             at += text.count("\n") + 1
+
+
+def _telling(text: str, turn: int) -> float:
+    """A day's first turns bring the news or set the task. A turn that ends in a question asks more than it tells."""
+    return (0.8 + 2.4 / (2 + turn)) * (0.7 if text.endswith(("?", "？", "؟")) else 1)
 
 
 def _about(call: ToolCall, result: str) -> str:

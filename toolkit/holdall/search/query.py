@@ -1,14 +1,17 @@
 """From a query to scored passages, with a bound on the work however large the index is."""
 
 import json
+import math
 import re
 import sqlite3
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from holdall.messages import sendable
 from holdall.search.dates import named_dates
-from holdall.search.terms import sought
+from holdall.search.terms import pairs, sought
 
 MAX_CHARACTERS = 2_000
 """Only this much of a query is read."""
@@ -26,6 +29,8 @@ _SCORED = 3_000
 _POSTINGS = 60_000
 """The commonest words are left out once the others occur in this many passages."""
 _TERMS = 96
+_PHRASED, _PHRASE = 50, 0.8
+"""How many of the best passages are checked for the query's phrases, and what one is worth beside a word."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +62,7 @@ def query_terms(query: str) -> list[str]:
 def match(
     db: sqlite3.Connection, wanted: Sequence[str], only: Filter | list[int] | None, limit: int
 ) -> dict[int, float]:
-    """The BM25 scores of the best passages, by id. `only` is a filter, or the ids to choose from."""
+    """The BM25 scores of the best passages by id, best first. `only` is a filter, or the ids to choose from."""
     counts = {term: count for term in wanted if (count := _frequency(db, term))}
     if not (rarest := sorted(counts, key=counts.__getitem__)[:_TERMS]):
         return {}
@@ -76,6 +81,16 @@ def match(
         {"any": _join("OR", scored), "among": json.dumps(among), "limit": limit},
     )
     return dict(rows)
+
+
+def favour_phrases(db: sqlite3.Connection, scores: dict[int, float], query: str) -> None:
+    """Add to the best scores for words that stand together as in the query. A Vietnamese word is often such a pair."""
+    asked, best = pairs(_FILLER.sub(" · ", query[:MAX_CHARACTERS])), json.dumps([*islice(scores, _PHRASED)])
+    rows = db.execute("SELECT id, text FROM passages WHERE id IN (SELECT value FROM json_each(?))", [best])
+    shared = [(number, pair) for number, text in rows for pair in asked & pairs(text)]
+    counts = Counter(pair for _, pair in shared)
+    for number, pair in shared:
+        scores[number] += _PHRASE * math.log(_PHRASED / counts[pair])
 
 
 def holding(db: sqlite3.Connection, spellings: Iterable[Iterable[str]], only: Filter, limit: int) -> list[int]:

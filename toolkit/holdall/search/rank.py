@@ -15,7 +15,6 @@ _NEARBY = {-3: 0.1, -2: 0.3, -1: 0.5, 1: 0.3, 2: 0.25, 3: 0.1}
 """The share of each neighbour's score. The turn before counts most: an answer seldom repeats the question's words."""
 _SAME_DAY = 0.4
 _NAMED_SPEAKER = 2.0
-_SKILL_CARD = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +56,7 @@ class _Row(NamedTuple):
     date: str | None
     speaker: str | None
     role: str | None
+    weight: float
     path: str
     kind: str
     conversation: str
@@ -69,7 +69,7 @@ def _is_said(row: _Row) -> bool:
 def rank(db: sqlite3.Connection, scores: Mapping[int, float], wanted: Collection[str]) -> Iterator[Hit]:
     """Best first. A skill comes once, and so does a text that one conversation or file repeats."""
     found = db.execute(
-        "SELECT p.id, (source << 32) + place, line, text, date, speaker, role, s.path, kind, conversation"
+        "SELECT p.id, (source << 32) + place, line, text, date, speaker, role, weight, s.path, kind, conversation"
         " FROM json_each(?) j JOIN passages p ON p.id = j.value JOIN sources s ON s.id = p.source",
         [json.dumps(list(scores))],
     )
@@ -90,12 +90,12 @@ def rank(db: sqlite3.Connection, scores: Mapping[int, float], wanted: Collection
         own = scores[row.id]
         if not _is_said(row):
             # With no neighbours to gain from, these get what a message among like ones would.
-            return own * (1 + _SAME_DAY + _NEARBY[1]) * (_SKILL_CARD if row.role == "card" else 1)
+            return own * (1 + _SAME_DAY + _NEARBY[1])
         total = own + nearby[row.position] + _SAME_DAY * days[row.conversation, row.date]
         return total * (_NAMED_SPEAKER if row.speaker != row.role and named(row.speaker or "") else 1)
 
     seen: set[object] = set()
-    for row in sorted(rows, key=score, reverse=True):
+    for row in sorted(rows, key=lambda row: score(row) * row.weight, reverse=True):
         key = row.path if row.kind == "skills" else (row.conversation or row.path, row.text, row.speaker, row.date)
         if key not in seen:
             seen.add(key)

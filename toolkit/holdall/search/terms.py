@@ -5,6 +5,7 @@ import threading
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 
 import Stemmer
 
@@ -28,7 +29,8 @@ _JSON_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
 _ACCENT = re.compile("(?!(?<=и)\u0306)[\u0300-\u036f]")
 # Vowel points, joiners and hyphenation marks, which writers add or leave out at will.
 _OPTIONAL = re.compile("[\xad\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u065f\u0670\u093c\u200d-\u200f\u2060]")
-_VARIANTS = str.maketrans("أإآٱىیئؤکۀہıłøđँ", "اااايييوكههilodं")
+_VARIANTS = str.maketrans("أإآٱىیئؤکۀہँşţŞŢ", "اااايييوكههंșțȘȚ")
+_UNMARKED = str.maketrans("ıłøđ", "ilod")  # accents that Unicode does not take apart
 # Arabic and Hebrew join articles and prepositions to the front of a word.
 _ABJAD = re.compile("[وفו]?(?:[بك]?ال|لل|[بل]|ש?[בכלמ]?ה?)([\u05d0-\u05ea\u0621-\u06d3]{3,})")
 _DIGIT = re.compile(r"(?![0-9])\d")
@@ -65,6 +67,11 @@ def sought(text: str) -> Iterator[str]:
             yield term[1:] + "…"
         else:
             yield from (term, "…" + term[:-1]) if term[-1] == "…" else [term]
+
+
+def pairs(text: str) -> set[tuple[str, str]]:
+    """Neighbouring words, by their first letters so that inflection does not matter."""
+    return set(pairwise(map(_head, text.split())))
 
 
 def essentials(text: str) -> set[str]:
@@ -124,6 +131,11 @@ def _word_terms(word: str) -> str:
     return " ".join(found)
 
 
+@lru_cache(maxsize=65_536)
+def _head(chunk: str) -> str:
+    return _fold(normalise(chunk.strip(".,;:!?¿()\"'“”„«»")[:_START]))[: _START - 1]
+
+
 def _joined(words: list[str]) -> str:
     """`order_id`, `order-id` and `orderId` are one name; 1,250 and 1250 are one number."""
     return _stem(_fold("".join(words)))
@@ -131,7 +143,9 @@ def _joined(words: list[str]) -> str:
 
 def _fold(word: str) -> str:
     word = word[:_LONGEST].casefold()
-    return word if word.isascii() else unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFD", word)))
+    if word.isascii():
+        return word
+    return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFD", word))).translate(_UNMARKED)
 
 
 def _stem(word: str) -> str:
