@@ -99,6 +99,7 @@ def _show_overview(timeline: "Timeline") -> None:
     totals, steps, name = timeline.totals(), timeline.steps, literal(timeline.name)
     if not steps:
         say(f"{name}: no model has replied yet.")
+        _show_subagents(timeline)
         return
     window = f"window {totals['window']:,}" if totals["window"] else "imported, so its requests are not on record"
     say(", ".join([f"{name}: {len(steps):,} steps", *map(literal, totals["models"]), window]) + "\n")
@@ -122,11 +123,15 @@ def _show_overview(timeline: "Timeline") -> None:
         "Cost": cost is not None and f"${cost:.4f}",
     }
     say("\n" + "\n".join(f"{title + ':':17}{line}" for title, line in lines.items() if line) + "\n")
+    _show_subagents(timeline)
+    say(f"One step: {command_line()} inspect {quote(timeline.name)} --step {totals['steps']}")
+
+
+def _show_subagents(timeline: "Timeline") -> None:
     if children := timeline.subagents:
         rows = ([c.name, c.started_at or "", len(c.steps), c.totals()["sent"], _brief(c.task)] for c in children)
         say_table(["subagent", "from step", "steps", "tokens", "task"], rows)
         say()
-    say(f"One step: {command_line()} inspect {quote(timeline.name)} --step {totals['steps']}")
 
 
 def _story(step: "Step") -> str:

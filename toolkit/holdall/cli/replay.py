@@ -12,7 +12,7 @@ import click
 
 from holdall.cli.common import json_option, open_workspace, say, say_json, say_table, workspace_option
 from holdall.cli.inspect import command_line, gauge, html_option, save_page
-from holdall.errors import InvalidInput
+from holdall.errors import Conflict, ContextTooLarge, InvalidInput
 from holdall.events import Cleared, Event, HandedOff, Offloaded
 
 if TYPE_CHECKING:
@@ -36,15 +36,27 @@ def replay(file: IO[str], window: int, session: str | None, html: Path | None, a
     FILE is a list of messages in OpenAI's or Anthropic's format, a request body, JSON Lines, or several of those.
     """
     from holdall.formats.recorded import read_conversations
+    from holdall.history.session import folder_name
     from holdall.inspection import trace
+    from holdall.upkeep.conversations import remove
 
+    source = getattr(file, "name", "<stdin>")
     try:
         conversations = read_conversations(file.read())
     except UnicodeDecodeError as error:
-        raise InvalidInput(f"{file.name} is not UTF-8 text: {error}") from None
-    workspace = open_workspace()
-    names = _free_names(workspace, session, Path(file.name).stem.strip("<>"), len(conversations))
-    reports = [_replay(workspace, name, window, messages) for name, messages in zip(names, conversations, strict=True)]
+        raise InvalidInput(f"{source} is not UTF-8 text: {error}") from None
+    if [] in conversations:
+        raise InvalidInput(f"Conversation {conversations.index([]) + 1} in {source} has no messages.")
+    # A leading dash would read as an option, and a tilde marks a subagent's conversation.
+    workspace, stem = open_workspace(), Path(source).stem.replace("~", "-").strip("<>-") or "replay"
+    names, reports = _free_names(workspace, session, stem, len(conversations)), list[Report]()
+    try:
+        for name, messages in zip(names, conversations, strict=True):
+            reports.append(_replay(workspace, name, window, messages))
+    except ContextTooLarge as error:
+        remove(workspace, [[folder_name(name)] for name in names[: len(reports) + 1]])
+        cause = str(error).partition(" The work so far")[0]
+        raise ContextTooLarge(f"{cause} Nothing was stored.") from None
     if as_json:
         say_json(reports)
     else:
@@ -81,6 +93,8 @@ def _replay(workspace: "Workspace", name: str, window: int, messages: "list[Mess
 
     context = Context(workspace, name, window)
     with context.session.hold():
+        if context.session.exists():
+            raise Conflict(f"Another writer has just started a conversation {name!r}. Run this again.")
         steps = [
             {"step": s.number, "without": s.without, "with": s.request.tokens, "events": [*map(_as_json, s.events)]}
             for s in replay(context, messages)

@@ -31,10 +31,8 @@ def _render(timelines: Iterable[Timeline]) -> str:
     conversations = [_pack(timeline, texts) for timeline in _with_subagents(timelines)]
     content = {"kinds": KINDS, "conversations": conversations, "texts": [*texts]}
     data = json.dumps(content, ensure_ascii=False, separators=(",", ":"))
-    html, style, script = (
-        (files("holdall.inspection") / f"page.{end}").read_text(encoding="utf-8") for end in ("html", "css", "js")
-    )
-    return Template(html).substitute(
+    style, script = _asset("page.css"), _asset("chart.js") + _asset("page.js")
+    return Template(_asset("page.html")).substitute(
         style=style,
         script=script,
         style_hash=_hash(style),
@@ -82,6 +80,10 @@ def _with_subagents(timelines: Iterable[Timeline]) -> Iterator[Timeline]:
     for timeline in timelines:
         yield timeline
         yield from _with_subagents(timeline.subagents)
+
+
+def _asset(name: str) -> str:
+    return (files("holdall.inspection") / name).read_text(encoding="utf-8")
 
 
 def _hash(text: str) -> str:

@@ -13,7 +13,7 @@ from holdall.context.window import RESTARTS
 from holdall.errors import HoldallError, NotFound
 from holdall.history import Note, Record, Session
 from holdall.inspection.timeline import KINDS, Form, Mark, Piece, Step, Timeline
-from holdall.messages import Media, Message, Opaque, Text, ToolCall, Usage
+from holdall.messages import Media, Message, Opaque, Text, ToolCall, Usage, user
 from holdall.storage.paths import HISTORY, RESULTS, normalise, within
 from holdall.workspace import Workspace
 
@@ -33,12 +33,12 @@ _Key = tuple[int, str | None]
 
 def trace(workspace: Workspace, name: str, *, until: int | None = None) -> Timeline:
     """A conversation with its subagents', or with `until` only its own steps up to that one."""
-    if not workspace.session(name).exists():
-        raise NotFound(f"There is no conversation named {name!r}. `holdall sessions list` shows those there are.")
     children = defaultdict(list)
     for other in workspace.sessions() if until is None else ():
         if other.startswith(f"{name}~"):
             children[other.rpartition("~")[0]].append(other)
+    if not (children or workspace.session(name).exists()):  # a plan's run may have only its steps' conversations
+        raise NotFound(f"There is no conversation named {name!r}. `holdall sessions list` shows those there are.")
 
     def follow(name: str) -> Timeline:
         tracer, steps = _Tracer(workspace.session(name)), {}
@@ -175,9 +175,11 @@ class _Tracer:
         self.timeline.pieces.append(piece)
         size, share = meter.message(message) if item.shrunk else item.size, 1.0
         if path := next((part.path for part in message.parts if isinstance(part, Text) and part.path), None):
+            amount = "a text that is no longer stored"
             if (info := self.session.files.stat(path)) and (head := self.session.files.read(path, 0, _SAMPLE)):
-                size, share = meter.text(head.decode(errors="replace"), 4), len(head) / info.size
-            self._marks.append(Mark("offload", f"offloaded {size.tokens / size.margin / share:,.0f} tokens from {who}"))
+                text, share = head.decode(errors="replace"), len(head) / info.size
+                size, amount = meter.message(user(text)), f"{meter.count(text) / share:,.0f} tokens"
+            self._marks.append(Mark("offload", f"offloaded {amount} from {who}"))
         if lookup := _lookup(item):  # with everything in view there would be no need for it
             self._marks.append(lookup)
         elif record.message and not item.filler:

@@ -1,0 +1,99 @@
+import json
+import os
+import re
+
+import pytest
+from click.testing import CliRunner
+
+from holdall import Workspace
+from holdall.cli import main
+from holdall.formats import openai
+from tests.support.inspected import HOSTILE, busy_run
+
+
+@pytest.fixture(scope="module")
+def busy(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("busy")
+    return folder, busy_run(Workspace(folder))
+
+
+def inspect(folder, *arguments):
+    arguments = ["inspect", "-w", *map(str, (folder, *arguments))]
+    return CliRunner().invoke(main, arguments, catch_exceptions=False, color=True)
+
+
+def test_overview(busy):
+    shown = inspect(busy[0], "busy").output
+    assert shown.startswith("busy: 22 steps, scripted, window 12,000")
+    for line in (r"Restores: +1 of 2", r"Searches: +1 of 2", r"cache: 80%", r"busy~\S+ +19 +2 .*Count the ships"):
+        assert re.search(line, shown)
+
+
+def test_a_step_says_what_why_when_and_where(busy):
+    folder, _ = busy
+    step = json.loads(inspect(folder, "busy", "--step", 15, "--json").stdout)
+    cleared = next(row for row in step["contents"] if row["state"] == "cleared")
+    assert 2 < cleared["since"] <= 15 and (folder / cleared["stored"][1:]).read_text().count("\n") == 899
+    assert sum(row["tokens"] for row in step["contents"]) == pytest.approx(step["tokens"], abs=20)
+    assert f"cleared at step {cleared['since']}: {cleared['why']}" in inspect(folder, "busy", "--step", 15).output
+    assert "previewed at step 2: too large to show whole" in inspect(folder, "busy", "--step", 2).output
+    assert "cut at step 21: a handoff was asked for" in inspect(folder, "busy", "--step", 22).output
+
+
+@pytest.mark.parametrize("step", [1, 3, 15])
+def test_full_is_the_request_that_was_sent(busy, step):
+    folder, model = busy
+    sent, shown = (
+        model.requests[step - 1],
+        json.loads(inspect(folder, "busy", "--step", step, "--full", "--json").stdout),
+    )
+    assert shown["messages"] == [openai.dump(message) for message in sent.messages]
+    assert shown["system"] == list(sent.system) and len(shown["tools"]) == len(sent.tools)
+    assert "user\n    Report on the harbour." in inspect(folder, "busy", "--step", step, "--full").output
+
+
+@pytest.mark.parametrize("options", ["", "--json", "--step 2", "--step 2 --json", "--step 2 --full"])
+def test_imported_text_never_drives_the_terminal(ws, tmp_path, options):
+    code, name = "\x1b]0;x\x07\x9b2J\r", "old\x1b[2J"
+    calls = [{"id": code, "type": "function", "function": {"name": code, "arguments": code}}]
+    ws.session(name).extend(
+        [
+            {"role": "user", "content": code + HOSTILE},
+            {"role": "assistant", "content": code, "tool_calls": calls},
+            {"role": "tool", "tool_call_id": code, "content": code},
+            {"role": "assistant", "content": code, "timestamp": code},
+        ]
+    )
+    shown = inspect(tmp_path, name, *options.split())
+    assert shown.exit_code == 0 and shown.output and not re.search(b"[\x1b\x07\r]|\xc2\x9b", shown.stdout_bytes)
+
+
+def test_mistakes(busy):
+    for arguments, cause in {
+        "idle": "no conversation",
+        "busy --step 23": "has 22 steps",
+        "busy --full": "--step N",
+    }.items():
+        failed = inspect(busy[0], *arguments.split())
+        assert failed.exit_code and cause in failed.output
+
+
+def test_no_reply_yet(ws, tmp_path):
+    ws.session("new").extend([{"role": "user", "content": "Hello?"}])
+    assert "no model has replied" in inspect(tmp_path, "new").output
+
+
+def test_a_run_that_has_only_its_steps_conversations(ws, tmp_path):
+    ws.session("run~draft").extend(
+        [{"role": "user", "content": "Draft it."}, {"role": "assistant", "content": "Done."}]
+    )
+    assert re.search(r"run~draft +1 .*Draft it", inspect(tmp_path, "run").output)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Needs POSIX permissions.")
+def test_the_page_is_private_also_over_an_older_one(busy, tmp_path):
+    (older := tmp_path / "older.html").write_text("x" * 2_000_000)
+    older.chmod(0o644)
+    for page in (older, tmp_path / "new.html"):
+        assert json.loads(inspect(busy[0], "busy", "--html", page, "--json").stdout)["totals"]["steps"] == 22
+        assert page.stat().st_mode & 0o777 == 0o600 and page.read_bytes().endswith(b"</html>\n")
