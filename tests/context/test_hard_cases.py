@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -9,9 +10,9 @@ from holdall import Agent, Context, Policy
 from holdall.context import past_calls
 from holdall.errors import InvalidInput
 from holdall.events import Offloaded
-from holdall.messages import Media, Message, assistant, result, user
+from holdall.messages import Media, Message, Usage, assistant, result, user
 from holdall.testing import ScriptedModel, call
-from tests.support.conversations import check_pairs, shown, text, turn
+from tests.support.conversations import check_pairs, shown, step, text, true_size, turn
 
 PICTURE = Media("image/png", b"\x89PNG picture")
 
@@ -158,3 +159,42 @@ def test_no_wrong_value_in_a_marker_ends_the_conversation(ws, tmp_path, wrong):
         context.refresh()
         check_pairs(context.prepare())
         context.compact()
+
+
+@pytest.mark.parametrize("report", [lambda size, last: size - last, lambda size, last: min(size, 8_192)])
+def test_requests_fit_when_a_server_reports_only_a_part(ws, report):
+    context, last = Context(ws, "s", 32_000), 0
+    context.add(user("Read them all."))
+    for number in range(25):
+        size = true_size(context.prepare())
+        assert size < 28_000
+        reply, last = replace(assistant(asked := call("fetch")), usage=Usage(report(size, last))), size
+        context.add(reply, result(asked, text("english", 500, number)))
+
+
+def test_the_users_words_pass_down_a_chain_of_conversations(ws):
+    turn(first := Context(ws, "a"), "Never pay.")
+    turn(first, "Go on.")
+    first.compact()
+    (second := Context(ws, "b")).start_from("a")
+    for _ in range(3):
+        step(second, "A result.")
+    second.compact()
+    (third := Context(ws, "c")).start_from("b")
+    assert "Never pay." in shown(second.prepare())
+    assert "Never pay." in shown(third.prepare())
+
+
+def test_an_interrupt_halfway_through_a_handoff_leaves_the_window_whole(ws):
+    def tokenizer(counted):
+        if counted.startswith("# Handoff") and not interrupted:
+            interrupted.append(True)
+            raise KeyboardInterrupt
+        return len(counted) // 4
+
+    interrupted, context = [], Context(ws, "s", policy=Policy(tokenizer=tokenizer))
+    for question in ("Hello.", "Never pay.", "Go on."):
+        turn(context, question)
+    with pytest.raises(KeyboardInterrupt):
+        context.compact()
+    assert context.prepare().messages == Context(ws, "s").prepare().messages

@@ -266,3 +266,14 @@ def test_nothing_keeps_an_agent_or_a_finished_step_alive(ws):
     del agent, model
     gc.collect()
     assert gone() is None
+
+
+def test_a_running_conversation_can_be_steered_however_many_others_are_open(ws):
+    def steer():
+        for number in range(40):
+            agent.context(f"other{number}")
+        agent.context("s").pin("Be brief.")
+
+    agent = Agent(model := ScriptedModel([call("steer"), "Done."]), ws, tools=[steer])
+    agent.run("Go", "s")
+    assert "Be brief." in model.requests[-1].messages[-1].text

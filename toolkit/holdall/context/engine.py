@@ -3,6 +3,7 @@
 import json
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal
 
 from holdall.context import recall
@@ -14,13 +15,13 @@ from holdall.context.prompt import Prompt
 from holdall.context.results import as_result, run_call
 from holdall.context.revision import revision
 from holdall.context.steering import Steering
-from holdall.context.summary import summarise
+from holdall.context.summary import narrate
 from holdall.context.window import UNKNOWN_OUTCOME, Window
-from holdall.errors import InvalidInput, Overflow, StorageError
-from holdall.events import Event, Notice, Offloaded, report
+from holdall.errors import InvalidInput, Overflow
+from holdall.events import Event, Offloaded, report
 from holdall.formats import openai
 from holdall.history import Note, Record
-from holdall.messages import Json, Message, Text, ToolCall, Usage, user
+from holdall.messages import Json, Message, Text, ToolCall, user
 from holdall.models import resolve
 from holdall.request import Model, Request, ToolSpec
 from holdall.storage.paths import HANDOFF_FILE
@@ -247,9 +248,10 @@ class Context:
 
     def _fitting(self) -> Fitting:
         fixed = {name: round(size.tokens) for name, size in self._prompt.sizes.items()}
+        limits = self._limits()
         return Fitting(
-            self._journal, self.policy, self._limits(), self._keep_tools, fixed,
-            lambda: self.tokens, self._request, self._narrate, self.emit,
+            self._journal, self.policy, limits, self._keep_tools, fixed,
+            lambda: self.tokens, self._request, partial(narrate, self, limits.summary, self._focus), self.emit,
         )  # fmt: skip
 
     def _request(self, end: int | None = None) -> Request:
@@ -263,27 +265,6 @@ class Context:
             max_output=room_to_reply(self.window, tokens),
             cache_key=self.session.name,
         )
-
-    def _narrate(self, seen: Request) -> tuple[str, Usage]:
-        policy, budget, used = self.policy, self._limits().summary, [Usage()]
-        if not (model := resolve(policy.summariser) if policy.summariser else self.model) or budget < 50:
-            return "", Usage()
-
-        def complete(request: Request) -> Message:
-            reply = self.complete(model, request)
-            used.append(reply.usage or Usage())
-            return reply
-
-        prompt = policy.summary_prompt + (f"\nBe sure to keep: {self._focus}" if self._focus else "")
-        try:
-            window = self.window if model is self.model else getattr(model, "window", None) or DEFAULT_WINDOW
-            text = summarise(seen, complete, prompt, budget, window, cached=model is self.model)
-        except StorageError:
-            raise
-        except Exception as error:
-            self.emit(Notice(f"The summariser failed ({error}), so the handoff has no new narrative.", warning=True))
-            text = ""
-        return text, sum(used, Usage())
 
     def _limits(self) -> Limits:
         fixed = [*self._prompt.sizes.values(), *(item.size for item in self.view.opening)]

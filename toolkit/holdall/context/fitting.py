@@ -100,9 +100,7 @@ class Fitting:
         }
         record = self.journal.stage(Note("handoff", data, text))
         self.journal.flush()
-        # The file also has the requests that stay in view, so that a new conversation can start from it alone.
-        requests = [item for item in cut.before + cut.after if item.is_request]
-        alone = handoff.render_alone(record.note.text if record.note else text, requests)
+        alone = handoff.render_alone(record.note.text if record.note else text, cut.before, cut.after)
         session.files.write(path := f"{session.folder}/{HANDOFF_FILE}", alone.encode(errors="replace"))
         self.emit(HandedOff(len(cut.dropped), before - self.total(), path))
 

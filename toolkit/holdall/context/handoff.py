@@ -114,6 +114,8 @@ def _repeated(words: list[Word]) -> set[int]:
     return repeated
 
 
-def render_alone(handoff: str, requests: list[Item]) -> str:
-    shown = "\n".join(_entry(item.shown.text) for item in requests)
-    return f"{handoff}\n\n## The user's first and latest messages\n{shown}\n"
+def render_alone(handoff: str, before: list[Item], after: list[Item]) -> str:
+    """With the words that stay in view, so that a new conversation can start from this alone."""
+    briefs = [f"## This conversation began with\n{fenced(item.shown.text)}" for item in before if item.whole.synthetic]
+    shown = "\n".join(_entry(item.shown.text) for item in before + after if item.is_request)
+    return "\n\n".join([handoff, *briefs, f"## The user's first and latest messages\n{shown}\n"])

@@ -14,58 +14,59 @@ class Journal:
     def __init__(self, session: Session, meter: Meter, model: str | None, fixed: Callable[[], list[Size]]) -> None:
         self.session, self.meter = session, meter
         self._model, self._fixed = model, fixed
-        self._window: Window | None = None
+        self.loaded: Window | None = None
+        """The window, unless it has to be read first."""
         self.prompt: str | None = None
         """Names the stored prompt of the newest reply."""
 
     @property
     def window(self) -> Window:
-        if self._window is None:
-            self._window = self._load()
-        return self._window
-
-    @property
-    def loaded(self) -> Window | None:
-        return self._window
+        if self.loaded is None:
+            self.loaded = self._load()
+        return self.loaded
 
     def refresh(self) -> None:
         """Read the files again if anyone else has changed them."""
-        if self._window and self.session.log.changed():
-            self._window = None
+        if self.loaded and self.session.log.changed():
+            self.loaded = None
 
     def stage(self, entry: Entry, call: Json | None = None, offload: tuple[str, int] | None = None) -> Record:
         window = self.window
-        record = self.session.stage(entry, call, offload=offload)
-        window.apply(record)
+        with self._or_reload():
+            record = self.session.stage(entry, call, offload=offload)
+            window.apply(record)
         self.prompt = record.call.get("prompt", self.prompt)
         return record
 
     def reload(self) -> None:
         self.flush()
-        self._window = None
+        self.loaded = None
 
     def flush(self) -> None:
-        try:
+        with self._or_reload():
             self.session.log.flush()
-        except BaseException:
-            self._window = None
-            raise
         if self.session.log.edited:
-            self._window = None
+            self.loaded = None
 
     @contextmanager
     def all_or_none(self) -> Iterator[None]:
-        """On a failure, take back what was staged in here, and store what was staged before."""
+        self.loaded = self.window  # first, since loading stores what is staged
+        with self._or_reload(), self.session.log.all_or_none():
+            yield
+
+    @contextmanager
+    def _or_reload(self) -> Iterator[None]:
+        """After a failure or an interrupt the window may be half changed, so it is made anew from the history."""
         try:
-            with self.session.log.all_or_none():
-                yield
+            yield
         except BaseException:
-            self.reload()
+            self.loaded = None
             raise
 
     def _load(self) -> Window:
         """Read back only as far as the last handoff, and the parts that it names."""
         log, window = self.session.log, Window(self.meter)
+        log.flush()
         paths, records, handoff = log.look(), list[Record](), None
         while paths and not handoff:
             part = log.read(paths.pop())

@@ -106,7 +106,7 @@ def _first_message(items: list[Item]) -> list[Item]:
             break
         if item.is_request:
             return items[: index + 1]
-    return []
+    return [item for item in items[:1] if item.whole.synthetic]
 
 
 def _tail_start(items: list[Item], budget: int, max_cleared: int) -> int:

@@ -19,6 +19,8 @@ class Size:
     tokens: float
     margin: float
     """What `tokens` was multiplied by, to be safe until a provider has counted it."""
+    plain: int = 0
+    """The part of `base` that is plain text, which every provider counts much alike."""
     counted: bool = False
 
     def drop_margin(self) -> None:
@@ -44,8 +46,8 @@ class Meter:
     def text(self, text: str, more: int = 0, kind: str | None = None) -> Size:
         """`kind` is for what each provider counts in a way of its own, and so says nothing about its tokenizer."""
         base, found = (self._tokenizer(text), "exact") if self._tokenizer else tokens.estimate(text)
-        base, kind = base + more, kind or found
-        return Size(base, kind, base * self._ratio(kind) * self._margin, self._margin)
+        plain, base, kind = 0 if kind else base, base + more, kind or found
+        return Size(base, kind, base * self._ratio(kind) * self._margin, self._margin, plain)
 
     def message(self, message: Message, whole: Message | None = None) -> Size:
         """`whole` is what `message` was shortened from."""
@@ -65,7 +67,9 @@ class Meter:
     def observe(self, sizes: Sequence[Size], reported: int) -> None:
         """Learn from a request that had these pieces. What is new in it explains the difference."""
         base = sum([size.base for size in sizes])
-        if not base / 4 < reported < base * 6 + 5_000:  # some servers report nothing, or a sum over many calls
+        least = sum([0.9 * min(size.plain, size.tokens) if size.counted else 0.6 * size.plain for size in sizes])
+        # Some servers report nothing, only what missed their cache, what they cut it to, or a sum over many calls.
+        if not max(base / 4, least) < reported < base * 6 + 5_000:
             return
         new = [size for size in sizes if not size.counted and size.base]
         for size in new:

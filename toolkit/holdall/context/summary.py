@@ -2,19 +2,48 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from holdall import tokens
 from holdall.context.handoff import fenced
-from holdall.context.policy import room_to_reply
-from holdall.errors import ModelError, Overflow
-from holdall.messages import Message, user
+from holdall.context.policy import DEFAULT_WINDOW, room_to_reply
+from holdall.errors import ModelError, Overflow, StorageError
+from holdall.events import Notice
+from holdall.messages import Message, Usage, user
+from holdall.models import resolve
 from holdall.request import Request
+
+if TYPE_CHECKING:
+    from holdall.context.engine import Context
 
 Complete = Callable[[Request], Message]
 _SMALLEST_CHUNK = 250
 
 
-def summarise(seen: Request, complete: Complete, prompt: str, budget: int, window: int, *, cached: bool) -> str:
+def narrate(context: "Context", budget: int, focus: str | None, seen: Request) -> tuple[str, Usage]:
+    """The narrative and what it cost. It is empty if there is no model to write it, or the model fails."""
+    policy, used = context.policy, [Usage()]
+    if not (model := resolve(policy.summariser) if policy.summariser else context.model) or budget < 50:
+        return "", Usage()
+
+    def complete(request: Request) -> Message:
+        reply = context.complete(model, request)
+        used.append(reply.usage or Usage())
+        return reply
+
+    prompt = policy.summary_prompt + (f"\nBe sure to keep: {focus}" if focus else "")
+    try:
+        window = context.window if model is context.model else getattr(model, "window", None) or DEFAULT_WINDOW
+        text = _summarise(seen, complete, prompt, budget, window, cached=model is context.model)
+    except StorageError:
+        raise
+    except Exception as error:
+        context.emit(Notice(f"The summariser failed ({error}), so the handoff has no new narrative.", warning=True))
+        text = ""
+    return text, sum(used, Usage())
+
+
+def _summarise(seen: Request, complete: Complete, prompt: str, budget: int, window: int, *, cached: bool) -> str:
     """What `seen` was about, in `budget` tokens. With `cached`, the model is the one that has just read it."""
     prompt = f"{prompt}\nUse at most {budget // 2} words."
     size = seen.tokens + 2 * tokens.count(prompt)

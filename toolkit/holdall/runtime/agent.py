@@ -1,11 +1,13 @@
 """The agent: its settings, and the ways to run it."""
 
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from concurrent.futures import Executor, wait
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property, partial
 from queue import SimpleQueue
 from typing import Any
+from weakref import WeakValueDictionary
 
 from holdall.context import Context, Policy
 from holdall.errors import InvalidInput
@@ -92,7 +94,8 @@ class Agent:
             raise InvalidInput(f"max_parallel is at least 1, not {self.max_parallel}.")
         check_shared(self)
         self.output = None if self.output_type is None else Output(self.output_type)
-        self._contexts: dict[str, Context] = {}
+        self._contexts = WeakValueDictionary[str, Context]()  # all in use: two of one conversation would conflict
+        self._recent = deque[Context](maxlen=_OPEN_CONVERSATIONS)
         vars(self).pop("_all_tools", None)
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -156,17 +159,15 @@ class Agent:
 
     def context(self, session: str | None = None) -> Context:
         """A conversation's engine, with this agent's settings: to pin, set state or compact between runs."""
-        context = self._contexts.pop(session, None) if session is not None else None
-        if not context:
+        if not (context := self._contexts.get(session or "")):
             context = Context(
                 self.workspace, session, self.window, model=self.model, tools=self._all_tools,
                 exclude_tools=self.exclude_tools, instructions=self.instructions, policy=self.policy,
                 on_event=self.on_event,
             )  # fmt: skip
+            context = self._contexts.setdefault(context.session.name, context)
         context.refresh()
-        self._contexts[context.session.name] = context
-        for name in list(self._contexts)[:-_OPEN_CONVERSATIONS]:
-            self._contexts.pop(name, None)
+        self._recent.append(context)
         return context
 
     @property
