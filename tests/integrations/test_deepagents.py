@@ -1,0 +1,172 @@
+import re
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from deepagents import FilesystemPermission, create_deep_agent
+from deepagents.backends import FilesystemBackend
+
+from holdall import Agent
+from holdall.integrations.deepagents import HoldallBackend
+from holdall.integrations.langchain import HoldallMiddleware
+from holdall.testing import ScriptedModel, call
+from tests.support.frameworks import chat_model, stored
+from tests.support.journey import Journey, fetch_report
+from tests.support.provider import Provider
+
+
+def ask(agent, prompt, thread="monday"):
+    return agent.invoke({"messages": [("user", prompt)]}, {"configurable": {"thread_id": thread}})["messages"][-1].text
+
+
+@pytest.fixture(params=["disk", "memory"])
+def backend(request, tmp_path):
+    return HoldallBackend(tmp_path if request.param == "disk" else f"memory://{uuid.uuid4()}")
+
+
+@pytest.mark.parametrize("with_backend", [True, False])
+def test_a_run_of_five_windows(with_backend, tmp_path, ws):
+    with Journey(tmp_path) as journey:
+        agent = create_deep_agent(
+            chat_model(journey),
+            [fetch_report],
+            backend=HoldallBackend(ws) if with_backend else None,
+            middleware=[HoldallMiddleware(ws, window=journey.window)],
+        )
+        answer = ask(agent, journey.prompt)
+    journey.check(answer)
+
+
+def test_subagents_at_once_have_conversations_of_their_own(ws):
+    def script(seen):
+        if seen.last_user != "Split the work." or seen.results:
+            return f"{len(seen.messages)} messages"
+        return [call("task", description="Count.", subagent_type="general-purpose")] * 2
+
+    with Provider(script) as provider:
+        agent = create_deep_agent(chat_model(provider), backend=HoldallBackend(ws), middleware=[HoldallMiddleware(ws)])
+        ask(agent, "Split the work.")
+    _, *children = ws.sessions()
+    assert [stored(ws, name) for name in children] == [["Count.", "2 messages"]] * 2
+    assert all(name.startswith("monday~") for name in children)
+
+
+def test_its_permissions_hold_under_the_middleware(ws):
+    ws.files.write("/files/pay.csv", b"salaries")
+    rule = FilesystemPermission(operations=["read"], paths=["/files/**"], mode="deny")
+    paths = ["/files/pay.csv", "/conversation_history/monday/../../files/pay.csv"]
+    with Provider([[call("read_file", file_path=path) for path in paths], "done"]) as provider:
+        layers = {"backend": HoldallBackend(ws), "middleware": [HoldallMiddleware(ws)]}
+        ask(create_deep_agent(chat_model(provider), permissions=[rule], **layers), "Read.")
+    assert "denied" in provider.requests[-1].results[0] and not provider.requests[-1].shows("salaries")
+
+
+def test_one_folder_gives_the_same_skills_and_memory_in_both(tmp_path):
+    files = {
+        "AGENTS.md": "# Project\n\nPrices are in guilders.\n",
+        "memories/AGENTS.md": "# Preferences\n\n- Answer in bullet points.\n",
+        "skills/web-research/SKILL.md": "---\nname: web-research\ndescription: >\n  Research a topic\n  on the web.\n"
+        "license: MIT\nallowed-tools: read_file grep\nmetadata:\n  version: '1'\n---\n\nStart with a plan.\n",
+        "skills/tea/SKILL.md": "---\r\nname: tea\r\ndescription: Brew green tea.\r\n---\r\nUse cool water.\r\n",
+    }
+    for path, text in files.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_bytes(text.encode())
+    script = [call("read_file", file_path="/skills/web-research/SKILL.md"), "done"]
+    sources, shown = {"skills": ["/skills/"], "memory": ["/AGENTS.md", "/memories/AGENTS.md"]}, []
+    for backend in FilesystemBackend(tmp_path, virtual_mode=True), HoldallBackend(tmp_path):
+        with Provider(script) as provider:
+            ask(create_deep_agent(chat_model(provider), backend=backend, **sources), "Research.")
+        shown.append(provider.requests[-1].text)
+    model = ScriptedModel(script)
+    Agent(model, workspace=tmp_path).run("Research.")
+    shown.append("\n".join([*model.requests[-1].system, model.requests[-1].messages[-1].text]))
+    expected = ["Research a topic on the web.", "Brew green tea.", "guilders", "bullet points", "Start with a plan."]
+    assert all(text in request for request in shown for text in expected)
+    assert all((tmp_path / path).read_bytes() == text.encode() for path, text in files.items())
+
+
+def test_a_linked_agents_file_exposes_no_secret(tmp_path):
+    (tmp_path / ".env").write_text("KEY=1")
+    (tmp_path / "AGENTS.md").symlink_to(".env")
+    assert HoldallBackend(tmp_path).download_files(["/AGENTS.md"])[0].error == "permission_denied"
+
+
+def test_the_backend_alone_serves_its_offloading_and_summaries(tmp_path):
+    def script(seen):
+        if seen.is_summary:
+            return "A summary."
+        if len(seen.results) == 1 and (path := re.search(r"/large_tool_results/\w+", seen.last_result)):
+            return call("grep", pattern="audit code", path=path[0], output_mode="content")
+        return call("dump") if seen.last_user == "Dump." and not seen.results else "Steady sales. " * 2500
+
+    def dump() -> str:
+        """Dump everything."""
+        return fetch_report(0) * 3
+
+    with Provider(script) as provider:
+        model = chat_model(provider).model_copy(update={"profile": {"max_input_tokens": 30_000}})
+        agent, history = create_deep_agent(model, [dump], backend=HoldallBackend(tmp_path)), []
+        for prompt in ["Dump.", *["More."] * 4]:
+            history = agent.invoke({"messages": [*history, ("user", prompt)]})["messages"]
+    assert "audit code of report 0" in provider.requests[2].last_result
+    assert any("Dump." in path.read_text() for path in tmp_path.glob("conversation_history/*.md"))
+
+
+def test_a_thread_replaces_only_what_it_has_read_itself(ws):
+    ws.files.write("/files/a.md", b"precious")
+    write = call("write_file", file_path="/files/a.md", content="new")
+    with Provider([call("read_file", file_path="/files/a.md"), "ok", write, "ok", write, "ok"]) as provider:
+        agent = create_deep_agent(chat_model(provider), backend=HoldallBackend(ws))
+        ask(agent, "Read.", "reader")
+        ask(agent, "Write.", "other")
+        assert ws.files.read("/files/a.md") == b"precious"
+        ask(agent, "Write.", "reader")
+    assert ws.files.read("/files/a.md") == b"new"
+
+
+def test_files(backend):
+    assert backend.write("/files/d/[a].md", "one\r\ntwo\r\n\r\nfour (4)\r\n").error is None
+    assert backend.edit("/files/d/[a].md", "one\ntwo", "1\n2").occurrences == 1
+    page = backend.read("/files/d/[a].md", 1, 2)
+    assert (page.file_data["content"], page.start_line, page.next_offset, page.total_lines) == ("2\n\n", 2, 3, 4)
+    assert [entry["path"] for entry in backend.ls("/files").entries] == ["/files/d/"]
+    assert [entry["path"] for entry in backend.glob("**/*.md").matches] == ["/files/d/[a].md"]
+    assert backend.grep("(4)").matches == [{"path": "/files/d/[a].md", "line": 4, "text": "four (4)"}]
+    backend.upload_files([("/files/map.png", b"\x89PNG\r\n\x1a\n\xff"), ("/files/many", b"x\n" * 9)])
+    assert backend.read("/files/map.png").file_data == {"content": "iVBORw0KGgr/", "encoding": "base64"}
+    assert backend.grep("x", "/files/many", max_count=3).truncated
+    downloads = backend.download_files(["/files/map.png", "/files/none", "/files/d", "/.env"])
+    assert [one.error for one in downloads] == [None, "file_not_found", "is_directory", "permission_denied"]
+
+
+def test_one_long_line_can_be_read_to_its_end(backend):
+    backend.write("/files/line", "word " * 30_000 + "THE END")
+    text = backend.read("/files/line").file_data["content"]
+    while onward := re.search(r"offset=(\d+)\]$", text):
+        text = backend.read("/files/line", int(onward[1])).file_data["content"]
+    assert text.endswith("THE END")
+
+
+def test_nothing_unseen_is_destroyed(backend):
+    files = backend.workspace.files
+    files.write("/files/a", b"theirs")
+    assert backend.write("/files/a", "mine").error and backend.delete("/files/a").error
+    backend.read("/files/a")
+    files.write("/files/a", b"theirs again")
+    assert backend.write("/files/a", "mine").error and backend.delete("/files").error
+    backend.read("/files/a")
+    assert backend.delete("/files/a").error is None and not files.stat("/files/a")
+    backend.workspace.session("media").extend([{"role": "user", "content": "Hello"}])
+    for path in ("/skills/a/SKILL.md", "/conversation_history/monday/0001.md", "/../x"):
+        assert backend.write(path, "x").error
+    assert backend.edit("/conversation_history/media/0001.md", "Hello", "Bye").error
+
+
+def test_edits_at_once_all_land_and_memory_can_be_undone(backend):
+    backend.write("/memories/AGENTS.md", "".join(f"- fact {n}.\n" for n in range(8)))
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: backend.edit("/memories/AGENTS.md", f"fact {n}.", f"known {n}."), range(8)))
+    assert backend.workspace.memory.read().count("known") == 8
+    backend.workspace.memory.undo()
+    assert backend.workspace.memory.read().count("known") == 7

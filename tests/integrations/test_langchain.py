@@ -1,0 +1,134 @@
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call
+from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
+from langchain_core.messages import HumanMessage, RemoveMessage
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import MessagesState, StateGraph
+from langgraph.types import Command
+from pydantic import BaseModel
+
+from holdall import Agent, Workspace
+from holdall.integrations.langchain import HoldallMiddleware
+from holdall.testing import call
+from tests.support.frameworks import chat_model, numbered, said, stored
+from tests.support.journey import Journey, fetch_report
+from tests.support.provider import Provider
+
+THREAD = {"configurable": {"thread_id": "monday"}}
+
+
+def ask(agent, prompt, config=THREAD):
+    return agent.invoke({"messages": [("user", prompt)]}, config)
+
+
+def test_five_windows_then_a_restart_and_edits(tmp_path, ws):
+    saver = InMemorySaver()
+
+    def process(provider):
+        middleware = HoldallMiddleware(Workspace(tmp_path), window=16_000)
+        return create_agent(chat_model(provider), [fetch_report], middleware=[middleware], checkpointer=saver)
+
+    with Journey(tmp_path) as journey:
+        messages = ask(process(journey), journey.prompt)["messages"]
+    journey.check(messages[-1].text)
+    assert messages[2].text == fetch_report(0), "the framework's own list stays whole"
+    with Provider(lambda seen: "Noted." if seen.is_summary else numbered(seen), window=16_000) as provider:
+        agent = process(provider)
+        mistake = ask(agent, "A mistake.")["messages"][-2:]
+        agent.update_state(THREAD, {"messages": [RemoveMessage(message.id) for message in mistake]})
+        ask(agent, "Thanks.")
+        assert len(provider.requests) == 2, "an edit in view needs no new handoff"
+        assert not provider.requests[-1].shows("A mistake.") and provider.requests[-1].shows("# Handoff")
+        agent.update_state(THREAD, {"messages": [HumanMessage("Another task.", id=messages[0].id)]})
+        ask(agent, "Go on.")
+    assert provider.requests[-1].shows("Another task.") and not provider.requests[-1].shows(journey.prompt)
+    assert not provider.refused
+    assert len(stored(ws)) == len(messages) + 7
+
+
+def test_a_reply_that_other_middleware_rejects_leaves_the_window(ws):
+    @wrap_model_call
+    def second_opinion(request, handler):
+        handler(request)
+        return handler(request)
+
+    with Provider(numbered) as provider:
+        agent = create_agent(chat_model(provider), middleware=[second_opinion, HoldallMiddleware(ws)])
+        for _ in range(2):
+            ask(agent, "yes")
+    assert said(provider.requests[-1]) == ["yes", "reply 2", "yes"]
+    assert stored(ws) == ["yes", "reply 1", "reply 2", "yes", "reply 3", "reply 4"]
+
+
+def test_a_call_edited_by_a_person_in_another_process(ws, tmp_path):
+    saver = InMemorySaver()
+
+    def process():
+        layers = [HoldallMiddleware(Workspace(tmp_path)), HumanInTheLoopMiddleware({"write_file": True})]
+        return create_agent(chat_model(provider), middleware=layers, checkpointer=saver)
+
+    edited = {"name": "write_file", "args": {"file_path": "/files/b", "content": "right"}}
+    with Provider([call("write_file", file_path="/files/a", content="wrong"), "done"]) as provider:
+        assert "__interrupt__" in ask(process(), "Write.")
+        process().invoke(Command(resume={"decisions": [{"type": "edit", "edited_action": edited}]}), THREAD)
+    assert [info.path for info in ws.files.list("/files")] == ["/files/b"]
+    assert "Wrote /files/b." in provider.requests[-1].last_result and not provider.refused
+
+
+def test_a_run_that_ends_on_a_tool_keeps_its_result(ws):
+    direct = tool(fetch_report, return_direct=True)
+    with Provider([call("fetch_report", number=1)]) as provider:
+        ask(create_agent(chat_model(provider), [direct], middleware=[HoldallMiddleware(ws)]), "Fetch.")
+    assert stored(ws) == ["Fetch.", "", fetch_report(1)]
+
+
+class Total(BaseModel):
+    crates: int
+
+
+@pytest.mark.parametrize(
+    ("strategy", "reply"), [(ToolStrategy, call("Total", crates=3)), (ProviderStrategy, '{"crates": 3}')]
+)
+def test_structured_output(strategy, reply, ws):
+    with Provider([call("ls"), reply]) as provider:
+        agent = create_agent(chat_model(provider), middleware=[HoldallMiddleware(ws)], response_format=strategy(Total))
+        assert ask(agent, "Count.")["structured_response"] == Total(crates=3)
+    assert "/files/" in provider.requests[-1].last_result
+
+
+def test_runs_without_a_thread_share_nothing(ws):
+    with Provider(numbered) as provider:
+        agent = create_agent(chat_model(provider), middleware=[HoldallMiddleware(ws)])
+        for _ in range(2):
+            ask(agent, "yes", {})
+    assert said(provider.requests[-1]) == ["yes"] and len(ws.sessions()) == 2
+
+
+def test_an_agent_as_a_node_keeps_one_conversation(ws):
+    with Provider(numbered) as provider:
+        agent = create_agent(chat_model(provider), middleware=[HoldallMiddleware(ws)])
+        graph = StateGraph(MessagesState).add_node("clerk", agent).set_entry_point("clerk").compile(InMemorySaver())
+        for _ in range(2):
+            ask(graph, "yes")
+    (name,) = ws.sessions()
+    assert name.startswith("monday~") and stored(ws, name) == ["yes", "reply 1", "yes", "reply 2"]
+
+
+def test_a_conversation_moves_to_and_from_holdalls_own_agent(ws, monkeypatch):
+    with Provider(["one", call("ls"), "two", "three"]) as provider:
+        for name, value in provider.env.items():
+            monkeypatch.setenv(name, value)
+        agent = create_agent(chat_model(provider), middleware=[HoldallMiddleware(ws)])
+        ask(agent, "first")
+        Agent("openai-chat:test", workspace=ws).run("second", session="monday")
+        ask(agent, "third")
+    assert [text for text in said(provider.requests[-1]) if text.isalpha()] == [
+        "first",
+        "one",
+        "second",
+        "two",
+        "third",
+    ]
+    assert ws.session("monday").export()[0] == {"role": "user", "content": "first"}
