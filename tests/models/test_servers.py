@@ -123,6 +123,11 @@ def test_a_gemini_reply_that_could_go_on_is_truncated():
     assert from_reply(reply, "gemini:m").truncated
 
 
+def test_ollama_reports_cached_tokens():
+    usage = from_reply({"message": {}, "prompt_eval_count": 900, "prompt_eval_cached_count": 800}, "ollama:m").usage
+    assert (usage.input, usage.cached) == (900, 800)
+
+
 def test_schemas_that_providers_refuse_are_repaired(kind, serve):
     provider = serve()
     pair, word, number = {"type": "array", "prefixItems": [{}, {}]}, {"type": "string"}, {"type": "integer"}

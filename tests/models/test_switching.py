@@ -42,3 +42,12 @@ def test_a_run_goes_on_past_a_window_that_only_the_refusal_names(kind, serve, ws
     assert Agent(f"{kind}:m", workspace=ws, tools=[page]).run("Read it all.").text == "Done."
     assert len(provider.refused) <= 4 and all(seen.tokens <= 7000 for seen in provider.requests)
     assert provider.requests[-1].last_result == page(13)
+
+
+def test_a_handoff_in_the_middle_of_signed_calls_breaks_no_rule(kind, serve, ws):
+    steps = [[f"Step {number}. " + "I weigh this up. " * 150, call("look", key=str(number))] for number in range(12)]
+    provider = serve([*steps, "Done."], reasoning=True)
+    agent = Agent(f"{kind}:m", workspace=ws, tools=[look], window=12_000)
+    assert agent.run("Look at it all.").text == "Done."
+    assert any(seen.is_summary for seen in provider.requests) and not provider.refused
+    assert provider.requests[-1].shows(provider.summary)

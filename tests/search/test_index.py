@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from holdall import Workspace
-from tests.support.s3 import moto
+from tests.support.s3 import minio, moto, s3
 
-__all__ = ["moto"]
+__all__ = ["minio", "moto", "s3"]
 
 
 def say(ws, session, *texts):
@@ -139,14 +139,14 @@ def test_threads_and_processes_share_one_index(ws, tmp_path):
     assert len(texts(ws, "shared")) == 40
 
 
-def test_over_s3(moto):
-    ws = Workspace(moto)
+def test_over_s3(s3):
+    ws = Workspace(s3)
     for number in range(40):
         ws.storage.write(f"/files/d{number % 3}/{number}.txt", f"okapi {number}".encode())
     ws.storage.write("/files/empty.txt", b"")
     ws.storage.write("/files/large.txt", b"line\n" * 300_000 + b"zebra")
     say(ws, "s", "first")
     assert len(texts(ws, "okapi")) == 40 and texts(ws, "zebra")[0].endswith("zebra")
-    say(Workspace(moto), "s", "second")
+    say(Workspace(s3), "s", "second")
     ws.storage.delete("/files/d0")
     assert (texts(ws, "second"), len(texts(ws, "okapi"))) == (["second"], 26)

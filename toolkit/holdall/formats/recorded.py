@@ -113,6 +113,5 @@ def _parse(placed: list[tuple[str, Any]], has_system: bool = False) -> list[Mess
 
 def _has_anthropic_block(turn: object) -> bool:
     content = turn.get("content") if isinstance(turn, dict) else None
-    return isinstance(content, list) and any(
-        isinstance(b, dict) and b.get("type") in _ANTHROPIC_BLOCKS for b in content
-    )
+    blocks = content if isinstance(content, list) else ()
+    return any(isinstance(block, dict) and block.get("type") in _ANTHROPIC_BLOCKS for block in blocks)

@@ -98,10 +98,8 @@ def _dump_reply(message: Message) -> list[dict[str, Any]]:
         if isinstance(part, Text):
             item = {"type": "message", "role": "assistant", "content": part.text}
             if label.get("type") == "message" and "id" in label:
-                item |= {
-                    "status": "completed",
-                    "content": [{"type": "output_text", "text": part.text, "annotations": []}],
-                }
+                content = [{"type": "output_text", "text": part.text, "annotations": []}]
+                item |= {"status": "completed", "content": content}
         elif isinstance(part, ToolCall):
             item = {"type": "function_call", "call_id": part.id, "name": part.name, "arguments": part.arguments}
         elif isinstance(part, Media) or _foreign(part):

@@ -93,11 +93,7 @@ class Anthropic(SDKAdapter):
                     yield reply | {"content": list(blocks.values())}
 
     def _parse(self, reply: Json) -> Message:
-        stop = reply.get("stop_reason")
-        if stop == "model_context_window_exceeded":
-            raise failures.ran_out(self.name)
-        if stop == "refusal":
-            raise failures.withheld(self.name, stop)
+        cut = failures.was_cut(self.name, reply.get("stop_reason"))
         parts: list[Part] = []
         for block in reply["content"]:
             if block["type"] == "tool_use":
@@ -105,8 +101,7 @@ class Anthropic(SDKAdapter):
                 parts.append(wire.new_call(block.get("id"), block["name"], arguments))
             elif block["type"] != "thinking" or block.get("signature"):  # unsigned thinking would be refused
                 parts.append(_unmarked(anthropic.parse_block(block, self.name)))
-        usage = _usage(reply.get("usage") or {})
-        return Message("assistant", tuple(parts), usage=usage, truncated=stop == "max_tokens")
+        return Message("assistant", tuple(parts), usage=_usage(reply.get("usage") or {}), truncated=cut)
 
 
 def _usage(usage: Json) -> Usage:

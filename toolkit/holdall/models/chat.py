@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from holdall.formats import openai
 from holdall.formats.arguments import as_object
-from holdall.messages import Json, Media, Message, Opaque, Part, Text, ToolCall, Usage
+from holdall.messages import Json, Media, Message, Opaque, Part, Text, ToolCall
 from holdall.models import failures, wire
 from holdall.models.sdk import OpenAIAdapter
 from holdall.request import Request, ToolSpec
@@ -114,24 +114,16 @@ class OpenAIChat(OpenAIAdapter):
 
     def _parse(self, reply: Json) -> Message:
         choice = reply["choices"][0]
-        message, finish = choice["message"], choice.get("finish_reason")
+        message, cut = choice["message"], failures.was_cut(self.name, choice.get("finish_reason"))
         calls = message.get("tool_calls") or ()
         own = {key: message[key] for key in _REASONING if message.get(key)}
-        if signed := {
-            str(place): call["extra_content"] for place, call in enumerate(calls) if call.get("extra_content")
-        }:
-            own["extra_content"] = signed  # where Gemini's compatible endpoint puts its signatures
-        parts: list[Part] = [Text(text)] if (text := _text(message)) else []
+        # Gemini's compatible endpoint puts its signatures on the calls.
+        if signed := {str(n): call["extra_content"] for n, call in enumerate(calls) if call.get("extra_content")}:
+            own["extra_content"] = signed
+        parts: list[Part] = [Opaque(self.name, own)] if own else []
+        parts += [Text(text)] if (text := _text(message)) else []
         parts += [wire.new_call(c.get("id"), c["function"].get("name"), c["function"].get("arguments")) for c in calls]
-        if finish == "model_context_window_exceeded":
-            raise failures.ran_out(self.name)
-        if finish == "error":
-            raise failures.broke_off(self.name, finish)
-        if finish == "content_filter":
-            raise failures.withheld(self.name, finish)
-        if own:
-            parts.insert(0, Opaque(self.name, own))
-        return Message("assistant", tuple(parts), usage=_usage(reply.get("usage") or {}), truncated=finish == "length")
+        return Message("assistant", tuple(parts), usage=self._usage(reply, "prompt", "completion"), truncated=cut)
 
 
 def _add_call(calls: list[dict[str, Any]], more: Json) -> None:
@@ -170,14 +162,3 @@ def _content(part: Part) -> Json | None:
 def _text(message: Json) -> str:
     content = message.get("content") or message.get("refusal") or ""
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-
-
-def _usage(usage: Json) -> Usage:
-    details = usage.get("prompt_tokens_details") or {}
-    return Usage(
-        input=usage.get("prompt_tokens") or 0,
-        cached=details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
-        cache_written=details.get("cache_write_tokens") or 0,
-        output=usage.get("completion_tokens") or 0,
-        cost=usage["cost"] if isinstance(usage.get("cost"), int | float) else None,
-    )

@@ -35,6 +35,7 @@ _THROTTLED = r"rate.?limit|throttl|too many (tokens|requests)|overloaded|resourc
 _TOO_MANY_BYTES = r"request_too_large|payload size exceeds|too (many images|much media)|image exceeds|\d+ PDF pages"
 _NO_ACCESS = r"insufficient_quota|credit balance is too low|api.key.(invalid|not.valid)|(invalid|incorrect).api.key"
 _NETWORK_ERROR = re.compile("(APIConnection|Request|Connection|Timeout|JSONDecode|UnknownApiResponse)Error")
+_BOTCHED = r"error|failed|cancelled|OTHER|MALFORMED_\w+|UNEXPECTED_TOOL_CALL|TOO_MANY_TOOL_CALLS"
 _LEAST_READ = 0.7
 _KEY = r"\b(sk-|gsk_|xai-|AIza)[\w*.-]{8,}"
 
@@ -86,16 +87,24 @@ def from_exception(model: str, url: str, error: Any) -> ModelError:
     return ModelError(f"The SDK for {model} failed: {type(error).__name__}: {error}")
 
 
-def ran_out(model: str) -> Overflow:
-    return Overflow(f"{model} ran out of context window while it answered.")
-
-
 def broke_off(model: str, reason: str) -> Unavailable:
     return Unavailable(f"{model} did not finish its reply ({reason}).")
 
 
 def withheld(model: str, reason: str) -> InvalidRequest:
     return InvalidRequest(f"{model} withheld its reply ({reason}). Reword the request, or go on with another model.")
+
+
+def was_cut(model: str, reason: str | None) -> bool:
+    """Whether a stop reason, in any provider's words, means the output limit. One that means no reply is raised."""
+    said = str(reason).lower()
+    if said == "model_context_window_exceeded":
+        raise Overflow(f"{model} ran out of context window while it answered.")
+    if re.fullmatch(_BOTCHED, str(reason)):
+        raise broke_off(model, said)
+    if said in ("refusal", "content_filter"):
+        raise withheld(model, said)
+    return said in ("length", "max_tokens", "incomplete", "continuation")
 
 
 def check_read(model: str, request: Request, read: int | None) -> None:

@@ -20,8 +20,6 @@ from holdall.request import Request, ToolSpec
 _SIGNATURE = "thoughtSignature"
 _NO_SIGNATURE = "skip_thought_signature_validator"  # Google's stand-in, for a step that Gemini did not write
 _TOP_LEVEL = ("safetySettings", "toolConfig", "cachedContent", "labels", "serviceTier")
-_CUT = ("MAX_TOKENS", "CONTINUATION")
-_BOTCHED = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "OTHER")
 
 
 class Gemini(Adapter):
@@ -113,8 +111,8 @@ class Gemini(Adapter):
             raise failures.withheld(self.name, blocked)
         candidate = reply["candidates"][0]
         finish = candidate.get("finishReason") or "STOP"
-        if finish != "STOP" and finish not in _CUT:
-            raise (failures.broke_off if finish in _BOTCHED else failures.withheld)(self.name, finish)
+        if not (cut := failures.was_cut(self.name, finish)) and finish != "STOP":  # its filters have many names
+            raise failures.withheld(self.name, finish)
         parts: list[Part] = []
         for part in _joined(_parts(candidate)):
             call = part.get("functionCall")
@@ -130,7 +128,7 @@ class Gemini(Adapter):
             cached=counts.get("cachedContentTokenCount", 0),
             output=counts.get("candidatesTokenCount", 0) + counts.get("thoughtsTokenCount", 0),
         )
-        return Message("assistant", tuple(parts), usage=usage, truncated=finish in _CUT)
+        return Message("assistant", tuple(parts), usage=usage, truncated=cut)
 
 
 def _parts(candidate: Json) -> list[Json]:

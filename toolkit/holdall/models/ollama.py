@@ -113,5 +113,8 @@ class Ollama(Adapter):
         parts += [Text(message["content"])] if message.get("content") else []
         for call in message.get("tool_calls") or ():
             parts.append(wire.new_call(call.get("id"), call["function"]["name"], call["function"].get("arguments")))
-        usage = Usage(input=reply.get("prompt_eval_count") or 0, output=reply.get("eval_count") or 0)
+        read, cached, written = (
+            reply.get(f"{name}_count") or 0 for name in ("prompt_eval", "prompt_eval_cached", "eval")
+        )
+        usage = Usage(input=read, cached=cached, output=written)
         return Message("assistant", tuple(parts), usage=usage, truncated=reply.get("done_reason") == "length")

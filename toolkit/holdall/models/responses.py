@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from holdall.formats import responses
-from holdall.messages import Json, Message, Opaque, ToolCall, Usage
+from holdall.messages import Json, Message, Opaque, ToolCall
 from holdall.models import failures, wire
 from holdall.models.sdk import OpenAIAdapter
 from holdall.request import Request, ToolSpec
@@ -56,16 +56,13 @@ class OpenAIResponses(OpenAIAdapter):
                     yield {**event["response"], "output": event["response"].get("output") or done}
 
     def _parse(self, reply: Json) -> Message:
-        if reply.get("status") in ("failed", "cancelled"):
-            raise failures.broke_off(self.name, reply["status"])
-        if (reply.get("incomplete_details") or {}).get("reason") == "content_filter":
-            raise failures.withheld(self.name, "content_filter")
+        failures.was_cut(self.name, (reply.get("incomplete_details") or {}).get("reason"))
+        cut = failures.was_cut(self.name, reply.get("status"))
         output = list(filter(None, map(_usable, reply["output"])))
         parts = [part for message in responses.parse(output, self.name) for part in message.parts]
         if not any(item["type"] == "reasoning" or item.get("phase") for item in output):
             parts = [part for part in parts if not (isinstance(part, Opaque) and "next" in part.data)]
-        truncated = reply.get("status") == "incomplete"
-        return Message("assistant", tuple(parts), usage=_usage(reply.get("usage") or {}), truncated=truncated)
+        return Message("assistant", tuple(parts), usage=self._usage(reply, "input", "output"), truncated=cut)
 
 
 def _usable(item: Json) -> Json | None:
@@ -76,13 +73,3 @@ def _usable(item: Json) -> Json | None:
     if item.get("type", "message") == "message":
         return {**item, "type": "message", "role": "assistant", "content": item.get("content") or ""}
     return item if item["type"] != "reasoning" or item.get("encrypted_content") or item.get("content") else None
-
-
-def _usage(usage: Json) -> Usage:
-    details = usage.get("input_tokens_details") or {}
-    return Usage(
-        input=usage.get("input_tokens") or 0,
-        cached=details.get("cached_tokens") or 0,
-        cache_written=details.get("cache_write_tokens") or 0,
-        output=usage.get("output_tokens") or 0,
-    )

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any, ClassVar
 
 from holdall.errors import ModelError
-from holdall.messages import Json
+from holdall.messages import Json, Usage
 from holdall.models.adapter import Adapter
 
 _WINDOW_FIELDS = ("n_ctx", "max_model_len", "context_length", "context_window", "max_input_tokens")
@@ -57,6 +57,18 @@ class OpenAIAdapter(SDKAdapter):
         from openai import OpenAI
 
         return OpenAI(api_key=key, base_url=self.url)
+
+    @staticmethod
+    def _usage(reply: Json, read: str, written: str) -> Usage:
+        usage = reply.get("usage") or {}
+        details = usage.get(f"{read}_tokens_details") or {}
+        return Usage(
+            input=usage.get(f"{read}_tokens") or 0,
+            cached=details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
+            cache_written=details.get("cache_write_tokens") or 0,
+            output=usage.get(f"{written}_tokens") or 0,
+            cost=usage["cost"] if isinstance(usage.get("cost"), int | float) else None,
+        )
 
 
 def _closing(stream: Any) -> Iterator[Json]:

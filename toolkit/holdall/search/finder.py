@@ -19,7 +19,7 @@ from holdall.search.sources import KINDS, Sources
 from holdall.skills import Skills
 from holdall.storage import Backend, Files
 
-_RANKED = 1_000
+_RANKED = 500
 _CONVERSATION = ("history", "results")
 _RECALL_NAMES = 24
 _RECALL_CHARACTERS = 300
@@ -62,7 +62,7 @@ class Search:
         if not (wanted := query_terms(query)):
             return []
         limit = min(limit, 2**31)
-        filtered, depth = only != Filter(sorted(KINDS)), max(_RANKED, 2 * limit)
+        filtered, depth = only != Filter(sorted(KINDS)), max(_RANKED, 5 * limit)
 
         def find(db: sqlite3.Connection) -> list[Hit]:
             self._update(db, only)

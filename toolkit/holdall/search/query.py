@@ -47,10 +47,8 @@ class Filter:
         more = {"s.conversation = ?": self.conversation, "p.date >= ?": self.since, "p.date <= ? || '~'": self.until}
         given = {test: value for test, value in more.items() if value}
         where = " AND ".join([*tests, *given])
-        return f"SELECT p.id FROM sources s JOIN passages p ON p.source = s.id WHERE {where}", [
-            *self.kinds,
-            *given.values(),
-        ]
+        select = f"SELECT p.id FROM sources s JOIN passages p ON p.source = s.id WHERE {where}"
+        return select, [*self.kinds, *given.values()]
 
 
 def query_terms(query: str) -> list[str]:
@@ -101,9 +99,8 @@ def holding(db: sqlite3.Connection, spellings: Iterable[Iterable[str]], only: Fi
 def _newest(db: sqlite3.Connection, expression: str, only: Filter | None, limit: int) -> list[int]:
     select, values = only.select() if only else ("", [])
     # One conversation is quick to list. Any other filter may pass most of the index, so is tried on each match.
-    test = (
-        f"AND +rowid IN ({select})" if only and only.conversation else f"AND EXISTS ({select} AND p.id = words.rowid)"
-    )
+    listed = only and only.conversation
+    test = f"AND +rowid IN ({select})" if listed else f"AND EXISTS ({select} AND p.id = words.rowid)"
     query = f"SELECT rowid FROM words WHERE words MATCH ? {test if only else ''} ORDER BY rowid DESC LIMIT ?"
     return [number for (number,) in db.execute(query, [expression, *values, limit])]
 
@@ -131,9 +128,8 @@ def _candidates(
 def _frequency(db: sqlite3.Connection, term: str) -> int:
     """How many passages have `term`. Past a sample, that is estimated from how closely they follow each other."""
     ids, word = "SELECT rowid AS id FROM words WHERE words MATCH ? ORDER BY rowid", [f'"{term}"']
-    count, first, reached = db.execute(
-        f"SELECT count(*), min(id), max(id) FROM ({ids} LIMIT {_SAMPLE})", word
-    ).fetchone()
+    sample = f"SELECT count(*), min(id), max(id) FROM ({ids} LIMIT {_SAMPLE})"
+    count, first, reached = db.execute(sample, word).fetchone()
     if count < _SAMPLE:
         return int(count)
     (last,) = db.execute(f"{ids} DESC LIMIT 1", word).fetchone()
