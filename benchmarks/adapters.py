@@ -94,9 +94,7 @@ def main(sizes):
     prepared, replied = [], []
     Conversation.prepare = timing(Conversation.prepare, prepared)
     Conversation.replied = timing(Conversation.replied, replied)
-    print(
-        "| Framework | Steps | Bare | With Holdall | Of that, Holdall's | Taking the list in |\n|---|--:|--:|--:|--:|--:|"
-    )
+    print("| Framework | Steps | Bare | With Holdall | Holdall's part | Taking in |\n|---|--:|--:|--:|--:|--:|")
     for host in HOSTS:
         for steps in sizes:
             prepared.clear(), replied.clear()

@@ -31,10 +31,10 @@ def loop():
 
 
 @pytest.mark.parametrize(
-    ("host", "wire"), [(LangChain, "anthropic"), (PydanticAI, "responses"), (OpenAIAgents, "responses")]
+    ("host", "wire"), [(LangChain, "chat"), (PydanticAI, "anthropic"), (OpenAIAgents, "responses")]
 )
 def test_a_streamed_run_of_five_windows(host, wire, tmp_path, ws):
-    with Journey(tmp_path, reasoning=True) as journey:
+    with Journey(tmp_path, reasoning=wire != "chat") as journey:
         streamed, _ = host(journey, ws, [fetch_report], wire, window=journey.window).turn(journey.prompt, stream=True)
     journey.check(streamed)
     assert SUMMARY not in streamed
@@ -180,6 +180,16 @@ def test_an_overflow_shrinks_and_retries(host, stream, ws):
         answer, _ = host(provider, ws, [fetch_report], window=100_000).turn("Read.", stream=stream)
     assert answer == "done" and len(provider.refused) == 1
     assert len(stored(ws)) == 14
+
+
+@everywhere
+def test_an_overflow_that_shrinking_cannot_cure_does_not_end_the_conversation(host, ws):
+    with Provider(lambda seen: Failure(400, "prompt is too long") if broken else "ok") as provider:
+        agent, broken = host(provider, ws), True
+        with pytest.raises(Exception, match=r"too long|No request fits"):
+            agent.turn("one")
+        broken = False
+        assert agent.turn("two")[0] == "ok"
 
 
 @everywhere

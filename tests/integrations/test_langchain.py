@@ -62,6 +62,14 @@ def test_a_reply_that_other_middleware_rejects_leaves_the_window(ws):
     assert stored(ws) == ["yes", "reply 1", "reply 2", "yes", "reply 3", "reply 4"]
 
 
+def test_one_message_object_can_be_sent_as_many_turns(ws):
+    with Provider(numbered) as provider:
+        agent, again = create_agent(chat_model(provider), middleware=[HoldallMiddleware(ws)]), HumanMessage("yes")
+        for _ in range(3):
+            agent.invoke({"messages": [again]}, THREAD)
+    assert said(provider.requests[-1]) == ["yes", "reply 1", "yes", "reply 2", "yes"]
+
+
 def test_a_call_edited_by_a_person_in_another_process(ws, tmp_path):
     saver = InMemorySaver()
 

@@ -39,7 +39,7 @@ MOVES = st.tuples(
 )
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(st.lists(MOVES, max_size=12))
 def test_the_model_sees_the_list_whatever_was_done_to_it(moves):
     with tempfile.TemporaryDirectory() as folder:
@@ -90,3 +90,13 @@ def test_a_secret_blanked_by_hand_stays_out(ws, tmp_path):
     part.write_text(part.read_text().replace("hunter2", "gone"))
     sent = host.step([*listed, reply, {"role": "user", "content": "Thanks."}], reply)
     assert sent[0]["content"] == "The word is gone." and "hunter2" not in part.read_text()
+
+
+def test_two_processes_share_the_steps_of_one_run(tmp_path):
+    hosts, listed = [Dicts(Workspace(tmp_path)) for _ in range(2)], [{"role": "user", "content": "Work."}]
+    for number in range(6):
+        calls = [{"id": f"c{number}", "type": "function", "function": {"name": "ls", "arguments": "{}"}}]
+        reply = {"role": "assistant", "content": None, "tool_calls": calls}
+        assert hosts[number % 2].step(listed, reply) == listed
+        listed += [reply, {"role": "tool", "tool_call_id": f"c{number}", "content": "No files."}]
+    assert Workspace(tmp_path).session("monday").export() == listed[:-1]

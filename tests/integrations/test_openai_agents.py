@@ -1,12 +1,13 @@
 import asyncio
 
 import pytest
-from agents import Agent, Runner, SQLiteSession, function_tool
+from agents import Agent, CustomTool, Model, ModelResponse, OpenAIProvider, Runner, SQLiteSession, Usage, function_tool
+from openai.types.responses import ResponseCustomToolCall, ResponseOutputMessage
 
 from holdall.errors import InvalidInput
 from holdall.integrations.openai_agents import Holdall
 from holdall.testing import call
-from tests.support.frameworks import agents_model, numbered, said, stored
+from tests.support.frameworks import agents_model, numbered, openai_client, said, stored
 from tests.support.journey import Journey, fetch_report
 from tests.support.provider import Provider
 
@@ -64,3 +65,34 @@ def test_a_conversation_held_by_the_server_is_refused(ws):
         agent = Holdall(ws).attach(Agent("clerk", model=agents_model(provider)), "monday")
         asyncio.run(Runner.run(agent, "Hello.", previous_response_id="resp_1"))
     assert not provider.requests
+
+
+def test_a_model_given_by_name_needs_its_provider(ws):
+    agent = Agent("clerk", model="gpt-4o")
+    with pytest.raises(InvalidInput, match="OpenAIProvider"):
+        Holdall(ws).attach(agent, "monday")
+    with Provider() as provider:
+        holdall, source = Holdall(ws), OpenAIProvider(openai_client=openai_client(provider))
+        asyncio.run(Runner.run(holdall.attach(agent, "monday", source), "Hello."))
+    assert provider.requests[0].model == "gpt-4o" and holdall.conversation("monday").context.window == 128_000
+
+
+def test_other_kinds_of_tool_keep_their_items(ws):
+    class Scripted(Model):
+        stream_response = None
+
+        async def get_response(self, input, **_):
+            sent.append(input)
+            if len(input) < 5:
+                item = ResponseCustomToolCall(type="custom_tool_call", call_id=f"c{len(input)}", name="sql", input="1")
+            else:
+                text = [{"type": "output_text", "text": "done", "annotations": []}]
+                item = ResponseOutputMessage(id="m", type="message", role="assistant", status="completed", content=text)
+            return ModelResponse([item], Usage(), None)
+
+    sent = []
+    agent = Agent("clerk", model=Scripted(), tools=[CustomTool("sql", "Query.", lambda context, text: "one row")])
+    result = asyncio.run(Runner.run(Holdall(ws).attach(agent, "monday"), "Query."))
+    asyncio.run(Runner.run(Holdall(ws).attach(agent, "monday"), "Thanks."))
+    assert sent[-1][:-1] == result.to_input_list() and sent[-1][2]["output"] == "one row"
+    assert len(stored(ws)) == 8

@@ -11,6 +11,7 @@ os.environ |= {"LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false", "O
 
 import agents
 import pydantic_ai
+from anthropic import AsyncAnthropic
 from langchain.agents import create_agent
 from langchain_anthropic import ChatAnthropic
 from langchain_core.messages import HumanMessage
@@ -29,6 +30,7 @@ from tests.support.provider import KEY
 agents.set_tracing_disabled(True)
 INSTRUCTIONS = "You keep the books."
 _PROFILE = {"openai_supports_encrypted_reasoning_content": True, "openai_supports_reasoning": True}
+_CLOSE = {"Connection": "close"}  # or a client would close its connections on a later test's loop
 _REASONING = ["reasoning.encrypted_content"]
 
 
@@ -55,19 +57,21 @@ def numbered(seen):
 
 def pydantic_model(provider, wire="chat"):
     if wire == "anthropic":
-        source = AnthropicProvider(base_url=provider.url, api_key=KEY)
+        source = AnthropicProvider(
+            anthropic_client=AsyncAnthropic(base_url=provider.url, api_key=KEY, default_headers=_CLOSE)
+        )
         return AnthropicModel("test", provider=source, settings={"max_tokens": 1000})
     kind = OpenAIChatModel if wire == "chat" else OpenAIResponsesModel
-    return kind("test", provider=OpenAIProvider(openai_client=_client(provider)), profile=_PROFILE)
+    return kind("test", provider=OpenAIProvider(openai_client=openai_client(provider)), profile=_PROFILE)
 
 
 def agents_model(provider, wire="responses"):
     kind = agents.OpenAIChatCompletionsModel if wire == "chat" else agents.OpenAIResponsesModel
-    return kind("test", _client(provider))
+    return kind("test", openai_client(provider))
 
 
-def _client(provider):
-    return AsyncOpenAI(base_url=f"{provider.url}/v1", api_key=KEY, max_retries=0)
+def openai_client(provider):
+    return AsyncOpenAI(base_url=f"{provider.url}/v1", api_key=KEY, max_retries=0, default_headers=_CLOSE)
 
 
 class Host:

@@ -10,7 +10,7 @@ from typing import Any
 
 from holdall.context import Context, Policy
 from holdall.context.window import Window
-from holdall.errors import Conflict, Overflow
+from holdall.errors import Conflict, ContextTooLarge, Overflow
 from holdall.events import Event, Retrying
 from holdall.integrations.mirror import Mirror, is_system
 from holdall.integrations.originals import Dialect
@@ -68,13 +68,20 @@ class Conversation:
     def __init__(self, context: Context, dialect: Dialect, window: int | None) -> None:
         self.context, self.dialect = context, dialect
         self._given, self._known = window, window
+        self._trusted = context.window  # to go back to when shrinking does not help: it then says nothing
         self._mirror: tuple[Window, Mirror] | None = None
         self._lock = threading.RLock()
         self._narrator = _Narrator(dialect, context)
         context.policy = replace(context.policy, summariser=context.policy.summariser or self._narrator)
 
     def prepare(
-        self, messages: Sequence[Any], instructions: str, tools: Sequence[ToolSpec], ask: Ask, window: int | None
+        self,
+        messages: Sequence[Any],
+        instructions: str,
+        tools: Sequence[ToolSpec],
+        ask: Ask,
+        window: int | None,
+        step: str | None = None,
     ) -> tuple[str, list[Any]]:
         """What to add to the framework's instructions, and the messages to send in place of its own."""
         context, dialect = self.context, self.dialect
@@ -82,18 +89,23 @@ class Conversation:
         instructions = sendable("\n\n".join([instructions, *(entry.message.text for entry in opening)])).strip()
         with self._lock:
             if window and not self._given and window != self._known:  # else keep what overflows have taught
-                context.window = self._known = window
+                context.window = self._known = self._trusted = window
             context.set_prompt(instructions, tools)
             if not context.view.pending:  # a new turn: others may have written since the last one
                 context.refresh()
             try:
                 with self._mirrored() as mirror:
-                    mirror.take(messages)
+                    mirror.take(messages, step)
             except Conflict:  # another process has served a part of this run
                 with self._mirrored() as mirror:
-                    mirror.take(messages)
+                    mirror.take(messages, step)
             self._narrator.ask = ask
-            system = "\n\n".join(context.prepare().system).replace(instructions, "", 1).strip()
+            try:
+                request = context.prepare()
+            except ContextTooLarge:
+                context.window = self._trusted
+                raise
+            system = "\n\n".join(request.system).replace(instructions, "", 1).strip()
             sent = [dialect.load(entry.original()) for entry in opening]
             return system, sent + [dialect.to_send(item) for item in context.view.items]
 
@@ -102,6 +114,7 @@ class Conversation:
         listed = self.dialect.read(messages)
         with self._mirrored() as mirror:
             mirror.add(e._replace(message=replace(e.message, usage=usage)) if usage else e for e in listed)
+            self._trusted = self.context.window
 
     def finish(self, messages: Sequence[Any]) -> None:
         """Store the results that a run ended on, which no model call has brought."""
@@ -118,10 +131,12 @@ class Conversation:
             found = Overflow(str(error))
         if not isinstance(found, Overflow):
             return error.__cause__ is not None and self.shrinks(error.__cause__, attempt)
-        if attempt <= SHRINKS:
-            self.context.overflowed(found)
-            self.context.emit(Retrying(str(found)))
-        return attempt <= SHRINKS
+        if attempt > SHRINKS:
+            self.context.window = self._trusted
+            return False
+        self.context.overflowed(found)
+        self.context.emit(Retrying(str(found)))
+        return True
 
     @contextmanager
     def _mirrored(self) -> Iterator[Mirror]:

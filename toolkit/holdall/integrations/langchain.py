@@ -130,6 +130,7 @@ class HoldallMiddleware(Hosted, AgentMiddleware):
                 theirs + ours,
                 lambda text: [model.invoke(text, {"tags": [TAG_NOSTREAM]})],
                 (getattr(model, "profile", None) or {}).get("max_input_tokens"),
+                get_config()["configurable"]["checkpoint_ns"],
             )
             try:
                 response = handler(request.override(messages=messages, system_message=_with(own, system), tools=tools))
@@ -170,7 +171,9 @@ class HoldallMiddleware(Hosted, AgentMiddleware):
             return request
 
         def run(**arguments: Any) -> BaseMessage:
-            return _plain(context.call(ToolCall(call_id, name, json.dumps(arguments))))
+            known = {*request.tool_call["args"], *self.specs[name].parameters["properties"]}  # others are injected
+            written = json.dumps({key: value for key, value in arguments.items() if key in known})
+            return _plain(context.call(ToolCall(call_id, name, written)))
 
         # It runs at the end of the chain, so that other middleware can still edit or refuse the call.
         return request.override(tool=StructuredTool(name=name, description="", args_schema={}, func=run))

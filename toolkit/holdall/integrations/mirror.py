@@ -32,6 +32,7 @@ class Mirror:
         self._by_identity: dict[int | None, _Stored] = {}
         self._last: list[Any] = []  # the framework's list at the last call
         self._end = 0  # where in `line` it ended
+        self._step: str | None = None
         stored: dict[int, _Stored] = {}
         for record in context.session.records():
             if record.message and EXTRA in record.message.extra:
@@ -40,12 +41,15 @@ class Mirror:
                 data = record.note.data
                 self.line[data["keep"] :] = [stored[number] for number in data["then"] if number in stored]
 
-    def take(self, messages: Sequence[Any]) -> None:
-        """Store what is new in the framework's list. System messages at its start are prompt, not history."""
+    def take(self, messages: Sequence[Any], step: str | None) -> None:
+        """Store what is new in the framework's list. System messages at its start are prompt, not history.
+
+        `step` stays the same when the framework repeats a model call, if it has such an id.
+        """
         messages = list(messages)
         if not (found := self._continued(messages)):
             listed = list(dropwhile(is_system, self.dialect.read(messages)))
-            found = self._start(listed), listed
+            found = self._start(listed, may_repeat=self._step in (None, step)), listed
         start, listed = found
         keys = [self._key(entry.message) for entry in listed]
         same = _common(self.line[start:], keys)
@@ -53,7 +57,7 @@ class Mirror:
             self._branch(start + same, listed[same:], keys[same:])
         else:
             self.add(listed[same:])
-        self._last, self._end = messages, len(self.line)
+        self._last, self._end, self._step = messages, len(self.line), step
 
     def add(self, listed: Iterable[Listed]) -> None:
         for entry in listed:
@@ -78,13 +82,14 @@ class Mirror:
                 return start, listed
         return None
 
-    def _start(self, listed: list[Listed]) -> int:
+    def _start(self, listed: list[Listed], *, may_repeat: bool) -> int:
         """Where in `line` the list begins."""
         line, keys = self.line, [self._key(entry.message) for entry in listed]
         first = listed and listed[0].identity and self._by_identity.get(_identity(listed[0]))
-        if first and first in line:
-            return line.index(first)
         replies = [place for place, entry in enumerate(listed) if entry.message.role == "assistant"]
+        # One and the same object may also be sent again as a new turn.
+        if first and (replies or may_repeat or first.key != keys[0]) and first in line:
+            return line.index(first)
         # It goes on from the end of the line. Where it has replies, the user's words alone do not prove that.
         for start in range(max(len(line) - len(keys), 0), len(line) - (replies[0] if replies else 0)):
             if line[start].key == keys[0] and _common(line[start:], keys) == len(line) - start:

@@ -17,30 +17,53 @@ from holdall.request import ToolSpec
 from holdall.tools.scope import in_thread, settled
 
 with needs_extra("openai-agents"):
-    from agents import Agent, FunctionTool, ItemHelpers, Model, ModelResponse, ModelSettings, MultiProvider
+    from agents import Agent, FunctionTool, ItemHelpers, Model, ModelProvider, ModelResponse
     from agents.result import RunResultBase
+
+_OTHER_CALLS = ("computer_call", "custom_tool_call", "shell_call", "local_shell_call", "apply_patch_call")
+_DELEGATED = (
+    "get_default_model_settings", "get_retry_advice", "close",
+    "_get_request_settings", "_cleanup_on_run_end", "_supports_default_prompt_cache_key",
+)  # fmt: skip
 
 
 def _read(items: Sequence[Any]) -> Iterator[Listed]:
+    """The items of one reply make one message."""
     for is_reply, run in groupby(items, key=_in_reply):
         for group in [list(run)] if is_reply else ([item] for item in run):
-            (message,) = responses.parse(group)
+            (message,) = responses.parse(map(_as_function, group))
             parts = [part for part in message.parts if not (is_reply and isinstance(part, Opaque))]
             parts = [Text(json.dumps(part.data)) if isinstance(part, Opaque) else part for part in parts]
             yield Listed(replace(message, parts=tuple(parts)), partial(list, group))
 
 
 def _in_reply(item: Any) -> bool:
-    """The items of one reply make one message, with the calls and outputs of all but function tools."""
-    return bool(item.get("role", "assistant") == "assistant" and item.get("type") != "function_call_output")
+    is_output = _as_function(item).get("type") == "function_call_output"
+    return not is_output and item.get("role") in (None, "assistant")
+
+
+def _as_function(item: Any) -> Any:
+    """Other kinds of call are paired with their outputs like a function's. Having no text, they are never shortened."""
+    kind = item.get("type", "")
+    if kind in (*_OTHER_CALLS, "mcp_approval_request"):
+        return {"type": "function_call", "call_id": item.get("call_id") or item["id"], "name": kind, "arguments": "{}"}
+    if kind.removesuffix("_output") in (*_OTHER_CALLS, "mcp_approval_response"):
+        call_id = item.get("call_id") or item.get("approval_request_id") or item["id"]
+        return {"type": "function_call_output", "call_id": call_id, "output": ""}
+    return item
 
 
 class Holdall(Hosted):
     dialect = Dialect("openai-agents", _read, list, responses.dump)
 
-    def attach(self, agent: Agent[Any], session: str) -> Agent[Any]:
+    def attach(self, agent: Agent[Any], session: str, provider: ModelProvider | None = None) -> Agent[Any]:
         """A copy of `agent` for one conversation: inside its window, with skills, memory and the tools it lacks."""
-        model = agent.model if isinstance(agent.model, Model) else MultiProvider().get_model(agent.model)
+        if isinstance(agent.model, Model):
+            model = agent.model
+        elif provider:
+            model = provider.get_model(agent.model)
+        else:  # the run's own provider is not known here, and a guess could send the conversation to another company
+            raise InvalidInput(f"Say who serves {agent.name}'s model, as in attach(agent, session, OpenAIProvider()).")
         taken = {tool.name for tool in agent.tools}
         tools = [self._tool(spec, session) for name, spec in self.specs.items() if name not in taken]
         return agent.clone(model=_Fitted(model, self, session), tools=[*agent.tools, *tools])
@@ -53,11 +76,9 @@ class Holdall(Hosted):
         async def run(context: Any, arguments: str) -> Any:
             call = ToolCall(context.tool_call_id, spec.name, arguments)
             output = responses.dump(await in_thread(lambda: self.conversation(session).context.call(call)))[0]["output"]
-            return (
-                output
-                if isinstance(output, str)
-                else [{**part, "type": part["type"].removeprefix("input_")} for part in output]
-            )
+            if isinstance(output, str):
+                return output
+            return [{**part, "type": part["type"].removeprefix("input_")} for part in output]
 
         return FunctionTool(spec.name, spec.description, dict(spec.parameters), run, strict_json_schema=False)
 
@@ -68,11 +89,8 @@ class _Fitted(Model):
     holdall: Holdall
     session: str
 
-    def get_default_model_settings(self) -> ModelSettings | None:
-        return self.inner.get_default_model_settings()
-
-    def get_retry_advice(self, request: Any) -> Any:
-        return self.inner.get_retry_advice(request)
+    def __post_init__(self) -> None:
+        vars(self).update({name: getattr(self.inner, name) for name in _DELEGATED if hasattr(self.inner, name)})
 
     async def get_response(self, *values: Any, **named: Any) -> ModelResponse:
         conversation, call = self._begin(values, named)
@@ -94,7 +112,7 @@ class _Fitted(Model):
             try:
                 async for event in self.inner.stream_response(**fitted):
                     started = started or event.type not in ("response.created", "response.in_progress")
-                    if event.type == "response.completed":
+                    if event.type in ("response.completed", "response.incomplete"):
                         items = [item.model_dump(exclude_unset=True) for item in event.response.output]
                         await self._store(conversation, items, event.response.usage)
                     yield event
@@ -125,10 +143,8 @@ class _Fitted(Model):
         ]
         tools += [ToolSpec(h.tool_name, h.tool_description, h.input_json_schema) for h in call["handoffs"]]
         items = call["input"] if isinstance(call["input"], list) else ItemHelpers.input_to_new_input_list(call["input"])
-        own, window = (
-            call["system_instructions"] or "",
-            catalog.window(str(getattr(self.inner, "model", "")), "", "openai"),
-        )
+        own, name = call["system_instructions"] or "", str(getattr(self.inner, "model", ""))
+        window = catalog.window(name, "", "openai")
         system, groups = conversation.prepare(items, own, tools, ask, window)
         return call | {"system_instructions": f"{own}\n\n{system}".lstrip(), "input": [i for g in groups for i in g]}
 

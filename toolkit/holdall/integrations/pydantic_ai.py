@@ -32,8 +32,9 @@ def _read(messages: Sequence[Any]) -> Iterator[Listed]:
             continue
         # Nothing may come between a call and its result.
         for part in sorted(message.parts, key=lambda part: not isinstance(part, own.ToolReturnPart)):
-            said = part.timestamp.isoformat() if isinstance(part, own.UserPromptPart) else None
-            yield Listed(_request(part), partial(_REQUESTS.dump_python, own.ModelRequest([part]), mode="json"), said)
+            read = _request(part)
+            said = f"{part.timestamp.timestamp()} {read.text}" if isinstance(part, own.UserPromptPart) else None
+            yield Listed(read, partial(_REQUESTS.dump_python, own.ModelRequest([part]), mode="json"), said)
 
 
 def _reply(reply: own.ModelResponse) -> Message:
