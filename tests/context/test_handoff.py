@@ -112,6 +112,17 @@ def test_a_summariser_with_a_small_window_reads_all_in_chunks(ws):
     assert f"Summary {len(read)}." in handoff(context)
 
 
+def test_the_summariser_reads_only_the_ends_of_a_huge_import(ws):
+    ws.session("s").extend(
+        {"role": ("user", "assistant")[n % 2], "content": f"mark-{n}- {text('english', 10, n)}"} for n in range(801)
+    )
+    model = ScriptedModel([])
+    assert true_size(Context(ws, "s", 8_000, model=model).prepare()) < 8_000
+    read = "".join(map(shown, model.requests))
+    assert all(f"mark-{n}-" in read for n in (0, 799))
+    assert sum(map(true_size, model.requests)) < 5 * 8_000
+
+
 @pytest.mark.parametrize("failure", [ModelError("down"), RuntimeError("bug"), "", [call("ls")]])
 def test_a_failed_summariser_leaves_the_earlier_narrative_and_the_programs_part(ws, failure):
     events = []

@@ -116,7 +116,7 @@ def test_rights_and_limits_pass_down(ws):
     offered = {spec.name for spec in helper.requests[0].tools}
     assert "chapter" in offered
     assert offered.isdisjoint({"pay", "write_file", "task"})
-    assert "limit of 4 steps" in results(parent)[0]
+    assert "limit of steps, 4" in results(parent)[0]
     assert "all its 1 subagents" in results(parent)[1]
 
     parent = ScriptedModel([replace(assistant(call("task", description="Go", subagent_type="helper")), usage=Usage(1))])

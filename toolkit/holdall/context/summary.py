@@ -1,6 +1,7 @@
 """The narrative of a handoff: the one part that a model writes."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from holdall.context.engine import Context
 
 Complete = Callable[[Request], Message]
-_SMALLEST_CHUNK = 250
+_SMALLEST_CHUNK, _WINDOWS_READ = 250, 4
 
 
 def narrate(context: "Context", budget: int, focus: str | None, seen: Request) -> tuple[str, Usage]:
@@ -31,10 +32,14 @@ def narrate(context: "Context", budget: int, focus: str | None, seen: Request) -
         used.append(reply.usage or Usage())
         return reply
 
-    prompt = policy.summary_prompt + (f"\nBe sure to keep: {focus}" if focus else "")
+    keep = f"\nBe sure to keep: {focus}" if focus else ""
+    prompt = f"{policy.summary_prompt}{keep}\nUse at most {budget // 2} words."
     try:
         window = context.window if model is context.model else getattr(model, "window", None) or DEFAULT_WINDOW
-        text = _summarise(seen, complete, prompt, budget, window, cached=model is context.model)
+        text = _from_cache(seen, complete, prompt, budget, window) if model is context.model else None
+        if text is None:
+            transcript = _ends(_transcript(seen.messages), _WINDOWS_READ * context.window)
+            text = _in_chunks(transcript, complete, prompt, budget, window)
     except StorageError:
         raise
     except Exception as error:
@@ -43,18 +48,18 @@ def narrate(context: "Context", budget: int, focus: str | None, seen: Request) -
     return text, sum(used, Usage())
 
 
-def _summarise(seen: Request, complete: Complete, prompt: str, budget: int, window: int, *, cached: bool) -> str:
-    """What `seen` was about, in `budget` tokens. With `cached`, the model is the one that has just read it."""
-    prompt = f"{prompt}\nUse at most {budget // 2} words."
+def _from_cache(seen: Request, complete: Complete, prompt: str, budget: int, window: int) -> str | None:
+    """Ask the model that has just read `seen`. None if that no longer fits its window."""
     size = seen.tokens + 2 * tokens.count(prompt)
-    if cached and size + budget <= window:
+    if size + budget <= window:
         asked, room = (*seen.messages, user(prompt, synthetic=True)), room_to_reply(window, size)
-        try:
+        with suppress(Overflow):
             return _text(complete(replace(seen, messages=asked, use_tools=False, tokens=size, max_output=room)), budget)
-        except Overflow:
-            window = size
-    budget = min(budget, window // 8)
-    rest, summary, chunk = _transcript(seen.messages), "", window // 2
+    return None
+
+
+def _in_chunks(rest: str, complete: Complete, prompt: str, budget: int, window: int) -> str:
+    summary, chunk, budget = "", window // 2, min(budget, window // 8)
     while rest:
         end = tokens.fit(rest, int(chunk / tokens.CAUTION[tokens.estimate(rest[: chunk * 4]).kind]))
         earlier = f"The earlier handoff:\n{fenced(summary)}\n\n" if summary else ""
@@ -66,6 +71,12 @@ def _summarise(seen: Request, complete: Complete, prompt: str, budget: int, wind
             if (chunk := chunk // 2) < _SMALLEST_CHUNK:
                 raise
     return summary
+
+
+def _ends(text: str, most: int) -> str:
+    """An imported history can have any size, and reading all of it would be a surprise on the bill."""
+    kept = len(text) * most // max(tokens.count(text), 1)
+    return text if kept >= len(text) else f"{text[: kept // 4]}\n[...]\n{text[-kept * 3 // 4 :]}"
 
 
 def _text(reply: Message, budget: int) -> str:

@@ -24,7 +24,8 @@ class Sketch:
         self.tail = (self.tail + piece[-_TAIL:])[-_TAIL:]
         self.characters += len(piece)
         self.breaks += piece.count("\n")
-        self.tokens += tokens.count(piece)
+        sample = piece if self.characters - len(piece) < _HEAD else piece[:_TAIL]  # enough, deep into a stream
+        self.tokens += tokens.count(sample) * len(piece) // max(len(sample), 1)
         return self
 
     def preview(self, path: str, budget: int) -> str:

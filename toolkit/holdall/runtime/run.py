@@ -147,7 +147,7 @@ class Run:
         agent, (_, repeats) = self.agent, self._repeated
         check_cancelled()
         if agent.max_steps is not None and self.steps >= agent.max_steps:
-            raise self._stop("steps", f"The run reached its limit of {agent.max_steps:,} steps.")
+            raise self._stop("steps", f"The run reached its limit of steps, {agent.max_steps:,}.")
         if agent.max_repeats is not None and repeats >= agent.max_repeats:
             raise self._stop("stuck", f"The model made the same call, with the same result, {repeats} times in a row.")
         if (left := self.tokens_left()) is not None and left <= 0:
