@@ -40,7 +40,8 @@ def checked(kind: str, meta: Json) -> dict[str, Any]:
 
 def _check(name: str, value: Any, shape: Any, *, complete: bool = False) -> None:
     """A shape is a type, `[shape]` for a list, or a dict of shapes in which `str` stands for any key."""
-    if not isinstance(value, type(shape) if isinstance(shape, list | dict) else shape):
+    expected: Any = type(shape) if isinstance(shape, list | dict) else shape
+    if not isinstance(value, expected):
         raise TypeError(f"{name} cannot be {value!r:.40}")
     if isinstance(shape, list):
         for inner in value:
