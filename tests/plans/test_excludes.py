@@ -1,10 +1,14 @@
+import inspect
 import pickle
 import re
 
 import pytest
 
-from holdall import Middleware
+from holdall import Middleware, Workspace
+from holdall.errors import Forbidden
 from holdall.plans import run_plan
+from holdall.plans.fence import Fence, FencedWorkspace
+from holdall.storage import Files
 from holdall.testing import call
 
 
@@ -80,3 +84,30 @@ def test_subagents_are_inside_the_fence_also_on_a_worker(agent, put):
     run_plan({"step": "a", "excludes": "costs.md"}, worker)
     assert "excludes" in worker.model.results("inner")[0] and "11 euros" not in worker.model.shown("inner", -1)
     assert listed == [[], []]
+
+
+@pytest.mark.parametrize("name", [name for name in vars(Files) if not name.startswith(("_", "mount"))])
+def test_no_method_of_files_passes_the_fence(ws, put, name):
+    put("/files/costs.md", "11 euros")
+    method = getattr(FencedWorkspace(ws, Fence(("costs.md",))).files, name)
+    _, _, *others = inspect.signature(getattr(Files, name)).parameters.values()
+    with pytest.raises(Forbidden, match="excludes"):
+        method("/files/costs.md", *(None for other in others if other.default is other.empty))
+
+
+def test_a_mount_of_the_whole_folder_is_no_way_round(agent, put, tmp_path):
+    put("/files/internal/costs.md", "The margin is 11 euros.")
+    (tmp_path / "prices.md").write_text("It sells for 49 euros.")
+    scripts = {name: [probes("/project/files/internal/costs.md")] for name in "ab"}
+    worker = agent(scripts, workspace=Workspace(tmp_path, mounts={"/project": tmp_path}))
+    scripts["b"][0].append(call("grep", pattern="euros", path="/project"))
+    run_plan([{"step": "a"}, {"step": "b", "excludes": "/files/internal/**"}], worker)
+    assert "11 euros" in worker.model.shown("a", -1)
+    assert "49 euros" in worker.model.shown("b", -1) and "11 euros" not in worker.model.shown("b", -1)
+
+
+def test_an_excluded_note_is_not_even_listed(agent, put):
+    put("/memories/AGENTS.md", "- Sign as Ops.")
+    put("/memories/salaries.md", "Kim earns most.")
+    run_plan({"step": "a", "excludes": "salaries.md"}, worker := agent())
+    assert "Sign as Ops" in worker.model.shown("a") and not re.search("salaries|Kim", worker.model.shown("a"))

@@ -134,7 +134,7 @@ def test_all_faults_come_by_name_before_any_call(agent, put, ws, stock):
         run_plan([step("a", {"type": "tool_result", "id": "stock"}), faulty, step("c")], worker)
     wanted = [*(need["id"] for need in faulty["requires"][:6]), "'c'", "could be", "also excludes", "never shortened"]
     lines = str(raised.value).splitlines()
-    assert all(text in line for text, line in zip([*wanted, "colour", "/secret/**"], lines, strict=True))
+    assert all(text in line for text, line in zip([*wanted, "colour", "/secret/**", ws.root.url], lines, strict=True))
     assert not (worker.model.requests or stock.function.calls or ws.sessions())
 
 

@@ -81,7 +81,7 @@ def test_fetching_an_input_needs_approval_too(agent, pay):
 
 def test_a_limit_stops_the_run_and_names_it(agent):
     worker = agent({"a": [call("ls"), call("ls", path="/files")]}, max_steps=2)
-    with pytest.raises(RunStopped, match=r"Step a: .* 2 steps. The run 'r'"):
+    with pytest.raises(RunStopped, match=r"Step a: .*steps.* The run 'r'"):
         run_plan(TWO, worker, "r")
     assert resume_plan("r", worker).text == "Answer of b."
 

@@ -3,9 +3,8 @@
 import glob
 import unicodedata
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from holdall.errors import Forbidden
@@ -13,12 +12,13 @@ from holdall.memory import Memory
 from holdall.request import Section
 from holdall.search import Hit, Search
 from holdall.skills import Skills, SkillSources
-from holdall.storage import Backend, Files, Info
+from holdall.storage import Files, Info
 from holdall.storage.paths import HISTORY, RESULTS, join, normalise, within
 from holdall.tools.listing import compile_regex, glob_regex
 from holdall.workspace import Workspace
 
 _EXCLUDES = "The plan excludes"
+_BY_PATH = ("backend", "local_path", "stat", "list", "walk", "read", "load", "write", "append", "delete", "hold")
 
 
 @dataclass(frozen=True)
@@ -71,24 +71,31 @@ class _Files(Files):
     def __init__(self, whole: Files, fence: Fence) -> None:
         super().__init__(whole.mounts)
         self.reserved, self.fence = whole.reserved, fence
+        for name in _BY_PATH:
+            setattr(self, name, partial(self._guarded, getattr(self, name)))
 
     def hides(self, path: str) -> bool:
-        """Whether the path is excluded, or is a link to one that is."""
+        """Whether the path is excluded, or is another way to one that is: a link, or a mount of a folder above it."""
         if path in self.mounts or not (at := self.mount_point(path)):
             return False
-        real = join(at, self.mounts[at].backend.resolve(path[len(at) :].lstrip("/")))
-        return self.fence.hides(path) or (real != path and self.fence.hides(real))
+        backend = self.mounts[at].backend
+        inner = backend.resolve(path[len(at) :].lstrip("/"))
+        ways, url = {path, join(at, inner)}, join(backend.url, inner)
+        for other, mount in self.mounts.items():
+            if within(url, home := mount.backend.url) and within(home, backend.url) and url != home:
+                ways.add(other + url.removeprefix(home))
+        return any(map(self.fence.hides, ways))
 
-    def _shows(self, path: str) -> Callable[[Info], bool]:
-        shows, at = super()._shows(path), self.mount_point(path) or "/"
-        return lambda info: shows(info) and not self.hides(join(at, info.path))
+    def list(self, path: str) -> list[Info]:
+        return [info for info in super().list(path) if not self.hides(info.path)]
 
-    @contextmanager
-    def _at(self, path: str, *, writing: bool = False) -> Iterator[tuple[Backend, str]]:
-        with super()._at(path, writing=writing) as place:
-            if self.hides(normalise(path)):
-                raise Forbidden(f"{_EXCLUDES} {normalise(path)} from this step.")
-            yield place
+    def walk(self, path: str) -> Iterator[Info]:
+        return (info for info in super().walk(path) if not self.hides(info.path))
+
+    def _guarded(self, method: Callable[..., Any], path: str, *more: Any, **options: Any) -> Any:
+        if self.hides(normalise(path)):
+            raise Forbidden(f"{_EXCLUDES} {normalise(path)} from this step.")
+        return method(path, *more, **options)
 
 
 class _Memory(Memory):

@@ -49,6 +49,8 @@ def _exclude(value: str) -> str:
         return str(_word(value))
     if not re.search(r"[/*?.]", value):
         raise ValueError(f"{value!r:.60} is neither a path pattern nor one of {', '.join(RULES)}")
+    if "\\" in value:  # it would match nothing, and so protect nothing
+        raise ValueError(f"{value!r:.60} looks like a Windows path. Paths here use '/'")
     check_length(value)
     _path(value)
     return value.strip()

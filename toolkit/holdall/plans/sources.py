@@ -95,7 +95,8 @@ def check_plan(plan: PlanSource, agent: Agent, done: Mapping[str, str] | None = 
             places.add(step.produces)
         made.setdefault(phase.phase, "")
     if faults:
-        raise InvalidInput("\n".join(faults[:20] + [f"And {len(faults) - 20:,} more."] * (len(faults) > 20)))
+        listed = faults[:20] + [f"And {len(faults) - 20:,} more."] * (len(faults) > 20)
+        raise InvalidInput("\n".join([*listed, f"The workspace is {agent.workspace.root.url}."]))
 
 
 def read_text(files: Files, path: str) -> str:
