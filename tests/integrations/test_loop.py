@@ -179,3 +179,14 @@ def test_a_client_that_cannot_serve_is_refused_at_once(ws):
         Loop(openai.AsyncOpenAI(api_key=KEY), "openai:m", ws)
     with pytest.raises(HoldallError, match="Anthropic's with anthropic:"):
         Loop(openai.OpenAI(api_key=KEY), "anthropic:m", ws)
+
+
+@pytest.mark.parametrize("kind", [Responses, Messages])
+def test_stale_reasoning_is_left_out(ws, kind):
+    with Provider([call("ls"), "First.", "Second."], reasoning=True) as provider:
+        sdk = kind(provider)
+        loop = Loop(sdk.client, sdk.model, ws, window=50_000)
+        drive(loop, sdk, "Go")
+        provider.secret = "second"
+        assert drive(loop, sdk, "Again") == "Second."
+    assert len(provider.refused) == 1

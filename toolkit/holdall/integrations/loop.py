@@ -12,7 +12,7 @@ from holdall.formats import anthropic, openai, responses
 from holdall.messages import Json, Message, ToolCall, assistant, user
 from holdall.models import Anthropic, OpenAIChat, failures, from_reply, resolve, to_params
 from holdall.models.sdk import SDKAdapter
-from holdall.request import ToolSpec
+from holdall.request import Request, ToolSpec
 from holdall.runtime.calls import run_calls
 from holdall.runtime.run import CUT_CALL
 from holdall.storage import Location
@@ -61,6 +61,7 @@ class Loop:
         ours = [tool for tool in given if not isinstance(tool, dict)]
         workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
         self.context = Context(workspace, model=self._model, tools=[*ours, *counted], **options)
+        self._request = Request((), ())
 
     @property
     def done(self) -> bool:
@@ -70,7 +71,8 @@ class Loop:
 
     def params(self) -> dict[str, Any]:
         """The arguments for the SDK's `create` or `stream`. They fit the window."""
-        params = to_params(self.context.prepare(), self._model)
+        self._request = self.context.prepare()
+        params = to_params(self._request, self._model)
         if self._theirs:
             params["tools"] = [*({_name(tool): tool for tool in params.get("tools", ())} | self._theirs).values()]
         return params
@@ -91,11 +93,16 @@ class Loop:
         return [self._native(call) for call in context.view.pending]
 
     def recover(self, error: Exception) -> None:
-        """If `error` says that the request was too large, make the next one smaller. Otherwise raise it again."""
+        """Change the next request if `error` says how, as an overflow or stale reasoning does. Or raise it again."""
         model = self._model
         cause = error if isinstance(error, ModelError) else failures.from_exception(model.name, model.url, error)
-        if isinstance(cause, InvalidRequest) and self.context.drop_media("refused"):
-            error.add_note("The conversation's images and PDFs are now left out, in case one was the cause.")
+        if isinstance(cause, InvalidRequest):
+            refused = model.body(self._request)
+            model._learn(str(cause), self._request)
+            if model.body(self._request) != refused:
+                return
+            if self.context.drop_media("refused"):
+                error.add_note("The conversation's images and PDFs are now left out, in case one was the cause.")
         if not isinstance(cause, Overflow):
             raise error
         self.context.overflowed(cause)
