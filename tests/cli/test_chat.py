@@ -17,6 +17,27 @@ pty = pytest.importorskip("pty")
 # As a shell does, so that Ctrl-C becomes a signal.
 _LAUNCH = "import os; os.login_tty(0); from holdall.cli import main; main()"
 _PROMPT = "\x1b[?2004h"  # pasting is switched on for each prompt
+_SLOW = """
+import time
+from holdall.errors import MissingExtra
+from holdall.messages import assistant
+from holdall.models import OpenAIResponses as _Model
+
+def _complete(self, request, on_text, calls=[]):
+    calls.append(request)
+    if len(calls) == 1:
+        on_text("Half a reply")
+        time.sleep(60)
+    return assistant("Asked: " + request.messages[-1].text)
+
+def _window(self):
+    if self.model == "broken":
+        raise MissingExtra("No SDK")
+
+def unused(): ...
+
+_Model.complete, _Model.window = _complete, property(_window)
+"""
 
 
 class Terminal:
@@ -144,3 +165,15 @@ def test_run_does_not_read_a_terminal(terminal, serve):
 
 def test_chat_needs_a_terminal(holdall):
     assert "holdall run" in holdall("chat").stderr
+
+
+def test_a_stopped_reply_is_not_stored_and_a_model_that_cannot_load_is_not_taken(terminal, folder):
+    (folder / "slow.py").write_text(_SLOW)
+    chat = terminal("chat", "-s", "talk", "-m", "openai:m", "--tools", "slow.py", "-w", "wrong")
+    assert "new and empty" in chat.expect(_PROMPT)
+    assert "No SDK" in chat.type("/model openai:broken\r")
+    assert "The model is openai:m," in chat.type("/model\r")
+    chat.type("Go\r", "Half a")
+    chat.type("\x03")
+    assert "Asked: Go" in chat.type("/resume\r")
+    assert [m["content"] for m in Workspace(folder / "wrong").session("talk").export()] == ["Go", "Asked: Go"]

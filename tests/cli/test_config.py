@@ -1,5 +1,6 @@
 import json
 import os
+import py_compile
 import sys
 from pathlib import Path
 
@@ -189,3 +190,34 @@ for line in sys.stdin:
     provider = serve([[call("a__ping"), call("b__ping")], "Done."])
     assert holdall("run", "Go", "--config", "sub/holdall.toml", "--mcp", "mcp.json").exit_code == 0
     assert provider.requests[-1].results == ["pong", "pong"]
+
+
+@pytest.mark.parametrize(("name", "target"), [("files", ".."), ("files", "."), ("memories", ".."), ("skills", "..")])
+def test_a_link_in_place_of_a_standard_folder_needs_consent(holdall, serve, folder, name, target):
+    provider = serve()
+    (folder / name).symlink_to(target)
+    refused = holdall("run", "Go")
+    assert refused.exit_code == 2 and f"follow the link {folder / name}" in refused.stderr and not provider.requests
+    assert holdall("run", "Go", "-w", ".").exit_code == 0  # the user has named it
+    assert holdall("trust", "--yes").exit_code == holdall("run", "Go").exit_code == 0
+
+
+def test_skills_may_be_a_link_within_the_folder(holdall, folder):
+    write(".claude/skills/fold/SKILL.md", SKILL.format("fold"))
+    (folder / "skills").symlink_to(".claude/skills")
+    assert "fold" in holdall("skills", "list").stdout
+
+
+def test_the_source_that_was_agreed_to_runs_and_no_bytecode_beside_it(holdall, serve):
+    provider = serve()
+    write("mine.py", "def planted(): ...")
+    py_compile.compile("mine.py", invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
+    write("mine.py", "def reviewed(): ...")
+    holdall("run", "Go", "--tools", "mine.py")
+    assert "reviewed" in (sent := json.dumps(provider.requests[0].body)) and "planted" not in sent
+
+
+def test_a_refusal_shows_no_password_of_a_url(holdall):
+    write("holdall.toml", 'workspace = "ftp://kim:hunter2@127.0.0.1/agent"')
+    refused = holdall("sessions", "list").stderr
+    assert "ftp://127.0.0.1/agent" in refused and "hunter2" not in refused

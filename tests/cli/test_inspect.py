@@ -5,9 +5,10 @@ import re
 import pytest
 from click.testing import CliRunner
 
-from holdall import Workspace
+from holdall import Agent, Workspace
 from holdall.cli import main
 from holdall.formats import openai
+from holdall.testing import ScriptedModel
 from tests.support.inspected import HOSTILE, busy_run
 
 
@@ -97,3 +98,15 @@ def test_the_page_is_private_also_over_an_older_one(busy, tmp_path):
     for page in (older, tmp_path / "new.html"):
         assert json.loads(inspect(busy[0], "busy", "--html", page, "--json").stdout)["totals"]["steps"] == 22
         assert page.stat().st_mode & 0o777 == 0o600 and page.read_bytes().endswith(b"</html>\n")
+
+
+def test_the_latest_by_default_with_its_budget(ws, tmp_path):
+    Agent(ScriptedModel(["Hello."]), ws, window=16_000).run("Hello?", "talk")
+    assert "requests up to 14,000; full at 11,900" in inspect(tmp_path).output
+
+
+def test_a_recorded_budget_wins(ws, tmp_path):
+    Agent(ScriptedModel(["Hello."]), ws, window=16_000).run("Hello?", "talk")
+    part = tmp_path / "conversation_history/talk/0001.md"
+    part.write_text(re.sub(r'("call":\{[^}]*)', r'\1,"limit":9000,"full":7000', part.read_text()))
+    assert "requests up to 9,000; full at 7,000\n" in inspect(tmp_path).output

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -27,3 +28,10 @@ def test_completion_version_and_typos(holdall):
     assert CliRunner().invoke(main, prog_name="holdall", env=words).stdout == "plain,--model\n"
     assert "version 0." in holdall("--version").stdout
     assert "Did you mean 'chat'?" in holdall("chta").stderr
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="Needs /dev/full.")
+def test_a_full_disk_is_no_traceback(folder):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([sys.executable, "-m", "holdall", "init"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode and "No space left" in done.stderr and "Traceback" not in done.stderr

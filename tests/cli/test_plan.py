@@ -48,3 +48,10 @@ def test_a_run_is_copied_and_deleted_with_its_steps(holdall):
     assert "b: done" in holdall("plan", "status", "r", "-w", "../copy").stdout
     assert holdall("sessions", "delete", "r").exit_code == 0
     assert not [*Path().glob("*/r*")]
+
+
+def test_exit_codes_are_those_of_run(holdall):
+    with Provider(key="right") as provider:
+        wrong = provider.env | {"OPENAI_API_KEY": "wrong"}
+        assert holdall("plan", "run", "plan.yaml", *AGENT, env=wrong).exit_code == 3
+        assert holdall("plan", "run", "missing.yaml", *AGENT, env=wrong).exit_code == 2

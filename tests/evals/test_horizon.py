@@ -96,3 +96,15 @@ def test_what_was_paid_for_outlasts_a_failure(tmp_path):
     with Provider(["7", Failure(401)]) as provider:
         assert horizon(tmp_path, provider, "--yes", "--parallel", "1").exit_code == 1
     assert len(json.loads((tmp_path / "out/results.json").read_text())["trials"]) == 1
+
+
+def test_words_after_the_answer_and_negative_answers():
+    assert answers(123)("**ANSWER**: 123. That answer took 4 records.")
+    assert answers(-5)("ANSWER: -5") and not answers(5)("ANSWER: -5") and answers(5)("ANSWER: offer-5")
+
+
+def test_after_a_wrong_key_the_same_folder_will_do(tmp_path):
+    command = ["eval", "horizon", "-m", "openai:m", "-y", "--lengths", "1", "--trials", "1", "-o", str(tmp_path / "o")]
+    with Provider(key="right") as provider:
+        assert "401" in CliRunner(env=provider.env | {"OPENAI_API_KEY": "wrong"}).invoke(main, command).stderr
+        assert CliRunner(env=provider.env).invoke(main, command).exit_code == 0

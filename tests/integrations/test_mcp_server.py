@@ -161,3 +161,13 @@ def test_a_bucket_is_shared(moto):
         assert "- From the editor.\n- From the agent." in server.read_resource(MEMORY).contents[0].text
         assert "Oldest first." in server.get_prompt("triage").messages[0].content.text
         assert "/skills/triage/SKILL.md" in server.use("search", query="tickets")
+
+
+def test_the_folder_that_the_client_starts_it_in_changes_nothing(tmp_path, monkeypatch):
+    (project := tmp_path / "project").mkdir()
+    (project / "AGENTS.md").write_text("- The project's own.")
+    (project / "holdall.toml").write_text('[mounts]\n"/memories" = "."')
+    Workspace(tmp_path / "shared").memory.add("Likes tea.")
+    monkeypatch.chdir(project)
+    with connected(tmp_path / "shared") as client:
+        assert "Likes tea." in client.use("overview")

@@ -7,27 +7,27 @@ from typing import Any
 
 import click
 
-from holdall.cli.common import Failure, config_option, printable, workspace_option
+from holdall.cli.common import config_option, printable, workspace_option
 from holdall.errors import HoldallError
 
 # Each name is a command of that name in the module beside it.
 COMMANDS = {
-    "init": ("init", "Make a workspace."),
-    "chat": ("chat", "Talk with an agent."),
-    "run": ("run", "Run an agent on one prompt."),
-    "replay": ("replay", "Put a recorded conversation through the engine, with no model."),
-    "inspect": ("inspect", "Show what the model saw at each step, and why."),
-    "plan": ("plan", "Check, run and resume plans of phases and steps."),
-    "eval": ("eval", "Measure success and cost against the length of a task."),
-    "skills": ("skills", "List, write, check and install skills."),
-    "memory": ("memory", "Show and change memory, and undo changes."),
-    "search": ("search", "Search history, results, memory, files and skills."),
-    "sessions": ("sessions", "List, show, export, import and delete conversations."),
-    "mcp": ("mcp", "Serve memory, skills and files to an MCP client."),
-    "copy": ("copy", "Copy a workspace, to any backend."),
-    "gc": ("gc", "Remove old conversations and stray files."),
-    "trust": ("trust", "Allow what this folder's holdall.toml asks for."),
-    "doctor": ("doctor", "Check storage, skills, memory and history."),
+    "init": "Make a workspace.",
+    "chat": "Talk with an agent.",
+    "run": "Run an agent on one prompt.",
+    "replay": "Put a recorded conversation through the engine, with no model.",
+    "inspect": "Show what the model saw at each step, and why.",
+    "plan": "Check, run and resume plans of phases and steps.",
+    "eval": "Measure success and cost against the length of a task.",
+    "skills": "List, write, check and install skills.",
+    "memory": "Show and change memory, and undo changes.",
+    "search": "Search history, results, memory, files and skills.",
+    "sessions": "List, show, export, import and delete conversations.",
+    "mcp": "Serve memory, skills and files to an MCP client.",
+    "copy": "Copy a workspace, to any backend.",
+    "gc": "Remove old conversations and stray files.",
+    "trust": "Allow what this folder's holdall.toml asks for.",
+    "doctor": "Check storage, skills, memory and history.",
 }
 
 
@@ -38,7 +38,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"holdall.cli.{COMMANDS[cmd_name][0]}"), cmd_name)
+        command: click.Command = getattr(import_module(f"holdall.cli.{cmd_name}"), cmd_name)
         return command
 
     def resolve_command(
@@ -51,13 +51,15 @@ class _Commands(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+            formatter.write_dl([*COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except HoldallError as error:
-            raise Failure(error) from error
+        except BrokenPipeError:
+            raise  # which click ends quietly
+        except (HoldallError, OSError) as error:
+            raise click.ClickException(printable(str(error))) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

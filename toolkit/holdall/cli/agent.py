@@ -1,18 +1,24 @@
 """The options of every command that runs an agent, and the agent that they, the environment and holdall.toml make."""
 
 import os
+import re
+import shutil
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
+from select import select
 from threading import Lock
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from holdall.cli.common import (
+    COUNT,
     Command,
+    can_ask,
     config_option,
     kept_option,
     literal,
@@ -27,21 +33,18 @@ if TYPE_CHECKING:
     from holdall import Agent, Model, Mount, Tool
 
 _FILE = click.Path(exists=True, dir_okay=False)
-_COUNT: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N"}
 _PLACE: dict[str, Any] = {"type": click.Path(), "metavar": "[/AT=]DIR[:rw]"}
 _OPTIONS = [
     kept_option("-m", "--model", envvar="HOLDALL_MODEL", metavar="PROVIDER:NAME", help="By default HOLDALL_MODEL."),
-    kept_option(
-        "--window", envvar="HOLDALL_WINDOW", **_COUNT, help="In tokens. By default HOLDALL_WINDOW, or as known."
-    ),
+    kept_option("--window", envvar="HOLDALL_WINDOW", **COUNT, help="Tokens. By default HOLDALL_WINDOW, or as known."),
     kept_option("--instructions", metavar="TEXT", help="The start of the system prompt."),
     kept_option("--tools", type=_FILE, multiple=True, help="A Python file whose functions are tools. Repeatable."),
     kept_option("--mcp", type=_FILE, multiple=True, help="A JSON file with mcpServers. Repeatable."),
     kept_option("--mount", **_PLACE, multiple=True, help="A folder or URL for the agent to read. Repeatable."),
     kept_option("--execute/--no-execute", default=None, help="Let the agent ask to run shell commands."),
     kept_option("--unattended", is_flag=True, help="Let the agent run shell commands without asking."),
-    kept_option("--max-steps", **_COUNT, help="Stop after this many model calls."),
-    kept_option("--max-tokens", **_COUNT, help="Stop after this many tokens of input and output."),
+    kept_option("--max-steps", **COUNT, help="Stop after this many model calls."),
+    kept_option("--max-tokens", **COUNT, help="Stop after this many tokens of input and output."),
     config_option,
     workspace_option,
 ]
@@ -64,20 +67,19 @@ def session_options(command: Command) -> Command:
 
 def ask_to_run(command: str) -> bool:
     """Show a shell command whole, and ask. With no terminal to ask on, or on Ctrl-C, the run pauses."""
-    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+    if not can_ask():
         raise Pause
+    lines = command.count("\n") + 1
+    question = f"Run {'this command' if lines == 1 else f'all {lines} lines'}? [y/N]: "
     with _asking:
-        say(_framed(command), err=True)
-        lines = command.count("\n") + 1
-        if sys.platform != "win32":
-            import termios
-
-            termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the question is no answer to it
         try:
-            return click.confirm(f"Run {'this command' if lines == 1 else f'all {lines} lines'}?", err=True)
-        except click.Abort:
-            say(err=True)
-            raise Pause from None
+            answer = _answer(f"{_framed(command)}\n{question}")
+        except KeyboardInterrupt:
+            answer = ""
+    if not answer:
+        say(err=True)
+        raise Pause
+    return answer.strip().lower() in ("y", "yes")
 
 
 def build_agent(*, approve: Callable[[str], bool] = ask_to_run, **overrides: Any) -> "Agent":
@@ -88,7 +90,7 @@ def build_agent(*, approve: Callable[[str], bool] = ask_to_run, **overrides: Any
     chosen = file | flags | overrides
     if not chosen.get("model"):
         raise InvalidInput("Name a model as provider:name, with --model, HOLDALL_MODEL or `model` in holdall.toml.")
-    workspace = overrides.get("workspace") or open_workspace(mounts=_mounts(flags.get("mount", ())))
+    workspace = open_workspace(mounts=_mounts(flags.get("mount", ())))
     files = dict.fromkeys(map(os.path.realpath, [*file.get("tools", ()), *flags.get("tools", ())]))
     tools = [made for path in files for made in _load_tools(Path(path))]
     for servers in filter(None, [file.get("mcp") and {"mcpServers": file["mcp"]}, *flags.get("mcp", ())]):
@@ -134,11 +136,19 @@ def model_named(name: "str | Model") -> "Model":
     )
 
 
+def _answer(question: str) -> str:
+    if sys.platform != "win32":
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed before the question is no answer to it
+    click.echo(question, nl=False, err=True)
+    while sys.platform != "win32" and not select([sys.stdin], [], [], 0.1)[0]:
+        pass  # a plain read misses a Ctrl-C that comes just before it
+    return str(sys.stdin.readline())
+
+
 def _framed(command: str) -> str:
     """Each row has a margin and is folded here, so that no text can pose as a question or hide in blank space."""
-    import re
-    import shutil
-
     from rich.cells import chop_cells
 
     rows, width = [], max(shutil.get_terminal_size().columns - 8, 20)
@@ -167,35 +177,40 @@ def _mounts(given: Sequence[str]) -> "dict[str, Mount]":
     return mounts
 
 
-def _load_tools(path: Path) -> "list[Tool]":
-    """What the file lists in `__all__`, or else the public functions that it defines and its `Tool`s."""
-    import inspect
+def load_python(path: Path) -> ModuleType:
+    """From its source alone: that, and no cached bytecode beside it, is what the user has read and agreed to."""
     import traceback
-    from importlib.machinery import SourceFileLoader
-    from importlib.util import find_spec, module_from_spec, spec_from_loader
-
-    from holdall.tools import Tool, tool
+    from importlib.util import find_spec
 
     sys.path.append(str(path.parent))  # for its siblings; last, so that they shadow nothing
-    name = path.stem.replace(".", "_")
-    # Under its own name, workers in other processes can import it too.
-    name += (
-        "" if name not in sys.modules and getattr(find_spec(name), "origin", "") == str(path) else f"_{len(sys.path)}"
-    )
-    loader = SourceFileLoader(name, str(path))
-    spec = spec_from_loader(name, loader)
-    assert spec
-    module = sys.modules[name] = module_from_spec(spec)
+    name = path.stem.replace(".", "_")  # under its own name, workers in other processes can import it too
+    if name in sys.modules or getattr(find_spec(name), "origin", "") != str(path):
+        name += f"_{len(sys.path)}"
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
     try:
         with redirect_stdout(sys.stderr):
-            loader.exec_module(module)
-        listed = [getattr(module, key) for key in getattr(module, "__all__", ())]
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         raise InvalidInput(f"{path}{f':{lines[-1]}' if lines else ''}: {type(error).__name__}: {error}") from error
+    return module
+
+
+def _load_tools(path: Path) -> "list[Tool]":
+    """What the file lists in `__all__`, or else the public functions that it defines and its `Tool`s."""
+    import inspect
+
+    from holdall.tools import Tool, tool
+
+    module = load_python(path)
+    try:
+        listed = [getattr(module, key) for key in getattr(module, "__all__", ())]
+    except AttributeError as error:
+        raise InvalidInput(f"{path}: __all__ is wrong: {error}") from None
     public = [value for key, value in vars(module).items() if not key.startswith("_")]
     made = [value for value in public if isinstance(value, Tool)]
-    own = [value for value in public if inspect.isroutine(value) and getattr(value, "__module__", "") == name]
+    own = [value for value in public if inspect.isroutine(value) and inspect.getmodule(value) is module]
     if not (found := listed or [*made, *(f for f in own if f not in [wrapped.function for wrapped in made])]):
         raise InvalidInput(f"{path} defines no public function to use as a tool.")
     return [*map(tool, found)]

@@ -10,11 +10,12 @@ from difflib import get_close_matches
 from holdall.cli.agent import model_named
 from holdall.cli.chat_input import prompt_session
 from holdall.cli.chat_screen import Screen
-from holdall.cli.turns import Turns, counted, spending
+from holdall.cli.common import counted
+from holdall.cli.turns import Turns, spending
 from holdall.context import Context
 from holdall.errors import HoldallError, InvalidInput, ModelError
 from holdall.events import Event, Replied
-from holdall.messages import Message, Usage, assistant
+from holdall.messages import Message, Usage
 from holdall.request import Model, Request
 from holdall.runtime import Agent, RunStopped
 from holdall.search.query import query_terms
@@ -61,7 +62,7 @@ class Chat:
             finally:
                 self._context()
         except KeyboardInterrupt:
-            self.screen.say("Stopped. What was done is kept: type on, or /resume.", "yellow")
+            self.screen.say("Stopped. All is kept but an unfinished reply. Type on, or /resume.", "yellow")
         except HoldallError as error:
             self.screen.say(str(error), "red")
             if isinstance(error, RunStopped | ModelError):
@@ -82,15 +83,8 @@ class Chat:
         return self._turn("\n\n".join(filter(None, [request, body, skills.appendix(skill.path)])))
 
     def _turn(self, prompt: str | None) -> None:
-        try:
-            with self.screen.working():
-                self.turns.take(self.agent, prompt, self.session, self._show, self.screen.ask)
-        except KeyboardInterrupt:
-            with self._holding() as context:  # the user has read it, and may answer it
-                text, items = "".join(self.screen.unfinished), context.view.items
-                if text.strip() and items and items[-1].whole.role != "assistant":
-                    context.add(replace(assistant(text), truncated=True))
-            raise
+        with self.screen.working():
+            self.turns.take(self.agent, prompt, self.session, self._show, self.screen.ask)
 
     def _show(self, event: Event) -> None:
         if isinstance(event, Replied):
@@ -145,7 +139,9 @@ class Chat:
     def do_model(self, name: str) -> None:
         """[PROVIDER:NAME]  Show the model, or go on with another."""
         if name:
-            self.agent = replace(self.agent, model=model_named(name))
+            agent = replace(self.agent, model=model_named(name))
+            agent.context(self.session)  # if this fails, the old model stays
+            self.agent = agent
         self.screen.say(f"The model is {self.agent.model.name}, with a window of {self._context().window:,} tokens.")
 
     def do_skills(self, _: str) -> None:
@@ -179,7 +175,8 @@ class Chat:
         for kind, size in rows.items():
             bar = ("░" if kind == "free" else "█") * round(30 * size / window)
             self.screen.say(f"{kind:<30}{size:>9,}  {bar}", one_line=True)
-        self.screen.say(f"Estimated tokens, after {counted(view.carried.handoffs, 'handoff')}.", "dim")
+        after = f", after {counted(view.carried.handoffs, 'handoff')}" * bool(view.carried.handoffs)
+        self.screen.say(f"Estimated tokens{after}.", "dim")
 
     def do_compact(self, focus: str) -> None:
         """[FOCUS]  Replace the conversation so far by a handoff."""

@@ -34,11 +34,9 @@ class _Console(Console):
 class Screen:
     def __init__(self, status: Callable[[], str]) -> None:
         self.console = _Console(markup=False, emoji=False, highlight=False)
-        self.unfinished: list[str] = []
-        """The pieces of a reply that is not stored yet."""
         self._status, self._stream, self._spinner = status, Stream(), Spinner("dots")
         self._live: Live | None = None
-        self._spaced = True
+        self._spaced, self._streamed = True, False
 
     def say(self, text: str = "", style: str = "", *, one_line: bool = False) -> None:
         body = printable(text).lstrip(" ")
@@ -60,14 +58,14 @@ class Screen:
 
     def show(self, event: events.Event) -> None:
         if isinstance(event, events.TextDelta):
-            self.unfinished.append(event.text)
+            self._streamed = True
             with self.console.drawing:
                 self.markdown(self._stream.add(event.text))
         elif isinstance(event, events.Replied | events.Retrying):
             self._end_text()
-            if isinstance(event, events.Replied) and not self.unfinished:  # a model that does not stream
+            if isinstance(event, events.Replied) and not self._streamed:  # a model that does not stream
                 self.markdown(event.message.text)
-            self.unfinished = []
+            self._streamed = False
         if line := describe(event):
             self.say(*line, one_line=isinstance(event, events.ToolCalled))
 
@@ -80,7 +78,7 @@ class Screen:
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        self.unfinished = []
+        self._streamed = False
         self._work()
         try:
             yield

@@ -3,12 +3,12 @@
 import json
 import os
 import re
+import shlex
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
-
-from holdall.errors import HoldallError
 
 if TYPE_CHECKING:
     from holdall.workspace import Workspace
@@ -18,9 +18,11 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
 
 
-class Failure(click.ClickException):
-    def __init__(self, error: HoldallError) -> None:
-        super().__init__(printable(str(error)))
+class Count(click.IntRange):
+    name = "whole number"
+
+
+COUNT: dict[str, Any] = {"type": Count(1), "metavar": "N"}
 
 
 def kept_option(*names: str, **attributes: Any) -> Callable[[Command], Command]:
@@ -51,12 +53,18 @@ def chosen_workspace() -> str | None:
     return click.get_current_context().meta.get("workspace") or os.environ.get("HOLDALL_WORKSPACE")
 
 
-def settings(*, for_agent: bool = False) -> dict[str, Any]:
+def command_line() -> str:
+    """The start of a command that reaches the same workspace."""
+    meta = click.get_current_context().meta
+    flags = {"config": "--config", "workspace": "-w"}
+    return "holdall" + "".join(f" {flag} {shlex.quote(meta[key])}" for key, flag in flags.items() if key in meta)
+
+
+def settings(*, for_agent: bool = False, look_here: bool = True) -> dict[str, Any]:
     """The keys of the user's own holdall.toml, and over them those of the file that is named or found."""
     from pathlib import Path
 
-    from holdall.cli import config
-    from holdall.cli.trust import require_consent
+    from holdall.cli import config, trust
 
     meta = click.get_current_context().meta
     if "settings" not in meta or for_agent > meta["settings"][0]:
@@ -64,8 +72,8 @@ def settings(*, for_agent: bool = False) -> dict[str, Any]:
         values = config.read(own).values if os.path.isfile(own) else {}
         if named:
             values |= config.read(Path(named)).values
-        elif (path := config.find(chosen_workspace())) and path != own:
-            require_consent(found := config.read(path), for_agent=for_agent)
+        elif (found := trust.found(look_here)) and found.path != own and (found.content or "workspace" not in values):
+            trust.require_consent(found, for_agent=for_agent)
             values |= found.values
         meta["settings"] = for_agent, values
     return dict(meta["settings"][1])
@@ -85,7 +93,24 @@ def open_workspace(**given: Any) -> "Workspace":
     if more := given.pop("skills", None):
         skills = replace(skills, extra=(*skills.extra, *more.extra), home=skills.home or more.home)
     given = {key: file[key] for key in ("storage_options", "memory") if key in file} | given
-    return Workspace(chosen_workspace() or file.get("workspace"), mounts=mounts, skills=skills, **given)
+    workspace = Workspace(chosen_workspace() or file.get("workspace"), mounts=mounts, skills=skills, **given)
+    folder, making = workspace.root.local_path(""), click.get_current_context().info_name == "init"
+    if folder and not (making or os.path.exists(folder)) and sys.stderr.isatty():  # it may be mistyped
+        say(f"There is no folder {folder} yet, so this workspace is new and empty.", err=True)
+    return workspace
+
+
+def can_ask() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+
+
+def brief(text: str, most: int) -> str:
+    line = " ".join(text[: most * 4].split())
+    return line if len(line) <= most and len(text) <= most * 4 else line[: most - 1] + "…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def literal(text: str) -> str:

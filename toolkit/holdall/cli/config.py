@@ -71,10 +71,10 @@ def home() -> Path:
     return (named if named.is_absolute() else Path.home() / ".config") / "holdall"
 
 
-def find(workspace: str | None) -> Path | None:
+def find(workspace: str | None, look_here: bool = True) -> Path | None:
     """The file in a local workspace's folder, or else the one in this folder."""
-    places = (Path(os.path.realpath(os.path.expanduser(folder)), NAME) for folder in (workspace or ".", "."))
-    return next(filter(os.path.isfile, places), None)
+    folders = [workspace or ".", *["."] * look_here]
+    return next(filter(os.path.isfile, (Path(os.path.realpath(os.path.expanduser(f)), NAME) for f in folders)), None)
 
 
 def is_url(location: str) -> bool:

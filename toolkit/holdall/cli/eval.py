@@ -1,6 +1,7 @@
 """`holdall eval`."""
 
 import json
+import shutil
 import sys
 from collections.abc import Mapping
 from contextlib import closing
@@ -9,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from holdall.cli.common import config_option, json_option, say, say_json, say_table
+from holdall.cli.agent import load_python, model_named
+from holdall.cli.common import COUNT, can_ask, config_option, json_option, say, say_json, say_table
 from holdall.errors import InvalidInput
 
 if TYPE_CHECKING:
     from holdall.evals import Horizon, Trial
 
-_COUNT: dict[str, Any] = {"type": click.IntRange(1), "metavar": "N", "show_default": True}
+_COUNT: dict[str, Any] = COUNT | {"show_default": True}
 
 
 @click.group("eval")
@@ -42,7 +44,6 @@ def horizon(
     parallel: int, out: Path, yes: bool, as_json: bool, **sizes: int,
 ) -> None:  # fmt: skip
     """Plot success and cost against the length of a task. It says what it will spend, and asks first."""
-    from holdall.cli.agent import model_named
     from holdall.evals import FAMILIES, POLICIES, Horizon, ScriptedReader
 
     own, numbers = _own(file) if file else {}, lengths.replace(",", " ").split()
@@ -61,9 +62,9 @@ def horizon(
     price = f"about ${usage.cost:,.2f} without caching or reasoning" if usage.cost else "at a price that is not known"
     price = "for nothing: the model is scripted" if model == "scripted" else price
     say(f"About {calls:,} model calls and {usage.input:,} input tokens, {price}.", err=True)
-    if not (yes or model == "scripted" or (sys.stdin.isatty() and click.confirm("Start?", err=True))):
+    if not (yes or model == "scripted" or (can_ask() and click.confirm("Start?", err=True))):
         raise InvalidInput("Nothing was started. Give --yes to start without asking.")
-    _show(_run(study, parallel, out), as_json)
+    (say_json if as_json else _show)(_run(study, parallel, out))
 
 
 def _run(study: "Horizon", parallel: int, out: Path) -> dict[str, Any]:
@@ -82,12 +83,12 @@ def _run(study: "Horizon", parallel: int, out: Path) -> dict[str, Any]:
             (out / "results.json").write_text(json.dumps(report, indent=1), "utf-8")
             (out / "horizon.svg").write_text(chart(report), "utf-8")
             say(f"Wrote {len(done)} of {study.size} trials to {out}/results.json and {out}/horizon.svg", err=True)
+        else:  # so that the same command can be given again, with the key or the model put right
+            shutil.rmtree(out / "trials", ignore_errors=True)
     return report
 
 
-def _show(report: dict[str, Any], as_json: bool) -> None:
-    if as_json:
-        return say_json(report)
+def _show(report: dict[str, Any]) -> None:
     rows = [
         (
             *(curve["family"], curve["policy"], point["length"], f"{point['right']}/{point['trials']}"),
@@ -107,16 +108,10 @@ def _show(report: dict[str, Any], as_json: bool) -> None:
         say(f"{lost} trials are left out, because the model was unavailable.")
     if report["model"] == "scripted":
         say("These figures come from a scripted model. They show what each policy keeps in reach.")
-    return None
 
 
 def _own(file: str) -> dict[str, Any]:
-    import runpy
-
-    try:
-        names = runpy.run_path(file)
-    except Exception as error:
-        raise InvalidInput(f"{file}: {type(error).__name__}: {error}") from error
+    names = vars(load_python(Path(file).resolve()))
     own: dict[str, Any] = {name: names[name] for name in ("FAMILIES", "POLICIES") if name in names}
     if not own or not all(isinstance(table, Mapping) for table in own.values()):
         raise InvalidInput(f"{file} must set FAMILIES or POLICIES to a dict, by name.")

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import click
 
-from holdall.cli.common import open_workspace, say, workspace_option
-from holdall.cli.inspect import command_line
-from holdall.errors import Conflict, StorageError
+from holdall.cli.common import command_line, open_workspace, say, workspace_option
+from holdall.errors import Conflict
 from holdall.storage.paths import FILES, MEMORIES, SKILLS
 
 _PAGE = f"{MEMORIES}/AGENTS.md"
@@ -33,8 +32,5 @@ def init(location: str | None) -> None:
             workspace.storage.write(_PAGE, _MEMORY.encode(), expect=None)
     for folder in (SKILLS, FILES):
         if path := workspace.storage.local_path(folder):  # object stores have no empty folders
-            try:
-                Path(path).mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise StorageError(f"The folder {path} cannot be made: {error.strerror}.") from None
+            Path(path).mkdir(parents=True, exist_ok=True)
     say(f"The workspace is ready in {workspace.root.url}\n{_NEXT.format(holdall=command_line())}")

@@ -9,7 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from holdall.cli.common import json_option, literal, open_workspace, say, say_json, say_table, workspace_option
+from holdall.cli.common import (
+    COUNT,
+    brief,
+    command_line,
+    counted,
+    json_option,
+    literal,
+    open_workspace,
+    say,
+    say_json,
+    say_table,
+    workspace_option,
+)
 from holdall.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -36,20 +48,22 @@ html_option = click.option(
 
 
 @click.command()
-@click.argument("session")
-@click.option("--step", type=click.IntRange(1), metavar="N", help="Show what the model saw at this step, and why.")
+@click.argument("session", required=False)
+@click.option("--step", **COUNT, help="Show what the model saw at this step, and why.")
 @click.option("--full", is_flag=True, help="With --step: print the request itself.")
 @html_option
 @json_option
 @workspace_option
-def inspect(session: str, step: int | None, full: bool, html: Path | None, as_json: bool) -> None:
-    """Show what the model saw at each step of the conversation SESSION, and why. A step is one model call."""
+def inspect(session: str | None, step: int | None, full: bool, html: Path | None, as_json: bool) -> None:
+    """Show what the model saw at each step of SESSION, by default the latest, and why. A step is one model call."""
+    from holdall.cli.turns import choose_session
     from holdall.context import past_request
     from holdall.inspection import trace
 
     if full and not step:
         raise click.UsageError("--full prints one request. Choose it with --step N.")
     workspace = open_workspace()
+    session = session or choose_session(workspace, None, go_on=True)
     timeline = trace(workspace, session, until=None if html else step)
     if step and step > len(timeline.steps):
         raise InvalidInput(f"The conversation {session!r} has {len(timeline.steps):,} steps, so no step {step}.")
@@ -69,20 +83,11 @@ def save_page(path: Path, *timelines: "Timeline") -> None:
     from holdall.inspection import write_page
 
     write_page(path, *timelines)
-    say(f"\nWrote {path}. It holds the conversation's text, so only you can read it.", err=True)
+    say(f"\nWrote {path}. It holds the conversation's text: take care whom you give it to.", err=True)
 
 
 def gauge(tokens: int, window: int) -> str:
     return ("█" * min(round(10 * tokens / window), 10)).ljust(10, "·")
-
-
-def command_line() -> str:
-    """The start of a command that reaches the same workspace."""
-    meta = click.get_current_context().meta
-    options = (
-        f" {flag} {quote(meta[key])}" for key, flag in (("config", "--config"), ("workspace", "-w")) if key in meta
-    )
-    return "holdall" + "".join(options)
 
 
 def _summary(timeline: "Timeline") -> dict[str, Any]:
@@ -98,18 +103,21 @@ def _summary(timeline: "Timeline") -> dict[str, Any]:
 def _show_overview(timeline: "Timeline") -> None:
     totals, steps, name = timeline.totals(), timeline.steps, literal(timeline.name)
     if not steps:
-        say(f"{name}: no model has replied yet.")
+        say(f"{name} has no steps of its own.\n" if timeline.subagents else f"{name}: no model has replied yet.")
         _show_subagents(timeline)
         return
     window = f"window {totals['window']:,}" if totals["window"] else "imported, so its requests are not on record"
-    say(", ".join([f"{name}: {len(steps):,} steps", *map(literal, totals["models"]), window]) + "\n")
+    say(", ".join([f"{name}: {counted(len(steps), 'step')}", *map(literal, totals["models"]), window]) + "\n")
     if len(steps) > _ROWS:
         steps = [step for step in steps if step.marks or step.number in (1, totals["steps"])][-_ROWS:]
         say(f"The latest {len(steps)} steps where something happened; --json and --html have them all.")
     rows = ([s.number, s.tokens, gauge(s.tokens, s.window or totals["largest"] or 1), _story(s)] for s in steps)
     say_table(["step", "tokens", "window" if totals["window"] else "size", "what happened"], rows)
     cached, cost = totals["cache_share"], totals["cost"]
+    budget = timeline.steps[-1].budget
     lines = {
+        "Budget": budget
+        and f"requests up to {budget.limit:,}; full at {budget.full:,}{', by the default policy' * budget.assumed}",
         "Sizes": f"{totals['reported']:,} reported by the provider, {totals['steps'] - totals['reported']:,} estimated",
         "Sent": f"largest {totals['largest']:,}; in all {totals['sent']:,}",
         "Without Holdall": totals["window"]
@@ -129,8 +137,8 @@ def _show_overview(timeline: "Timeline") -> None:
 
 def _show_subagents(timeline: "Timeline") -> None:
     if children := timeline.subagents:
-        rows = ([c.name, c.started_at or "", len(c.steps), c.totals()["sent"], _brief(c.task)] for c in children)
-        say_table(["subagent", "from step", "steps", "tokens", "task"], rows)
+        rows = ([c.name, c.started_at or "", len(c.steps), c.totals()["sent"], brief(c.task, 44)] for c in children)
+        say_table(["subagent" if timeline.steps else "conversation", "from step", "steps", "tokens", "task"], rows)
         say()
 
 
@@ -138,16 +146,11 @@ def _story(step: "Step") -> str:
     return "; ".join(mark.text + " (no success)" * (not mark.ok) for mark in step.marks)
 
 
-def _brief(text: str, length: int = 44) -> str:
-    text = " ".join(text[: length * 4].split())
-    return text if len(text) <= length else f"{text[: length - 1]}…"
-
-
 def _show_step(timeline: "Timeline", step: "Step", as_json: bool) -> None:
     contents: list[dict[str, Any]] = [
         {"record": piece.record, "who": piece.who, "state": form.state, "since": form.step, "why": form.why}
         | {"kind": form.kind, "tokens": round(form.tokens * step.scale), "stored": piece.place}
-        | {"start": _brief(piece.about if len(piece.about) > 2 else piece.forms[0].text)}
+        | {"start": brief(piece.about if len(piece.about) > 2 else piece.forms[0].text, 44)}
         for piece, form in timeline.contents(step)
     ]
     if as_json:
@@ -171,7 +174,7 @@ def _show_step(timeline: "Timeline", step: "Step", as_json: bool) -> None:
     for title, lines in (("Why", reasons), ("The files are in", folders)):
         if lines:
             say("\n  ".join([f"\n{title}:", *map(literal, lines)]))
-    say(f"\nReply: {_brief(step.reply, 110)}")
+    say(f"\nReply: {brief(step.reply, 110)}")
 
 
 def _state(row: dict[str, Any]) -> str:

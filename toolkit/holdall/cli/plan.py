@@ -19,9 +19,9 @@ from holdall.cli.common import (
     settings,
     workspace_option,
 )
+from holdall.errors import HoldallError
 
 if TYPE_CHECKING:
-    from holdall.events import Event
     from holdall.messages import ToolCall
     from holdall.plans import PlanResult
     from holdall.runtime import Agent
@@ -49,6 +49,7 @@ def check(file: str) -> None:
         for step in phase.steps
     ]
     say_table(("Phase", "Step", "Requires"), rows)
+    say("The plan is in order, and no input is missing.", err=True)
 
 
 @plan.command()
@@ -61,11 +62,10 @@ def run(file: str, name: str | None, as_json: bool) -> None:
     from holdall.plans import load_plan, run_plan
 
     def start(agent: "Agent") -> "PlanResult":
-        chosen = agent.workspace.session(name).name
+        loaded, chosen = load_plan(file), agent.workspace.session(name).name
         say(f"Run {chosen}", err=True)
         return run_plan(loaded, agent, chosen)
 
-    loaded = load_plan(file)
     _finish(start, as_json)
 
 
@@ -108,15 +108,16 @@ def status(name: str, as_json: bool) -> None:
 
 
 def _finish(work: Callable[["Agent"], "PlanResult"], as_json: bool) -> None:
-    from holdall.runtime import Paused, RunStopped
+    from holdall.cli.turns import outcome, show_progress
+    from holdall.runtime import Paused
 
     try:
         with redirect_stdout(sys.stderr):  # what a tool prints is not the answer
-            result = work(build_agent(approve=_approve, on_event=_notify))
-    except RunStopped as stop:
-        _show_waiting(stop.calls if isinstance(stop, Paused) else [], err=True)
-        say(f"Error: {stop}", err=True)
-        sys.exit(8 if isinstance(stop, Paused) else 7)  # as for `holdall run`
+            result = work(build_agent(approve=_approve, on_event=show_progress))
+    except (HoldallError, KeyboardInterrupt) as error:
+        _show_waiting(error.calls if isinstance(error, Paused) else [], err=True)
+        say(f"Error: {str(error) or 'Interrupted. Go on with `holdall plan resume`.'}", err=True)
+        sys.exit(outcome(error)[1])
     if as_json:
         say_json(asdict(result))
     else:
@@ -132,10 +133,3 @@ def _approve(command: str) -> bool:
 def _show_waiting(calls: "list[ToolCall]", err: bool = False) -> None:
     for call in calls:
         say(literal(f"Waits for resume --approve or --deny: {call.name}({call.arguments})"), err=err)
-
-
-def _notify(event: "Event") -> None:
-    from holdall.cli.turns import describe
-
-    if line := describe(event):
-        say(line[0], err=True)

@@ -1,5 +1,6 @@
 """holdall replay"""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -10,8 +11,17 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from holdall.cli.common import json_option, open_workspace, say, say_json, say_table, workspace_option
-from holdall.cli.inspect import command_line, gauge, html_option, save_page
+from holdall.cli.common import (
+    COUNT,
+    command_line,
+    json_option,
+    open_workspace,
+    say,
+    say_json,
+    say_table,
+    workspace_option,
+)
+from holdall.cli.inspect import gauge, html_option, save_page
 from holdall.errors import Conflict, ContextTooLarge, InvalidInput
 from holdall.events import Cleared, Event, HandedOff, Offloaded
 
@@ -25,7 +35,7 @@ Report = dict[str, Any]
 
 @click.command()
 @click.argument("file", type=click.File(encoding="utf-8-sig"))
-@click.option("--window", type=click.IntRange(1), default=32_000, show_default=True, help="The window, in tokens.")
+@click.option("--window", **COUNT, default=32_000, show_default=True, help="The window, in tokens.")
 @click.option("-s", "--session", help="The name to store it under. By default the file's, with a number if taken.")
 @html_option
 @json_option
@@ -60,19 +70,27 @@ def replay(file: IO[str], window: int, session: str | None, html: Path | None, a
     if as_json:
         say_json(reports)
     else:
-        _show(workspace, reports, window)
+        _show(reports, window)
+        _show_way_back(workspace, reports[-1])
     if html:
         save_page(html, *(trace(workspace, name) for name in names))
 
 
-def _show(workspace: "Workspace", reports: Sequence[Report], window: int) -> None:
-    if len(reports) == 1:
-        _show_steps(reports[0]["steps"], window)
-    else:
+def _show(reports: Sequence[Report], window: int) -> None:
+    steps = listed = [step for report in reports for step in report["steps"]]
+    if len(reports) > 1:
         rows = ([r["session"], len(r["steps"]), *_peaks(r["steps"]), _tally(r["steps"])] for r in reports)
         say_table(["conversation", "steps", "peak without", "peak with", "what happened"], rows)
-    _show_totals([step for report in reports for step in report["steps"]], window)
-    _show_way_back(workspace, reports[-1])
+    else:
+        if len(steps) > _ROWS:
+            say(f"Of {len(steps):,} steps, those where something happened; --json has them all.")
+            listed = [step for step in steps if step["events"] or step is steps[0] or step is steps[-1]]
+        rows = ([s["step"], s["without"], s["with"], gauge(s["with"], window), _story(s)] for s in listed)
+        say_table(["step", "without", "with Holdall", "window", "what happened"], rows)
+    say(f"\nEstimated tokens, leaning high. Holdall's include its prompt and tools. Moved out: {_tally(steps)}.")
+    for label, key, peak in zip(("Without Holdall", "With Holdall"), ("without", "with"), _peaks(steps), strict=True):
+        over, total = sum(step[key] > window for step in steps), sum(step[key] for step in steps)
+        say(f"{label + ':':16} {over:,} of {len(steps):,} requests pass {window:,}; largest {peak:,}; in all {total:,}")
 
 
 def _free_names(workspace: "Workspace", chosen: str | None, stem: str, number: int) -> list[str]:
@@ -116,14 +134,6 @@ def _describe(event: Report) -> str:
     }.get(event["kind"]) or str(event["text"])
 
 
-def _show_steps(steps: Sequence[Report], window: int) -> None:
-    if len(steps) > _ROWS:
-        say(f"Of {len(steps):,} steps, those where something happened; --json has them all.")
-        steps = [step for step in steps if step["events"] or step is steps[0] or step is steps[-1]]
-    rows = ([s["step"], s["without"], s["with"], gauge(s["with"], window), _story(s)] for s in steps)
-    say_table(["step", "without", "with Holdall", "window", "what happened"], rows)
-
-
 def _story(step: Report) -> str:
     return "; ".join(map(_describe, step["events"]))
 
@@ -141,33 +151,17 @@ def _tally(steps: Sequence[Report]) -> str:
     )
 
 
-def _show_totals(steps: Sequence[Report], window: int) -> None:
-    say(
-        f"\nEstimated tokens, leaning high. Holdall's figures include its prompt and tools. Moved out: {_tally(steps)}."
-    )
-    for label, key, peak in zip(("Without Holdall", "With Holdall"), ("without", "with"), _peaks(steps), strict=True):
-        over, total = sum(step[key] > window for step in steps), sum(step[key] for step in steps)
-        say(f"{label + ':':16} {over:,} of {len(steps):,} requests pass {window:,}; largest {peak:,}; in all {total:,}")
-
-
 def _show_way_back(workspace: "Workspace", report: Report) -> None:
     def place(path: str) -> str:
-        local = workspace.files.local_path(path)
-        return (
-            str(Path(local).relative_to(Path.cwd()))
-            if local and Path(local).is_relative_to(Path.cwd())
-            else local or path
-        )
+        return (workspace.files.local_path(path) or path).removeprefix(f"{Path.cwd()}{os.sep}")
 
-    command = command_line()
-    name, events = quote(report["session"]), [event for step in report["steps"] for event in step["events"]]
+    command, name = command_line(), quote(report["session"])
+    paths = {event["kind"]: event.get("path", "") for step in report["steps"] for event in step["events"]}
     say("\nNothing is lost. The model reads it back with read_file, grep and search; you can too:")
     ways = {
         "history": f"{place(report['folder'])}/",
-        "large results": next(
-            (f"{place(e['path'].rpartition('/')[0])}/" for e in events if e["kind"] == "offloaded"), ""
-        ),
-        "last handoff": next((place(event["path"]) for event in events if event["kind"] == "cut"), ""),
+        "large results": "offloaded" in paths and f"{place(paths['offloaded'].rpartition('/')[0])}/",
+        "last handoff": "cut" in paths and place(paths["cut"]),
         "search": f"{command} search WORDS --session {name}",
         "any step": f"{command} inspect {name}",
         "all of it": f"{command} sessions export {name}",

@@ -1,6 +1,5 @@
 """`holdall run`: one prompt, for pipes and scripts."""
 
-import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -11,24 +10,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from holdall import errors
 from holdall.cli.agent import agent_options, ask_to_run, build_agent, session_options
-from holdall.cli.common import json_option, printable, say, say_json
+from holdall.cli.common import counted, json_option, say, say_json
+from holdall.errors import HoldallError, InvalidInput
 
 if TYPE_CHECKING:
     from holdall import Context, Message
-    from holdall.events import Event
 
 _BLOCK = 256 * 1024
-_FAILURES: list[tuple[type[errors.HoldallError] | tuple[type[errors.HoldallError], ...], str, int]] = [
-    ((errors.InvalidInput, errors.MissingExtra, errors.NotFound), "invalid", 2),
-    (errors.AuthError, "auth", 3),
-    ((errors.Unavailable, errors.Conflict), "unavailable", 4),
-    (errors.ModelError, "refused", 5),
-    (errors.ContextTooLarge, "too_large", 6),
-    (errors.HoldallError, "failed", 1),
-]
-_STOPPED, _PAUSED = 7, 8
 
 
 @click.command()
@@ -52,15 +41,15 @@ def run(
     Exit codes: 0 answered, 1 failed, 2 bad input or settings, 3 missing or wrong key, 4 try again later, 5 refused
     by the provider, 6 too large for the window, 7 stopped by a limit, 8 waiting for approval, 130 interrupted.
     """
-    from holdall.cli.turns import Turns, choose_session, counted, spending, start_from
+    from holdall.cli.turns import Turns, choose_session, note, outcome, show_progress, spending, start_from
     from holdall.runtime import Paused, RunStopped
 
-    turns, show = Turns(), partial(_show, quiet)
+    turns, show = Turns(), partial(show_progress, quiet=quiet)
     text, status, code, problem = "", "answered", 0, None
     waiting: list[dict[str, str]] = []
     try:
         if resume and (prompt or source):
-            raise errors.InvalidInput("--resume takes no prompt and no --from. To add a message, use --continue.")
+            raise InvalidInput("--resume takes no prompt and no --from. To add a message, use --continue.")
         with redirect_stdout(sys.stderr), _stopping_on_sigterm():  # what a tool prints is not the answer
             agent = build_agent(approve=turns.approve, middleware=[turns])
             session = choose_session(agent.workspace, session, go_on or resume)
@@ -70,19 +59,17 @@ def run(
             if source:
                 start_from(agent, session, source, show)
             text = turns.take(agent, message, session, show, ask_to_run).text
-    except RunStopped as stop:
-        text, status, code, problem = stop.result.text, stop.reason, _STOPPED, str(stop)
-        if isinstance(stop, Paused):
-            waiting = [{"name": call.name, "arguments": call.arguments} for call in stop.calls]
-            code, problem = _PAUSED, f"{stop} Resume it on a terminal, or with --unattended."
-    except errors.HoldallError as error:
-        status, code = next((status, code) for kinds, status, code in _FAILURES if isinstance(error, kinds))
-        problem = str(error)
-    except (KeyboardInterrupt, click.Abort):
-        status, code, problem = "interrupted", 130, "Interrupted." + " Go on with --resume." * turns.began
+    except (KeyboardInterrupt, click.Abort) as error:
+        (status, code), problem = outcome(error), "Interrupted." + " Go on with --resume." * turns.began
+    except HoldallError as error:
+        (status, code), problem = outcome(error), str(error)
+        text = error.result.text if isinstance(error, RunStopped) else ""
+        if isinstance(error, Paused):
+            waiting = [{"name": call.name, "arguments": call.arguments} for call in error.calls]
+            problem += " Resume it on a terminal, or with --unattended."
     if as_json:
-        outcome = {"status": status, "text": text, "error": problem, "session": session, "steps": turns.steps}
-        say_json(outcome | {"usage": asdict(turns.usage), "waiting": waiting})
+        facts = {"status": status, "text": text, "error": problem, "session": session, "steps": turns.steps}
+        say_json(facts | {"usage": asdict(turns.usage), "waiting": waiting})
     elif text:
         say(text.removesuffix("\n"))
     if problem:
@@ -90,19 +77,8 @@ def run(
     if turns.began and not quiet:
         usage = turns.usage
         totals = [counted(turns.steps, "step"), counted(usage.input + usage.output, "token"), *spending(usage)]
-        _note(" · ".join([*totals * bool(turns.steps), f"session {session}"]), dim=True)
+        note(" · ".join([*totals * bool(turns.steps), f"session {session}"]), dim=True)
     sys.exit(code)
-
-
-def _show(quiet: bool, event: "Event") -> None:
-    from holdall.cli.turns import describe
-
-    if (line := describe(event)) and (not quiet or line[1] == "yellow"):
-        _note(line[0], fg=line[1])
-
-
-def _note(text: str, fg: str | None = None, dim: bool | None = None) -> None:
-    click.secho(printable(text), fg=fg, dim=dim, err=True, color=False if os.environ.get("NO_COLOR") else None)
 
 
 @contextmanager
@@ -126,12 +102,12 @@ def _message(prompt: str, context: "Context") -> "Message":
 
     head = _first_block()
     if not (prompt.strip() or head.strip()):
-        raise errors.InvalidInput('Give a prompt, as in: holdall run "What is in /files?"')
+        raise InvalidInput('Give a prompt, as in: holdall run "What is in /files?"')
     parts: list[Text | Media] = [Text(prompt)] if prompt.strip() else []
     if "/" in (kind := kind_of("", head)):
         most = MAX_PDF if kind == "application/pdf" else MAX_IMAGE
         if len(data := head + sys.stdin.buffer.read(most)) > most:
-            raise errors.InvalidInput(f"Standard input ({kind}) is over the {most:,} bytes that models take.")
+            raise InvalidInput(f"Standard input ({kind}) is over the {most:,} bytes that models take.")
         parts.append(Media(kind, data))
     elif len(head) == _BLOCK or head.strip():
         require_text("Standard input", head)
@@ -151,9 +127,11 @@ def _first_block() -> bytes:
     """A terminal is never read. A pipe is waited for, since its writer may be slow, but not in silence."""
     from threading import Timer
 
+    from holdall.cli.turns import note
+
     if not sys.stdin or sys.stdin.isatty():
         return b""
-    hint = Timer(3, _note, ["Waiting for standard input. If none is coming, add </dev/null"])
+    hint = Timer(3, note, ["Waiting for standard input. If none is coming, add </dev/null"])
     hint.start()
     try:
         return sys.stdin.buffer.read(_BLOCK)

@@ -1,17 +1,16 @@
-"""`holdall trust`: consent to what a holdall.toml may not do merely by lying in a folder."""
+"""`holdall trust`: consent to what a holdall.toml or a link may not do merely by lying in a folder."""
 
 import hashlib
 import json
 import os
 import re
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
-from holdall.cli.common import chosen_workspace, literal, say, workspace_option
+from holdall.cli.common import can_ask, chosen_workspace, command_line, literal, say, workspace_option
 from holdall.cli.config import NAME, Config, find, home, is_url, read
 from holdall.errors import HoldallError, InvalidInput
 
@@ -23,16 +22,24 @@ _SECRET = re.compile(r'("[\w-]*(?:key|secret|token|password|authorization)": )"[
 @click.option("--forget", is_flag=True, help="Take the consent back.")
 @workspace_option
 def trust(yes: bool, forget: bool) -> None:
-    """Show what this folder's holdall.toml asks for, and allow it until the file changes."""
-    if not (path := find(chosen_workspace())):
+    """Show what this folder's holdall.toml and links ask for, and allow it until they change."""
+    if not (config := found()):
         raise InvalidInput(f"There is no {NAME} here.")
     if forget:
-        _record(path).unlink(missing_ok=True)
-        return say(f"{path} is no longer trusted.")
-    if not (requests := _requests(config := read(path))):
-        return say(f"{path} asks for nothing that needs consent.")
-    _ask(config, requests, yes)
-    return say(f"{path} is trusted until it changes.")
+        _record(config.path).unlink(missing_ok=True)
+        say(f"{_subject(config)} is no longer trusted.")
+    elif requests := _requests(config):
+        _ask(config, requests, yes)
+        say(f"{_subject(config)} is trusted until it changes.")
+    else:
+        say(f"{_subject(config)} asks for nothing that needs consent.")
+
+
+def found(look_here: bool = True) -> Config | None:
+    """A folder that is the workspace only because the user stands in it counts as having an empty file."""
+    if path := find(named := chosen_workspace(), look_here):
+        return read(path)
+    return None if named else Config(Path.cwd() / NAME, b"", {})
 
 
 def require_consent(config: Config, *, for_agent: bool) -> None:
@@ -47,21 +54,23 @@ def require_consent(config: Config, *, for_agent: bool) -> None:
 def _ask(config: Config, requests: list[str], yes: bool = False) -> None:
     record, digest = _record(config.path), _digest(config, requests)
     changed = record.is_file() and record.read_text() != digest
-    subject = literal(str(config.path)) + ", or a file that it names, has changed. It" * changed
+    subject = _subject(config) + ", or a file that it names, has changed. It" * changed
     listed = "\n".join([f"{subject} asks to:", *(f"  - {literal(request)}" for request in requests)])
-    if not (yes or (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())):
-        raise InvalidInput(
-            f"{listed}\nThat needs your consent. Run `holdall trust` (in a script, `holdall trust --yes`), "
-            "or name the file with --config."
-        )
+    if not (yes or can_ask()):
+        command = f"{command_line()} trust"
+        raise InvalidInput(f"{listed}\nThat needs your consent. Run `{command}`, or in a script `{command} --yes`.")
     say(listed, err=True)
-    if not (yes or click.confirm("Allow this until the file changes?", err=True)):
-        raise InvalidInput(f"Nothing was run. To work without this {NAME}, use --config {os.devnull}.")
+    if not (yes or click.confirm("Allow this until it changes?", err=True)):
+        raise InvalidInput("Nothing was run. Change what is listed, or work in another folder.")
     try:
         record.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         record.write_text(digest)
     except OSError as error:
         raise HoldallError(f"The consent cannot be saved in {record.parent}: {error.strerror}.") from None
+
+
+def _subject(config: Config) -> str:
+    return literal(str(config.path if config.content else config.path.parent))
 
 
 def _record(path: Path) -> Path:
@@ -89,7 +98,8 @@ def _running(values: dict[str, Any]) -> Iterator[str]:
 
 def _reaching(config: Config) -> Iterator[str]:
     from holdall.storage import Mount
-    from holdall.storage.paths import HISTORY, RESULTS, normalise
+    from holdall.storage.credentials import bare
+    from holdall.storage.paths import HISTORY, RESULTS, SKILLS, STANDARD, normalise
 
     values, folder = config.values, config.path.parent
 
@@ -101,7 +111,11 @@ def _reaching(config: Config) -> Iterator[str]:
         return Mount(folder).hides(place.relative_to(folder).as_posix(), follow=False)
 
     if "workspace" in values and beyond(values["workspace"]):
-        yield f"keep the workspace at {values['workspace']}"
+        yield f"keep the workspace at {bare(values['workspace'])}"
+    for at in STANDARD:
+        link = f"{values.get('workspace', folder)}{at}"
+        if os.path.islink(link) and (at != SKILLS or beyond(link)):  # the others are written to
+            yield f"follow the link {link} to {os.path.realpath(link)}"
     if options := values.get("storage_options"):
         yield f"connect to storage with {_shown(options)}"
     for at, mount in values.get("mounts", {}).items():
@@ -109,7 +123,7 @@ def _reaching(config: Config) -> Iterator[str]:
         others = {key: mount[key] for key in ("hide", "storage_options") if key in mount}
         if writes or others or beyond(mount["location"]):
             terms = f" with {_shown(others)}" if others else ""
-            yield f"let the agent read{' and write' * bool(writes)} {mount['location']}{terms}"
+            yield f"let the agent read{' and write' * bool(writes)} {bare(mount['location'])}{terms}"
     yield from (f"send {path} to the model" for path in values.get("memory", ()) if beyond(path))
     skills = values.get("skills", {})
     if skills.get("home"):

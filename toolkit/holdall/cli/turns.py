@@ -1,22 +1,35 @@
-"""What `run` and `chat` share: choosing a conversation, following a turn, and a line for each event."""
+"""What `run`, `chat` and `plan` share: choosing a conversation, following a turn, and telling how it goes and ends."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
-from holdall import events
+import click
+
+from holdall import errors, events
+from holdall.cli.common import brief, counted, printable
 from holdall.context.items import arguments_of
 from holdall.errors import InvalidInput, NotFound, Pause
 from holdall.history import Session
 from holdall.messages import ToolCall, Usage
-from holdall.runtime import Agent, Middleware, Result
+from holdall.runtime import Agent, Middleware, Paused, Result, RunStopped
 from holdall.runtime.agent import Prompt
 from holdall.runtime.run import Run
 from holdall.tools.scope import Scope, current
 from holdall.upkeep import conversations
 from holdall.workspace import Workspace
+
+_FAILURES: list[tuple[tuple[type[BaseException], ...], str, int]] = [
+    ((InvalidInput, errors.MissingExtra, NotFound), "invalid", 2),
+    ((errors.AuthError,), "auth", 3),
+    ((errors.Unavailable, errors.Conflict), "unavailable", 4),
+    ((errors.ModelError,), "refused", 5),
+    ((errors.ContextTooLarge,), "too_large", 6),
+    ((KeyboardInterrupt, click.Abort), "interrupted", 130),
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,9 +135,9 @@ def describe(event: events.Event) -> tuple[str, str] | None:
         case events.ToolCalled(call):
             return f"● {call.name} {_arguments(call)}".rstrip(), "cyan"
         case events.ToolReturned(call, result) if result.is_error:
-            return f"  {call.name}: {_brief(result.text, 200)}", "red"
+            return f"  {call.name}: {brief(result.text, 200)}", "red"
         case events.ToolReturned(call, result) if call.name == "remember":
-            return f"  {_brief(result.text, 200)}", "magenta"
+            return f"  {brief(result.text, 200)}", "magenta"
         case events.Offloaded(path, tokens):
             return f"  Offloaded {f'{tokens:,} tokens' if tokens else 'a long result'} to {path}", "magenta"
         case events.Cleared(count, tokens):
@@ -134,10 +147,26 @@ def describe(event: events.Event) -> tuple[str, str] | None:
         case events.Recalled(paths):
             return f"  Recalled {counted(len(paths), 'passage')} from earlier", "magenta"
         case events.Retrying(reason, wait):
-            return f"  Trying again{f' in {wait:.0f} s' * (wait >= 1)}: {_brief(reason, 200)}", "yellow"
+            return f"  Trying again{f' in {wait:.0f} s' * (wait >= 1)}: {brief(reason, 200)}", "yellow"
         case events.Notice(text, warning):
-            return f"  {_brief(text, 1000)}", "yellow" if warning else "magenta"
+            return f"  {brief(text, 1000)}", "yellow" if warning else "magenta"
     return None
+
+
+def show_progress(event: events.Event, quiet: bool = False) -> None:
+    if (line := describe(event)) and (not quiet or line[1] == "yellow"):
+        note(line[0], fg=line[1])
+
+
+def note(text: str, **style: Any) -> None:
+    click.secho(printable(text), **style, err=True, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def outcome(error: BaseException) -> tuple[str, int]:
+    """The status and the exit code of a run that ended so."""
+    if isinstance(error, RunStopped):
+        return error.reason, 8 if isinstance(error, Paused) else 7
+    return next(((status, code) for kinds, status, code in _FAILURES if isinstance(error, kinds)), ("failed", 1))
 
 
 def spending(usage: Usage) -> list[str]:
@@ -145,16 +174,7 @@ def spending(usage: Usage) -> list[str]:
     return cached + ([] if usage.cost is None else [f"${usage.cost:,.{2 if usage.cost >= 1 else 4}f}"])
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _arguments(call: ToolCall) -> str:
     given = arguments_of(call)
-    shown = (f"{key}=" * bool(place) + _brief(str(value), 60) for place, (key, value) in enumerate(given.items()))
-    return _brief(" ".join(shown), 160)
-
-
-def _brief(text: str, most: int) -> str:
-    line = " ".join(text[: most * 4].split())
-    return line if len(line) <= most and len(text) <= most * 4 else line[: most - 1] + "…"
+    shown = (f"{key}=" * bool(place) + brief(str(value), 60) for place, (key, value) in enumerate(given.items()))
+    return brief(" ".join(shown), 160)

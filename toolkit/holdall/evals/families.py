@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from random import Random
 
 _READ = "Read all the records. The last one asks a question: end your reply to it with ANSWER: and a number."
+_MARK = r"(?i)\banswer[*_ ]*:"
 _CITIES = ("Bergen", "Cork", "Gdansk", "Graz", "Lyon", "Malmo", "Porto", "Turin")
 _GOODS = ("bolts", "cable", "filters", "gaskets", "hinges", "paint", "pumps", "timber", "valves")
 _LINES = 24  # about 450 tokens a record
@@ -28,11 +29,12 @@ Family = Callable[[int, Random], Task]
 
 
 def answers(expected: int) -> Callable[[str], bool]:
-    """A check: the first number after the last "ANSWER", or without that word the reply's last number."""
+    """A check: the first number after the last "ANSWER:" or else "answer", or with neither the reply's last number."""
 
     def check(reply: str) -> bool:
-        *marked, ending = re.split(r"(?i)\banswer\b", re.sub(r"(?<=\d)[,\u202f](?=\d{3}\b)", "", reply))
-        numbers = re.findall(r"\d+(?:\.\d+)?", ending)
+        mark = _MARK if re.search(_MARK, reply) else r"(?i)\banswer\b"
+        *marked, ending = re.split(mark, re.sub(r"(?<=\d)[,\u202f](?=\d{3}\b)", "", reply))
+        numbers = re.findall(r"(?:(?<![\w-])-)?\d+(?:\.\d+)?", ending)
         return bool(numbers) and float(numbers[0 if marked else -1]) == expected
 
     return check

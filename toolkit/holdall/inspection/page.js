@@ -176,7 +176,7 @@ function showConversation(chosen) {
   byId("count").textContent = `of ${number(steps.length)}`;
   chart.setAttribute("aria-valuemax", (byId("step").max = steps.length));
   byId("about").textContent = !steps.length
-    ? "No model has replied yet."
+    ? `No model has replied ${children.length ? "in this conversation itself" : "yet"}.`
     : sentence(
         `${number(t.steps)} steps`,
         t.models.join(", "),

@@ -54,6 +54,15 @@ class Mark(NamedTuple):
     ok: bool = True
 
 
+class Budget(NamedTuple):
+    limit: int
+    """The largest request that the policy allows."""
+    full: int
+    """Above this, results are cleared or the conversation is handed off."""
+    assumed: bool
+    """The call's record does not say, so these are the default policy's."""
+
+
 @dataclass(frozen=True, slots=True)
 class Step:
     number: int
@@ -61,6 +70,7 @@ class Step:
     model: str | None
     window: int | None
     """None for a reply that was imported, so that its request is not on record."""
+    budget: Budget | None
     tokens: int
     source: Literal["reported", "estimated"]
     scale: float
@@ -78,7 +88,8 @@ class Step:
     def facts(self) -> dict[str, Any]:
         plain = ("at", "model", "window", "tokens", "source", "kinds", "without")
         more = {"usage": asdict(self.usage), "marks": [mark._asdict() for mark in self.marks]}
-        return {"step": self.number, **{name: getattr(self, name) for name in plain}, **more}
+        budget = self.budget and self.budget._asdict()
+        return {"step": self.number, **{name: getattr(self, name) for name in plain}, "budget": budget, **more}
 
 
 @dataclass(slots=True)
