@@ -192,7 +192,7 @@ def test_eight_processes_lose_no_fact(request, place):
 @pytest.mark.parametrize("gone", ["a", "b", "c wrapped", "d", "e | f", "g", "h"])
 def test_each_item_of_a_long_list_is_a_fact_of_its_own(ws, save, gone):
     items = ["- a\n", "- b\n", "- c\nwrapped\n", "- d\n", "- e | f\n", "- g\n", "* h\n"]
-    save("".join(items) + "<!--\n- i\n- j\n- k -->\n## Notes\n- l\n- m\n")
+    save("".join(items) + "<!--\n- i\n- j\n- k -->\n## Notes\n- l\n- m\n- n\n  ---\n")
     assert ws.memory.add("m") is None
     with pytest.raises(InvalidInput, match="no fact"):
         ws.memory.remove("j")

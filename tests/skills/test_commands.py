@@ -153,3 +153,8 @@ def test_no_other_skill_is_deleted_along_with_a_folder(run, put, tmp_path):
     assert "letters" in run("add", put("new/office").parent, "--force", code=1)
     assert "broken" in run("remove", "outer", "-y", code=1)
     assert len(installed(tmp_path)) == 3
+
+
+def test_a_missing_bucket_is_not_an_empty_workspace(run, moto):
+    output = run("list", workspace="s3://no-such-bucket/x", code=1)
+    assert "does not exist" in output and "No skills" not in output

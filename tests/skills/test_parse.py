@@ -111,7 +111,7 @@ def test_a_broken_limit_warns_and_loads():
 def test_other_encodings_are_named():
     with pytest.raises(InvalidInput, match="UTF-8"):
         parse(CLEAN.encode("utf-16"))
-    assert "UTF-8" in parse(CLEAN.replace("tea.", "thé.").encode("cp1252")).notes[0].text
+    assert "UTF-8" in parse(CLEAN.replace("tea.", "thé.").encode("cp1252")).notes[0][1]
 
 
 def test_bombs_stay_text():

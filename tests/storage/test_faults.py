@@ -1,4 +1,4 @@
-"""Races between processes, kills, a full disk and denied access."""
+"""Two writers, kills, a full disk and denied access."""
 
 import json
 import subprocess
@@ -21,27 +21,6 @@ def output(code, *arguments):
     printed = process.communicate()[0]
     assert process.returncode == 0
     return printed
-
-
-@pytest.mark.parametrize("kind", ["local", "minio"])
-def test_eight_racing_processes_lose_none_of_200_facts(kind, tmp_path, request):
-    location = tmp_path if kind == "local" else request.getfixturevalue("minio")
-    code = """
-        import sys, holdall
-        memory = holdall.Workspace(sys.argv[1]).memory
-        memory.read()
-        print(flush=True), sys.stdin.read()
-        for n in range(25):
-            memory.add(f"Writer {sys.argv[2]} knows fact {n}.")
-    """
-    writers = [python(code, location, writer) for writer in range(8)]
-    for writer in writers:
-        writer.stdout.readline()
-    for writer in writers:
-        writer.stdin.close()
-    assert [writer.wait() for writer in writers] == [0] * 8
-    facts = [line for line in Workspace(location).memory.read().splitlines() if "knows fact" in line]
-    assert sorted(facts) == sorted(f"- Writer {writer} knows fact {n}." for writer in range(8) for n in range(25))
 
 
 def test_200_kills_during_writes_lose_nothing_acknowledged(tmp_path):

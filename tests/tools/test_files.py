@@ -380,3 +380,10 @@ def test_a_name_with_a_backslash_is_found_but_never_made(ws, tmp_path):
     for append in (False, True):
         with pytest.raises(HoldallError, match="Windows"):
             tools["write_file"]("/files/c\\d.txt", "x", append)
+
+
+def test_no_file_is_made_under_a_file_where_listings_would_miss_it(s3):
+    model = Model(Workspace(s3))
+    model.write_file(FILE, "x")
+    with pytest.raises(InvalidInput, match="is a file"):
+        model.write_file(f"{FILE}/b/c.txt", "x")

@@ -52,7 +52,8 @@ def test_only_the_workspace_is_copied_and_what_is_left_is_named(tmp_path):
     result = holdall_copy(source, target)
     assert (result.exit_code, result.stderr.count("Not copied")) == (1, 1)
     assert "/skills/linked" in result.stderr
-    assert sorted(str(path.relative_to(target)) for path in target.rglob("*") if path.is_file()) == sorted(kept)
+    assert sorted(str(path.relative_to(target)) for path in target.rglob("[!.]*") if path.is_file()) == sorted(kept)
+    assert not (target / ".env").exists()
     assert (target / "skills/b/run.sh").stat().st_mode & 0o100
     assert "no workspace to copy" in holdall_copy(tmp_path / "typo", target).stderr
 
@@ -124,3 +125,12 @@ def test_folders_that_the_settings_put_elsewhere_are_copied_too(tmp_path, monkey
     assert CliRunner().invoke(main, ["-w", str(settings.parent), "trust", "--yes"]).exit_code == 0
     assert holdall_copy(source, "target").exit_code == 0
     assert texts(Workspace("target")) == ["hello"]
+
+
+def test_forgotten_facts_stay_private_and_out_of_git(tmp_path):
+    (source := Workspace("memory://")).memory.add("One.")
+    copy(source, Workspace(tmp_path))
+    assert (tmp_path / "memories/.changes/.gitignore").exists()
+    assert not (tmp_path / "memories/.changes").stat().st_mode & 0o077
+    assert Workspace(tmp_path).memory.log() == source.memory.log()
+    assert not copy(Workspace(tmp_path), source).left

@@ -45,12 +45,7 @@ class Workspace:
         location = os.environ.get("HOLDALL_WORKSPACE") or "." if location is None else location
         layout = lay_out(location, storage_options, mounts or {})
         self.root = layout.root
-        self._settings: dict[str, Any] = {
-            "mounts": layout.mounts,
-            "skills": skills,
-            "memory": memory,
-            "semantic": semantic,
-        }
+        self._settings: dict[str, Any] = {"mounts": layout.mounts, "skills": skills, "memory": memory}
         self.mounted = sorted(mounts or ())
         self.shareable = all(mount.backend.shareable for mount in layout.owner.mounts.values())
         """Whether another process, given a pickle of this workspace, sees the same files."""
@@ -67,7 +62,7 @@ class Workspace:
 
     def __reduce__(self) -> tuple[Callable[[], "Workspace"], tuple[()]]:
         """A pickle opens the same places anew. It holds `storage_options`, so keep it as you would the keys."""
-        return partial(type(self), self.root, redact=self.redact, **self._settings), ()
+        return partial(type(self), self.root, redact=self.redact, semantic=self._semantic, **self._settings), ()
 
     def session(self, name: str | None = None) -> Session:
         """A conversation, stored or new. With no name it gets a new one."""

@@ -32,7 +32,9 @@ def show(budget: int | None, as_json: bool) -> None:
         return say_json({"path": kept.path, "text": text, "warnings": warnings})
     for warning in warnings:
         say(warning, err=True)
-    return say(text.rstrip()) if text else say("Memory is empty. Try: holdall memory add 'A fact.'", err=True)
+    if not text and not warnings:
+        return say("Memory is empty. Try: holdall memory add 'A fact.'", err=True)
+    return say(text.rstrip())
 
 
 @memory.command()

@@ -36,16 +36,17 @@ def skills() -> None:
 def list_(as_json: bool, also: tuple[str, ...], home: bool) -> None:
     """List the skills, and say which files could not be loaded."""
     found = (catalog := _open(also, home)).list(manual=True)
+    skipped = [problem for problem in catalog.problems() if problem.skipped]
     if as_json:
         say_json([asdict(skill) for skill in found])
     elif found:
         rows = ((s.name, s.folder, "(manual) " * s.manual + s.description[:80]) for s in found)
         say_table(("NAME", "FOLDER", "DESCRIPTION"), rows)
-    else:
+    elif not skipped:
         say("No skills. Start one with `holdall skills new`, or install some with `holdall skills add`.")
-    for problem in catalog.problems():
-        if problem.skipped:
-            say(str(problem), err=True)
+    for problem in skipped:
+        say(str(problem), err=True)
+    raise SystemExit(1 if skipped and not found else 0)
 
 
 @skills.command()
@@ -58,12 +59,8 @@ def show(name: str, as_json: bool, also: tuple[str, ...], home: bool) -> None:
     if as_json:
         say_json(asdict(skill) | {"body": catalog.body(name)})
     else:
-        parts = (
-            f"{skill.name} ({skill.path})",
-            skill.description,
-            catalog.body(name).strip(),
-            catalog.appendix(skill.path),
-        )
+        title, body = f"{skill.name} ({skill.path})", catalog.body(name).strip()
+        parts = title, skill.description, body, catalog.appendix(skill.path)
         say("\n\n".join(filter(None, parts)))
 
 

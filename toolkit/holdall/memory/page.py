@@ -50,13 +50,12 @@ def front_matter(lines: Sequence[str]) -> int:
 
 
 def outline(lines: Sequence[str]) -> list[Part]:
-    """A run of plain list items counts as one, with one paragraph: the parser is ten times as fast on that."""
+    """A run of plain list items counts as one, with one paragraph: the parser is much faster on that."""
     skipped = front_matter(lines)
-    marks = [line[0] if PLAIN_ITEM.match(line) else "" for line in lines]
-    joined = [
-        " " * 6 + "x" if mark and mark == last else line
-        for line, mark, last in zip(lines, marks, ["", *marks], strict=False)
-    ]
+    joined, marks = [*lines], [line[0] if PLAIN_ITEM.match(line) else "" for line in lines]
+    for at in range(1, len(lines) - 1):
+        if marks[at] and marks[at] == marks[at - 1] and (marks[at + 1] or not lines[at + 1]):
+            joined[at] = "      x"
     tokens = _parser().parse("\n" * skipped + "\n".join(joined[skipped:]).replace("\r", " "))
     parts = [Part("", 0, len(lines), [])]
     for index, token in enumerate(tokens):

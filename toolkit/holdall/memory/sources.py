@@ -39,7 +39,7 @@ class _Source:
 
     def current(self) -> tuple[Document, ...]:
         if (watch := self.watch).changed():
-            faults = [f"{join(self.at, path)} {why}" for path, why in watch.faults.items()]
+            faults = [f"{join(self.at, path) or NAME} {why}" for path, why in watch.faults.items()]
             try:
                 found = [watch.found[path]._replace(path=join(self.at, path)) for path in sorted(watch.found)]
                 self.documents = tuple(self.load(found))
@@ -109,7 +109,7 @@ class Sources:
             "", Watch(backend, inner), lambda found: [self._read(i._replace(path=path)) for i in found] or missing
         )
 
-    def _root(self, found: list[Info]) -> Iterator[Document]:
+    def _root(self, found: list[Info]) -> Iterable[Document]:
         return self._project([info._replace(path=self._offer(NAME, self.root, info.path)) for info in found[:1]])
 
     def _project(self, found: list[Info]) -> Iterator[Document]:

@@ -107,18 +107,19 @@ class Memory:
         return Sources(self._root, self._files, self._extra)
 
     @cached_property
-    def _records(self) -> Files:
+    def records(self) -> Files:
+        """The files of the changes, which the agent cannot reach."""
         folder = self._files.backend(MEMORIES).folder(CHANGES.rpartition("/")[2], private=True)
-        return Files({CHANGES: Mount(folder, writable=True)})
+        return Files({CHANGES: Mount(folder, writable=self._files.mounts[MEMORIES].writable)})
 
     def _changes(self, folder: str = CHANGES) -> Iterator[Change]:
         """Each day has a folder, which is listed only if the caller gets that far."""
-        for info in reversed(self._records.list(folder)):
+        for info in reversed(self.records.list(folder)):
             if info.is_dir:
                 yield from self._changes(info.path)
             elif info.path.endswith(".json"):
                 with suppress(NotFound):  # its writer lost a race, and took it back
-                    yield Change.decode(self._records.read(info.path), info.path)
+                    yield Change.decode(self.records.read(info.path), info.path)
 
     def _edit_lines(self, edit: Callable[[list[str]], list[str]], session: str | None) -> Change | None:
         def on_lines(before: bytes | None) -> bytes:
@@ -138,7 +139,7 @@ class Memory:
 
         def withdraw() -> None:
             while recorded:
-                self._records.delete(join(CHANGES, recorded.pop().file_name))
+                self.records.delete(join(CHANGES, recorded.pop().file_name))
 
         def attempt(before: bytes | None) -> bytes:
             nonlocal after
@@ -155,7 +156,7 @@ class Memory:
             if after != before:
                 change = Change.between(path, before, after, session, undoes)
                 change = change.cleaned(removed=self._clean, added=self._clean if verbatim else mask)
-                self._records.write(join(CHANGES, change.file_name), change.encode(), None)
+                self.records.write(join(CHANGES, change.file_name), change.encode(), None)
                 recorded.append(change)
             return after or b""
 

@@ -2,9 +2,9 @@
 
 import builtins
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from itertools import islice
 
 from holdall.errors import NotFound
@@ -18,7 +18,7 @@ from holdall.storage.paths import normalise
 
 MAX_LISTED = 50
 
-_BUDGETS = 8  # agents with different windows may share a workspace
+_EMPTY = Section("", ())
 
 
 class Skills:
@@ -30,7 +30,7 @@ class Skills:
         self._lock = threading.Lock()
         self._by_name: dict[str, Skill] = {}
         self._problems: list[Problem] = []
-        self._menus: dict[int, Section] = {}
+        self._menu: Callable[[int], Section] = lambda budget: _EMPTY
 
     def refresh(self) -> None:
         """Look anew on next use, however lately a remote backend was asked."""
@@ -40,32 +40,21 @@ class Skills:
 
     def menu(self, budget: int) -> Section:
         """The skills for the prompt, in at most `budget` tokens. The same object for as long as nothing changes."""
-        with self._lock:
-            self._update()
-            if budget not in self._menus:
-                offered = [skill for skill in self._by_name.values() if not skill.manual]
-                self._menus = dict([*self._menus.items()][-_BUDGETS:]) | {
-                    budget: render(offered, self._problems, budget)
-                }
-            return self._menus[budget]
+        self._current()
+        return self._menu(budget)
 
     def list(self, *, manual: bool = False) -> list[Skill]:
         """What the model may use, by source and then by name. With `manual`, also what only the user may start."""
-        with self._lock:
-            self._update()
-            return [skill for skill in self._by_name.values() if manual or not skill.manual]
+        return [skill for skill in self._current().values() if manual or not skill.manual]
 
     def problems(self) -> builtins.list[Problem]:
         """What could not be loaded, and then what had to be guessed."""
-        with self._lock:
-            self._update()
-            return [*self._problems]
+        self._current()
+        return [*self._problems]
 
     def get(self, name: str) -> Skill:
         """A skill by name, in any letter case, manual or not."""
-        with self._lock:
-            self._update()
-            skills = self._by_name
+        skills = self._current()
         if skill := skills.get(name.lower()):
             return skill
         near = "".join(f" Did you mean {skills[key].name!r}?" for key in get_close_matches(name.lower(), skills, 1))
@@ -81,21 +70,22 @@ class Skills:
         if not path.lower().endswith("/skill.md") or path not in {skill.path for skill in self.list(manual=True)}:
             return ""
         folder = path.rpartition("/")[0]
-        others = [*islice((info.path for info in contents(self.files, folder) if info.path != path), MAX_LISTED + 1)]
-        if not others:
-            return ""
-        lines = [other[len(folder) + 1 :] for other in others[:MAX_LISTED]] + ["(more: use ls)"] * len(
-            others[MAX_LISTED:]
-        )
-        return "\n".join([f"This skill's other files, in {folder}/, to read only when needed:", *lines])
+        others = (info.path[len(folder) + 1 :] for info in contents(self.files, folder) if info.path != path)
+        lines = [*islice(others, MAX_LISTED), *("(more: use ls)" for _ in islice(others, 1))]
+        heading = f"This skill's other files, in {folder}/, to read only when needed:"
+        return "\n".join([heading, *lines]) if lines else ""
 
     @cached_property
     def _sources(self) -> builtins.list[Source]:
         return [*find_sources(self._root, self.files, self._settings)]
 
-    def _update(self) -> None:
-        if not sum(source.update() for source in self._sources):
-            return
+    def _current(self) -> dict[str, Skill]:
+        with self._lock:
+            if sum(source.update() for source in self._sources):
+                self._choose()
+            return self._by_name
+
+    def _choose(self) -> None:
         chosen: dict[str, tuple[Source, Skill]] = {}
         by_name: dict[str, Skill] = {}
         problems: list[Problem] = []
@@ -120,7 +110,9 @@ class Skills:
                 self.files.mount(source.at, source.view(won.values()))
         problems.sort(key=lambda problem: not problem.skipped)
         if ([*by_name.values()], problems) != ([*self._by_name.values()], self._problems):
-            self._by_name, self._problems, self._menus = by_name, problems, {}
+            self._by_name, self._problems = by_name, problems
+            offered = [skill for skill in by_name.values() if not skill.manual]
+            self._menu = lru_cache(8)(partial(render, offered, problems))  # agents may differ in their budgets
 
 
 def contents(files: Files, folder: str) -> Iterator[Info]:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from holdall.errors import Conflict, Forbidden, InvalidInput, NotFound
@@ -18,7 +19,7 @@ from holdall.storage.fetch import check_size, fetch
 from holdall.storage.paths import SKILLS, join
 
 _TEMPLATE = """---
-name: {name}
+name: "{name}"
 description: {description}
 ---
 
@@ -42,10 +43,8 @@ def new(skills: Skills, name: str, description: str) -> str:
         raise InvalidInput("A skill needs a description: what it does, and when to use it.")
     if skills.storage.stat(folder := join(SKILLS, name)):
         raise Conflict(f"{folder} already exists.")
-    quoted = {"name": name, "description": one_line(description)}
-    text = _TEMPLATE.format(
-        title=name.replace("-", " ").capitalize(), **{k: json.dumps(v, ensure_ascii=False) for k, v in quoted.items()}
-    )
+    about = json.dumps(one_line(description), ensure_ascii=False)
+    text = _TEMPLATE.format(name=name, description=about, title=name.replace("-", " ").capitalize())
     skills.storage.write(path := join(folder, FILE_NAME), text.encode(), None)
     skills.refresh()
     return path
@@ -64,7 +63,9 @@ def add(skills: Skills, source: str, names: Sequence[str] = (), *, force: bool =
         chosen = {join(SKILLS, name): found[name] for name in map(_slug, names or found)}
         if not names:  # a skill within another comes along with it
             homes = {*chosen.values()}
-            chosen = {to: home for to, home in chosen.items() if homes.isdisjoint(_parents(home))}
+            chosen = {
+                to: home for to, home in chosen.items() if homes.isdisjoint(map(str, PurePosixPath(home).parents))
+            }
         if not force and (taken := [folder for folder in chosen if skills.storage.stat(folder)]):
             raise Conflict(f"{', '.join(taken)} already exists, so nothing was added. Use --force to replace it.")
         listed = {to: [*contents(tree, home)] for to, home in chosen.items()}
@@ -85,9 +86,7 @@ def remove(skills: Skills, name: str) -> str:
     """Delete a skill's folder, or only the link if it is one, and return its path."""
     skill = skills.get(name)
     if skill.folder.startswith(f"{SKILLS}/@"):
-        raise Forbidden(
-            f"{skill.name} is not in the workspace's skills folder. Remove it at its source, or exclude it."
-        )
+        raise Forbidden(f"{skill.name} is not in {SKILLS} itself. Remove it at its source, or exclude it.")
     _check_alone(skills.storage, skill.folder)
     skills.storage.delete(skill.folder)
     skills.refresh()
@@ -134,7 +133,3 @@ def _find(tree: Files, root_name: str) -> tuple[dict[str, str], list[Problem]]:
 
 def _slug(name: str) -> str:
     return "-".join(re.findall(r"[^\W_]+", name.lower()))[:MAX_NAME].rstrip("-") or "skill"
-
-
-def _parents(path: str) -> list[str]:
-    return [path[:end] or "/" for end, char in enumerate(path) if char == "/" and path != "/"]

@@ -33,9 +33,8 @@ _NOT_PROSE = re.compile(r"<!--.*?(?:-->|\Z)|^```.*?(?:^```|\Z)|^[^\n]+\n=+$|^(?:
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-class Note(NamedTuple):
-    line: int
-    text: str
+Note = tuple[int, str]
+"""A line, and what had to be guessed there."""
 
 
 class Document(NamedTuple):
@@ -45,7 +44,6 @@ class Document(NamedTuple):
     body: str
     body_line: int
     notes: list[Note]
-    """What had to be guessed."""
 
 
 def parse(data: bytes) -> Document:
@@ -70,11 +68,10 @@ def parse(data: bytes) -> Document:
         second = not end and _OPENING.match(text, after + text.startswith("\n", after))
         start, end = None, after
         if second and _STARTS_FIELDS.match(text, second.end()):  # sync tools put their own block on top
-            notes.append(
-                Note(_line(text, start := second.end()) - 1, "a second front matter was merged into the first")
-            )
+            start = second.end()
+            notes.append((_line(text, start) - 1, "a second front matter was merged into the first"))
     if (damage := text.find("\ufffd", 0, end or 1000)) >= 0:
-        notes.append(Note(_line(text, damage), "some characters are not UTF-8; save the file as UTF-8"))
+        notes.append((_line(text, damage), "some characters are not UTF-8; save the file as UTF-8"))
     body = text[end:].lstrip("\n")
     return Document(fields, lines, body, _line(text, len(text) - len(body)), notes)
 
@@ -104,7 +101,7 @@ def _opening(text: str, notes: list[Note]) -> int | None:
     else:
         return None
     if text[:start].rstrip() != "---":
-        notes.append(Note(1, "the file does not start with ---"))
+        notes.append((1, "the file does not start with ---"))
     return start
 
 
@@ -117,7 +114,7 @@ def _closing(text: str, start: int, notes: list[Note]) -> tuple[int, int]:
     prose = _PROSE.search(text, start, stop := fence.start() + 1 if fence else len(text))
     if fence and (not prose or _KNOWN_KEY.search(text, prose.end(), stop)):
         return fence.span()
-    notes.append(Note(_line(text, start), "the front matter has no closing ---"))
+    notes.append((_line(text, start), "the front matter has no closing ---"))
     return (prose.start(),) * 2 if prose else (stop, stop)
 
 
@@ -130,21 +127,19 @@ def _read_fields(source: str, first_line: int, notes: list[Note]) -> dict[str, t
     for key, end in zip(keys, [*(key.start() for key in keys[1:]), len(source)], strict=False):
         name, line, counted = _canonical(key[2]), line + source.count("\n", counted, key.start()), key.start()
         raw = source[key.end() : end].strip()
-        value = (
-            _value(source[key.start() : end], key[2], raw) if source[key.end() - 1 : key.end() + 1] in _COLONS else None
-        )
+        is_yaml = source[key.end() - 1 : key.end() + 1] in _COLONS
+        value = _value(source[key.start() : end], key[2], raw) if is_yaml else None
         if name in fields:
-            faults.append(Note(line, f"{name} is given twice; the last one counts"))
+            faults.append((line, f"{name} is given twice; the last one counts"))
         if value is None:
-            faults.append(Note(line, f"{name} is not valid YAML and was read as plain text; put it in quotes"))
+            faults.append((line, f"{name} is not valid YAML and was read as plain text; put it in quotes"))
         if value is None or (name in _NAMING and not isinstance(value, str)):
             value = _as_text(raw if name == "description" else _COMMENT.sub("", raw))
         elif name == "description" and (not value or ("#" in raw and _PLAIN.match(raw))):
             value = _as_text(raw)  # YAML would end "Post to #ops" at the #
         fields[name] = line, value
-    if (
-        (faults or not keys) and (whole := _yaml(source)) and (not keys or len(whole) < len(fields))
-    ):  # JSON, or a long quotation
+    # JSON, or a long quotation
+    if (faults or not keys) and (whole := _yaml(source)) and (not keys or len(whole) < len(fields)):
         valid = {_canonical(key): value for key, value in whole.items()}
         return {key: (fields.get(key, (first_line,))[0], str(v) if key in _NAMING else v) for key, v in valid.items()}
     notes += faults

@@ -47,7 +47,7 @@ def is_part(name: str, is_dir: bool) -> bool:
 
 def make_skill(document: Document, path: str, folder: str) -> tuple[Skill, list[Problem]]:
     """`folder` is the name to fall back on."""
-    fields, notes = document.fields, list[tuple[int, str]](document.notes)
+    fields, notes = document.fields, [*document.notes]
     name, description = one_line(fields.get("name", "")), one_line(fields.get("description", ""))
     if not description:
         if not (description := first_paragraph(document.body)):

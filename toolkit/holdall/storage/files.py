@@ -4,7 +4,7 @@ import heapq
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from random import random
 
 from holdall.errors import Conflict, Forbidden, HoldallError, NotFound
@@ -12,6 +12,10 @@ from holdall.storage.backend import ANY, Backend, BackendError, Data, Info, Snap
 from holdall.storage.backend import MAX_DEPTH as MAX_DEPTH
 from holdall.storage.mount import Mount
 from holdall.storage.paths import STANDARD, is_legal, join, normalise, within
+
+PATIENCE = 120.0
+
+Write = Callable[[str, bytes, str | None], str]
 
 
 class Files:
@@ -82,19 +86,18 @@ class Files:
         with self._at(path, writing=True) as (backend, inner):
             return Snapshot(to.data + data, backend.append(inner, data, to))
 
-    def update(self, path: str, change: Callable[[bytes | None], bytes], patience: float = 120.0) -> Snapshot:
-        """Read, change and write a file, again and again until no other writer got in between."""
-        deadline, pause = time.monotonic() + patience, 0.002
+    def update(self, path: str, change: Callable[[bytes | None], bytes], write: Write | None = None) -> Snapshot:
+        """Read, change and `write` a file, again and again until no other writer got in between."""
+        deadline, pause = time.monotonic() + PATIENCE, 0.002
         while True:
-            try:
-                before: Snapshot | None = self.load(path)
-            except NotFound:
-                before = None
+            before = None
+            with suppress(NotFound):
+                before = self.load(path)
             after = change(before.data if before else None)
             if before and after == before.data:
                 return before
             try:
-                return Snapshot(after, self.write(path, after, before.version if before else None))
+                return Snapshot(after, (write or self.write)(path, after, before.version if before else None))
             except Conflict:
                 if time.monotonic() > deadline:
                     raise

@@ -1,11 +1,9 @@
 """Writes that never destroy what the writer has not seen."""
 
 import re
-import time
 from collections.abc import Callable
-from random import random
 
-from holdall.errors import Conflict, InvalidInput, NotFound
+from holdall.errors import Conflict, InvalidInput
 from holdall.messages import sendable
 from holdall.storage import Info
 from holdall.storage.pages import Page
@@ -16,7 +14,6 @@ from holdall.workspace import Workspace
 
 MAX_EDIT, MAX_REPLACEMENTS = 100_000_000, 1_000_000
 
-_ATTEMPTS = 100
 _BREAK = re.compile(rb"\r?\n")
 
 
@@ -41,7 +38,7 @@ class Editor:
         path = normalise(path)
         known = self._known.get(path) if self._stat(path) else None
         try:
-            self._known[path] = self._store(path, self._encode(path, text), known)
+            self._store(path, self._encode(path, text), known)
         except Conflict:
             why = "has changed since you read it" if known else "exists, and you have not read all of it as UTF-8 text"
             raise Conflict(f"{path} {why}. Read it first, or use edit_file or append.") from None
@@ -94,31 +91,29 @@ class Editor:
         """Apply `change` to the file as it is now, and again if another writer gets in between."""
         if (info := self._stat(path)) and info.size > MAX_EDIT:
             raise InvalidInput(f"{path} is over {size(MAX_EDIT)}, too large to change. Write a new file.")
-        for attempt in range(_ATTEMPTS):
-            version: str | None
-            try:
-                data, version = self.workspace.files.load(path)
-            except NotFound:
-                data, version = b"", None
-            require_text(path, data)
+
+        def checked(before: bytes | None) -> bytes:
+            require_text(path, data := before or b"")
             if not addition.isascii() and data.decode(errors="replace").encode() != data:
                 raise InvalidInput(f"{path} is not UTF-8, so only ASCII text can be put into it without damage.")
-            try:
-                written = self._store(path, change(data), version)
-            except Conflict:
-                time.sleep(random() * 0.005 * attempt)
-                continue
-            if version in (None, self._known.get(path)):
-                self._known[path] = written
-            return
-        raise Conflict(f"{path} keeps being changed by another writer. Nothing was written: try again.")
+            return change(data)
+
+        self.workspace.files.update(path, checked, self._store)
 
     def _stat(self, path: str) -> Info | None:
-        if (info := self.workspace.files.stat(path)) and info.is_dir:
-            raise InvalidInput(f"{path} is a folder. Give the path of a file in it.")
-        if not info and "\\" in path:
+        """The file, or None if one can be made there."""
+        files = self.workspace.files
+        if info := files.stat(path):
+            if info.is_dir:
+                raise InvalidInput(f"{path} is a folder. Give the path of a file in it.")
+            return info
+        if "\\" in path:
             raise InvalidInput(f"{path} looks like a Windows path. Paths here use '/'.")
-        return info
+        while not info:  # an object store would take a key under a file, and some then leave it out of listings
+            info = files.stat(path := path.rpartition("/")[0])
+        if not info.is_dir:
+            raise InvalidInput(f"{path} is a file, so nothing can be put under it.")
+        return None
 
     def _encode(self, path: str, text: str) -> bytes:
         redact = None if within(path, MEMORIES) else self.workspace.redact  # memory does its own masking
@@ -126,8 +121,12 @@ class Editor:
 
     def _store(self, path: str, data: bytes, expect: str | None) -> str:
         if within(path, MEMORIES):
-            return self.workspace.memory.write(path, data, expect, self.session)
-        return self.workspace.files.write(path, data, expect)
+            written = self.workspace.memory.write(path, data, expect, self.session)
+        else:
+            written = self.workspace.files.write(path, data, expect)
+        if expect in (None, self._known.get(path)):
+            self._known[path] = written
+        return written
 
 
 def _advice(wanted: bytes, data: bytes) -> str:

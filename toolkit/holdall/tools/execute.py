@@ -67,10 +67,9 @@ in the shell: use relative ones, $FILES for /files, or name a workspace file as 
         with ExitStack() as stack:
             folder = _folder(workspace, cwd, stack)
             feed = stack.enter_context(_input(workspace, stdin)) if stdin else subprocess.DEVNULL
-            setup = [f"cd {shlex.quote(cwd)}\n"] * (cwd != FILES) + [f"exec < {shlex.quote(stdin or '')}\n"] * bool(
-                stdin
-            )
-            if approve("".join(setup) + command) is not True:
+            setup = f"cd {shlex.quote(cwd)}\n" if cwd != FILES else ""
+            setup += f"exec < {shlex.quote(stdin)}\n" if stdin else ""
+            if approve(setup + command) is not True:
                 raise ToolError("The user did not approve this command. Do not try to get the same effect another way.")
             output = tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace", newline="")  # noqa: SIM115
             process = subprocess.Popen(

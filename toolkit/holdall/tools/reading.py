@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from holdall import tokens
 from holdall.errors import InvalidInput
+from holdall.memory.page import outline as parts
 from holdall.messages import Media, sendable
 from holdall.storage import Files, Info
 from holdall.storage.pages import CURSOR, HEAD, Page, PagedFile
@@ -25,7 +26,6 @@ _SIGNATURES = {
     "application/pdf": rb"%PDF-\d",
 }
 _SIGNATURE = re.compile(b"|".join(b"(%b)" % start for start in _SIGNATURES.values()), re.DOTALL)
-_FRONT_MATTER = re.compile(r"\A---[ \t]*\n.*?\n---[ \t]*$", re.DOTALL | re.MULTILINE)
 
 
 class Reading(NamedTuple):
@@ -55,21 +55,13 @@ def read(workspace: Workspace, path: str, offset: int = 0, limit: int | None = N
 
 def outline(files: Files, path: str, offset: int = 0, *, budget: int) -> str:
     """The Markdown headings after `offset` lines, each with the offset that opens it."""
-    from markdown_it import MarkdownIt
-
     info = _find_file(files, path)
     if info.size > MAX_OUTLINE:
         raise InvalidInput(f"{info.path} is over {size(MAX_OUTLINE)}, too large to outline. Use grep for '^#+ '.")
     data = files.read(info.path)
     require_text(info.path, data)
-    text = data.decode("utf-8-sig", "replace").replace("\r", "")
-    text = _FRONT_MATTER.sub(lambda found: "\n" * found[0].count("\n"), text)
-    blocks = MarkdownIt().disable("inline").parse(text)
-    headings = [
-        (block.map[0], "#" * int(block.tag[1]) + " " + " ".join(blocks[number + 1].content.split())[:120])
-        for number, block in enumerate(blocks)
-        if block.type == "heading_open" and block.map and block.map[0] >= offset
-    ]
+    sections = parts(data.decode("utf-8-sig", "replace").split("\n"))[1:]
+    headings = [(s.start, f"{'#' * int(s.tokens[0].tag[1])} {s.title[:120]}") for s in sections if s.start >= offset]
     lines = [f"{title} (offset={line})" for line, title in headings]
     shown = lines[: fitting(lines, budget - _FOOTER_TOKENS)]
     if left := headings[len(shown) :]:

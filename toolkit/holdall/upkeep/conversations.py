@@ -43,11 +43,11 @@ class Conversation:
         return any(within(info.path, HISTORY) for info in self.files)
 
 
-def conversations(ws: Workspace, folders: Sequence[str] = (HISTORY, RESULTS)) -> list[Conversation]:
+def conversations(ws: Workspace) -> list[Conversation]:
     """All conversations, by name, from listings alone."""
     found: dict[str, Conversation] = {}
     ours = set()
-    for top in folders:
+    for top in (HISTORY, RESULTS):
         for info in ws.storage.walk(top):
             folder, _, inner = info.path[len(top) + 1 :].partition("/")
             found.setdefault(folder, Conversation(folder)).files.append(info)

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,12 +12,12 @@ from itertools import accumulate
 from holdall.errors import Conflict, Forbidden, InvalidInput
 from holdall.storage import Files, Info, Mount
 from holdall.storage.local import TEMPORARY
-from holdall.storage.paths import BORROWED, FILES, HANDOFF_FILE, HISTORY, RESULTS, STANDARD, join, within
+from holdall.storage.paths import BORROWED, CHANGES, FILES, HANDOFF_FILE, HISTORY, RESULTS, STANDARD, join, within
 from holdall.upkeep.conversations import blocks
 from holdall.workspace import Workspace
 
 _FOLDERS = (*STANDARD, *(f"/{path}" for path in BORROWED.values()))
-_OWN_IGNORES = (f"{HISTORY}/.gitignore", f"{RESULTS}/.gitignore")
+_OWN_IGNORES = [f"{folder}/.gitignore" for folder in (HISTORY, RESULTS, CHANGES)]
 _PART = re.compile(rf"{HISTORY}/[^/]+/\d+\.md")
 _DERIVED = re.compile(rf"{HISTORY}/[^/]+/{re.escape(HANDOFF_FILE)}")
 """It is rewritten as its conversation goes on, so it follows the longer side."""
@@ -43,8 +43,7 @@ def copy(
     """Nothing in `target` is deleted, and without `overwrite` nothing is lost there. Progress is in bytes."""
     here, there = _tree(source), _tree(target)
     listed, present = _listing(here), _listing(there)
-    guarded = {at: Mount(mount.backend) for at, mount in here.mounts.items()}
-    keys = {path: key for path in listed if (key := _secret(guarded, here.mount_point(path) or "/", path))}
+    keys = dict(_secrets(here, listed))
     wanted = {path: info for path, info in listed.items() if path not in keys}
     if not wanted:
         raise InvalidInput(f"There is no workspace to copy at {source.root.url}.")
@@ -100,8 +99,8 @@ def _group(path: str) -> str:
 
 
 def _tree(ws: Workspace) -> Files:
-    root = Mount(ws.root, writable=True, hide=())
-    return Files({"/": root} | {at: ws.storage.mounts[at] for at in STANDARD})
+    mounts = {"/": Mount(ws.root, writable=True, hide=())} | ws.memory.records.mounts
+    return Files(mounts | {at: ws.storage.mounts[at] for at in STANDARD})
 
 
 def _listing(files: Files) -> dict[str, Info]:
@@ -113,12 +112,13 @@ def _listing(files: Files) -> dict[str, Info]:
     return {info.path: info for info in found if info.path not in _OWN_IGNORES}
 
 
-def _secret(mounts: dict[str, Mount], at: str, path: str) -> str | None:
-    """The file or folder that hides `path` from the agent. A copy must not publish it."""
-    mount, names = mounts[at], path[len(at) :].lstrip("/").split("/")
-    if at in (FILES, HISTORY, RESULTS) or not mount.hides("/".join(names)):
-        return None
-    return next(join(at, inner) for inner in accumulate(names, join) if mount.hides(inner))
+def _secrets(files: Files, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each path that is hidden from the agent, with the file or folder that hides it. A copy must not publish it."""
+    guarded = {at: Mount(mount.backend) for at, mount in files.mounts.items() if at not in (FILES, HISTORY, RESULTS)}
+    for path in paths:
+        at = files.mount_point(path) or "/"
+        if at in guarded and guarded[at].hides(inner := path[len(at) :].lstrip("/")):
+            yield path, join(at, next(filter(guarded[at].hides, accumulate(inner.split("/"), join))))
 
 
 def _unlisted(files: Files, listed: dict[str, Info]) -> Iterator[str]:
