@@ -259,9 +259,11 @@ def test_nothing_keeps_an_agent_or_a_finished_step_alive(ws):
         return sum(type(thing) is Scope for thing in gc.get_objects())
 
     model = ScriptedModel([*([call("ls"), call("glob", pattern=f"{n}")] for n in range(30)), call("alive"), "Done."])
-    before, agent = alive(), Agent(model, ws, tools=[alive])
+    before, agent, others = alive(), Agent(model, ws, tools=[alive]), set(threading.enumerate())
     asyncio.run(agent.arun("Go"))
     assert int(results(model)[-1]) < before + 10
+    for thread in set(threading.enumerate()) - others:  # a thread ends just after it gives its result
+        thread.join(5)
     gone = weakref.ref(model)
     del agent, model
     gc.collect()
