@@ -16,7 +16,7 @@ MAX_BYTES = 1024 * 1024
 # A type, a list of text, or a table. "*" stands for any name, and `dict` for a table that is checked elsewhere.
 _MOUNT = {"location": str, "writable": bool, "hide": list, "storage_options": dict}
 _SUBAGENT = {"description": str, "instructions": str, "tools": list, "model": str, "window": int}
-_SERVER = {
+_SERVER: dict[str, type] = {
     "command": str,
     "args": list,
     "env": dict,
@@ -24,11 +24,8 @@ _SERVER = {
     "url": str,
     "headers": dict,
     "type": str,
-    "timeout": int,
-    "disabled": bool,
-    "includeTools": list,
-    "excludeTools": list,
 }
+_SERVER |= {"timeout": int, "disabled": bool, "includeTools": list, "excludeTools": list}
 _SCHEMA = {
     "model": str,
     "window": int,

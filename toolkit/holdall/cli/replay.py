@@ -23,7 +23,7 @@ from holdall.cli.common import (
 )
 from holdall.cli.inspect import gauge, html_option, save_page
 from holdall.errors import Conflict, ContextTooLarge, InvalidInput
-from holdall.events import Cleared, Event, HandedOff, Offloaded
+from holdall.events import Event, HandedOff
 
 if TYPE_CHECKING:
     from holdall.messages import Message
@@ -121,8 +121,7 @@ def _replay(workspace: "Workspace", name: str, window: int, messages: "list[Mess
 
 
 def _as_json(event: Event) -> Report:
-    kinds = {Offloaded: "offloaded", Cleared: "cleared", HandedOff: "cut"}
-    return {"kind": kinds.get(type(event), type(event).__name__.lower()), **asdict(event)}
+    return {"kind": "cut" if isinstance(event, HandedOff) else type(event).__name__.lower(), **asdict(event)}
 
 
 def _describe(event: Report) -> str:

@@ -2,8 +2,7 @@
 
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING
@@ -47,10 +46,12 @@ def run(
     turns, show = Turns(), partial(show_progress, quiet=quiet)
     text, status, code, problem = "", "answered", 0, None
     waiting: list[dict[str, str]] = []
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # as on Ctrl-C: store what has finished
+    click.get_current_context().call_on_close(partial(signal.signal, signal.SIGTERM, before))
     try:
         if resume and (prompt or source):
             raise InvalidInput("--resume takes no prompt and no --from. To add a message, use --continue.")
-        with redirect_stdout(sys.stderr), _stopping_on_sigterm():  # what a tool prints is not the answer
+        with redirect_stdout(sys.stderr):  # what a tool prints is not the answer
             agent = build_agent(approve=turns.approve, middleware=[turns])
             session = choose_session(agent.workspace, session, go_on or resume)
             context = agent.context(session)
@@ -79,16 +80,6 @@ def run(
         totals = [counted(turns.steps, "step"), counted(usage.input + usage.output, "token"), *spending(usage)]
         note(" · ".join([*totals * bool(turns.steps), f"session {session}"]), dim=True)
     sys.exit(code)
-
-
-@contextmanager
-def _stopping_on_sigterm() -> Iterator[None]:
-    """As on Ctrl-C: what has finished is stored, and commands are killed."""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 def _message(prompt: str, context: "Context") -> "Message":
