@@ -77,10 +77,7 @@ class Chat:
         if name not in (known := [*map(str.lower, self._menu())]):
             near = "".join(f" Did you mean /{other}?" for other in get_close_matches(name, known, 1))
             raise InvalidInput(f"There is no command or skill /{name}.{near} To send it as text, start with a space.")
-        skills = self.agent.workspace.skills
-        skill, body = skills.get(name), skills.body(name).strip().replace("$ARGUMENTS", rest)
-        request = f"Follow the skill {skill.name}, which is below and in {skill.path}. {rest}".strip()
-        return self._turn("\n\n".join(filter(None, [request, body, skills.appendix(skill.path)])))
+        return self._turn(self.agent.workspace.skills.prompt(name, rest))
 
     def _turn(self, prompt: str | None) -> None:
         with self.screen.working():

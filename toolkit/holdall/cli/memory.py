@@ -38,12 +38,12 @@ def show(budget: int | None, as_json: bool) -> None:
 
 
 @memory.command()
-@click.argument("fact")
+@click.argument("fact", nargs=-1, required=True)
 @heading_option
 @workspace_option
-def add(fact: str, heading: str | None) -> None:
+def add(fact: tuple[str, ...], heading: str | None) -> None:
     """Add one fact."""
-    _report(open_workspace().memory.add(fact, heading))
+    _report(open_workspace().memory.add(" ".join(fact), heading))
 
 
 @memory.command()

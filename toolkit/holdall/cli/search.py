@@ -6,6 +6,7 @@ from textwrap import indent
 import click
 
 from holdall.cli.common import json_option, open_workspace, say, say_json, workspace_option
+from holdall.errors import NotFound
 
 _CHARACTERS = 400
 
@@ -35,8 +36,10 @@ def search(
     """Search history, results, memory, files and skills, best hit first."""
     from holdall.search.query import query_terms
 
-    text = " ".join(query)
-    hits = open_workspace(semantic=semantic).search(text, limit, session=session, kind=kind, since=since, until=until)
+    text, workspace = " ".join(query), open_workspace(semantic=semantic)
+    if session and not workspace.session(session).exists():
+        raise NotFound(f"There is no conversation {session!r}. See: holdall sessions list")
+    hits = workspace.search(text, limit, session=session, kind=kind, since=since, until=until)
     if as_json:
         say_json([asdict(hit) for hit in hits])
         return

@@ -66,12 +66,16 @@ def show(name: str, as_json: bool, also: tuple[str, ...], home: bool) -> None:
 
 @skills.command()
 @click.argument("name")
-@click.option("-d", "--description", prompt="What does it do, and when should it be used", help="For the menu.")
+@click.option("-d", "--description", help="For the menu. It is asked for if left out.")
 @workspace_option
-def new(name: str, description: str) -> None:
+def new(name: str, description: str | None) -> None:
     """Start a skill in the workspace's skills folder."""
     from holdall.skills import manage
 
+    try:
+        description = description or click.prompt("What does it do, and when should it be used")
+    except click.Abort:
+        raise click.UsageError("Say what the skill does, and when to use it, with --description.") from None
     path = manage.new(catalog := _open(), name, description)
     say(f"Write the instructions in {catalog.storage.local_path(path) or path}")
 

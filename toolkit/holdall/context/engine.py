@@ -213,6 +213,7 @@ class Context:
                 self._meter.observe(sizes, message.usage.input)
             prompt = self._prompt.save(self.session, journal.prompt)
             call = {"tokens": request.tokens, "window": self.window, "prompt": prompt}
+            call |= {"limit": limits.limit, "full": limits.full}
         elif message.role in ("user", "tool"):
             name = next((c.name for c in journal.window.pending if c.id == message.call_id), message.role)
             text, most = message.text, limits.offload_result if message.role == "tool" else limits.offload_user

@@ -10,7 +10,7 @@ _MARKER = {
     **dict.fromkeys(("extra", "data"), dict),
     "n": int,
     "usage": {str: _NUMBER},
-    "call": {"tokens": int, "window": int, "prompt": str},
+    "call": {**dict.fromkeys(("tokens", "window", "limit", "full"), int), "prompt": str},
 }
 _SHRUNK = {"shrunk": [int], "files": {str: str}, "previews": {str: int}}
 _CARRIED = {

@@ -98,7 +98,7 @@ class Loop:
         cause = error if isinstance(error, ModelError) else failures.from_exception(model.name, model.url, error)
         if isinstance(cause, InvalidRequest):
             refused = model.body(self._request)
-            model._learn(str(cause), self._request)
+            model.learn(str(cause), self._request)
             if model.body(self._request) != refused:
                 return
             if self.context.drop_media("refused"):

@@ -120,10 +120,7 @@ class _Service:
 
     def _get_prompt(self, params: types.GetPromptRequestParams) -> types.GetPromptResult:
         skills, task = self._workspace.skills, (params.arguments or {}).get("task", "")
-        skill = skills.get(params.name)
-        head = f"Follow the skill {skill.name}, from {skill.folder}/ in the Holdall workspace. {task}".strip()
-        body = skills.body(skill.name).strip().replace("$ARGUMENTS", task)
-        text = "\n\n".join(filter(None, [head, body, skills.appendix(skill.path)]))
+        skill, text = skills.get(params.name), skills.prompt(params.name, task)
         message = types.PromptMessage(role="user", content=types.TextContent(text=sendable(text)))
         return types.GetPromptResult(description=skill.description, messages=[message])
 

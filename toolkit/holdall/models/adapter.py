@@ -87,7 +87,7 @@ class Adapter(ABC):
             except ModelError as error:
                 tried.add(body)
                 if isinstance(error, InvalidRequest):
-                    self._learn(str(error), request)
+                    self.learn(str(error), request)
                     body = self.body(request, stream=on_text is not None)
                 if body in tried:
                     if len(tried) > 1 and isinstance(error, InvalidRequest):  # going without reasoning did not help
@@ -252,7 +252,7 @@ class Adapter(ABC):
             raise failures.classify(self.name, None, {"error": event["error"]} if event.get("error") else event)
         return event
 
-    def _learn(self, refusal: str, request: Request) -> None:
+    def learn(self, refusal: str, request: Request) -> None:
         """Change what is sent from now on, if the refusal says how."""
         if found := re.search(_OUTPUT_LIMIT, refusal):
             self.max_output = min(int(found[1]), self.max_output or int(found[1]))

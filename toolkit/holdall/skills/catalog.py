@@ -64,6 +64,12 @@ class Skills:
         """A skill's instructions, without the front matter."""
         return parse(self.files.read(self.get(name).path)).body
 
+    def prompt(self, name: str, task: str = "") -> str:
+        """The message with which a user starts a skill."""
+        skill, body = self.get(name), self.body(name).strip().replace("$ARGUMENTS", task)
+        request = f"Follow the skill {skill.name}, which is below and in {skill.path}. {task}".strip()
+        return "\n\n".join(filter(None, [request, body, self.appendix(skill.path)]))
+
     def appendix(self, path: str) -> str:
         """What to show after the file at `path`: if it is a skill, a list of the skill's other files."""
         path = normalise(path)

@@ -161,7 +161,8 @@ class Files:
         except HoldallError:
             raise
         except FileNotFoundError as error:
-            raise NotFound(f"{path} does not exist.") from error
+            where = f" on {mount.backend.url}, or cannot be made there" if writing else ""
+            raise NotFound(f"{path} does not exist{where}.") from error
         except OSError as error:
             raise BackendError(f"{path} on {mount.backend.url}: {error.strerror or error}") from error
 
