@@ -135,7 +135,7 @@ def cost(seed, window, steps):
     ours, theirs = (run(product, texts, window, seed, look_back=0.2) for product in PACKAGES)
     rows = {f"{window:,} window": theirs}
     if window == 200_000:  # Deep Agents' peak is set by telling it of a smaller window
-        told = (int(max(ours.sizes) * factor) for factor in (1.0, 1.07, 1.14, 1.21))
+        told = (int(max(ours.sizes) * factor) for factor in (0.86, 0.93, 1.0, 1.07, 1.14))
         tries = [run("deepagents", texts, window, seed, look_back=0.2, told=size) for size in told]
         rows["same peak"] = min(tries, key=lambda peer: abs(max(peer.sizes) - max(ours.sizes)))
     for label, peer in rows.items():
@@ -147,8 +147,10 @@ def cost(seed, window, steps):
 
 def steady(seed):
     texts = list(documents(random.Random(seed), 1_000, typical=400))
-    ours, theirs = (run(product, texts, 200_000, seed) for product in PACKAGES)
-    show("Time per step, mean of 1,000", mean(ours.gaps[1:]) * 1e3, mean(theirs.gaps[1:]) * 1e3, " ms", 1)
+    pairs = [[run(product, texts, 200_000, seed) for product in PACKAGES] for _ in range(3)]
+    times = (median(mean(meter.gaps[1:]) for meter in runs) * 1e3 for runs in zip(*pairs, strict=True))
+    show("Time per step, mean of 1,000, median of 3 runs", *times, " ms", 1)
+    ours, theirs = pairs[0]
     show("Fixed prompt", ours.sizes[0], theirs.sizes[0], " tokens")
     show("Bytes stored over bytes of results", ours.stored, theirs.stored, "", 2)
 

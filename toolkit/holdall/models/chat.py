@@ -68,11 +68,12 @@ class OpenAIChat(OpenAIAdapter):
     def _conversation(self, request: Request, pieces: list[wire.Piece]) -> bytes:
         messages, before = list(wire.system_message(request.system)), ""
         for role, run in wire.runs(pieces):
-            if (before, role) == ("tool", "user") and "turns" in self._learned:
-                messages.append(b'{"role":"assistant","content":"(Noted.)"}')
-            if role == "user" and len(run) > 1 and all(item.startswith(_USER) for item in run):
-                # Some chat templates refuse two user messages in a row.
-                run = [_USER + rb"\n\n".join(item[len(_USER) : -2] for item in run) + b'"}']
+            if role == "user":
+                if before == "tool" and "turns" in self._learned:
+                    messages.append(b'{"role":"assistant","content":"(Noted.)"}')
+                if len(run) > 1 and all(item.startswith(_USER) for item in run):
+                    # Some chat templates refuse two user messages in a row.
+                    run = [_USER + rb"\n\n".join(item[len(_USER) : -2] for item in run) + b'"}']
             messages += run
             before = role
         return b'"messages":[%b]' % b",".join(messages)

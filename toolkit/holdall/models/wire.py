@@ -8,8 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from hashlib import sha256
-from itertools import groupby
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from holdall.formats.arguments import as_object
@@ -46,12 +44,17 @@ def members(fields: Json) -> bytes:
 def runs(pieces: Iterable[Piece]) -> list[tuple[str, list[bytes]]]:
     """Neighbours with the same role, together."""
     found: list[tuple[str, list[bytes]]] = []
-    for role, group in groupby(pieces, itemgetter(0)):
-        run = list(group)
-        found.append((role, [piece.items for piece in run]))
-        if after := [piece.after for piece in run if piece.after]:
-            found.append(("user", after))
-    return found
+    last, run, waiting = "", list[bytes](), list[bytes]()
+    for role, data, after in pieces:
+        if role != last:
+            if waiting:
+                found.append(("user", waiting))
+                waiting = []
+            found.append((last := role, run := []))
+        run.append(data)
+        if after:
+            waiting.append(after)
+    return [*found, ("user", waiting)] if waiting else found
 
 
 def join_turns(field: bytes, inner: bytes, found: Iterable[tuple[str, list[bytes]]]) -> bytes:
