@@ -1,4 +1,4 @@
-"""The engine at usual and ten times usual size: python -m benchmarks.scale [--workspace URL] [PART...]
+"""The engine at usual and ten times usual size: python -m benchmarks.scale [--minio BINARY] [PART...]
 
 The model is scripted and answers at once. Each figure is from a process of its own.
 """
@@ -7,6 +7,8 @@ import argparse
 import asyncio
 import os
 import resource
+import subprocess
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -82,17 +84,30 @@ def agents(place, number):
     return f"{timed(lambda: asyncio.run(together())) / number / 50 * 1e3:.2f} ms a step, over all"
 
 
+def commands(place, number):
+    Agent(Reader(number), place, tools=[fetch]).run("Read.", "s")
+
+    def seconds(command):
+        words = [sys.executable, "-m", "holdall", "-w", place, *command.split()]
+        return timed(lambda: subprocess.run(words, check=True, capture_output=True))
+
+    names = ["sessions list", "sessions export s", "inspect s", "doctor", "search loop", "search class", "memory add A"]
+    return "; ".join(f"`{command}` {seconds(command):.2f} s" for command in names)
+
+
 PARTS = {
     "steps": (steps, "steps in one run", 1_000),
     "messages": (messages, "imported messages", 10_000),
     "conversations": (conversations, "conversations of two steps", 1_000),
     "streamed": (streamed, "MB from a streaming tool", 100),
     "agents": (agents, "agents at once, 50 steps each", 20),
+    "commands": (commands, "steps, then commands", 1_000),
 }
 
 
 def measure(part, size, url):
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_CACHE_HOME"] = f"{folder}/.cache"
         figures = PARTS[part][0](f"{url}/{os.urandom(4).hex()}" if url else folder, size)
     return f"{figures} | {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024} MB"
 
@@ -100,12 +115,17 @@ def measure(part, size, url):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"By default all: {', '.join(PARTS)}")
-    parser.add_argument("--workspace", metavar="URL", help="A prefix to write under. By default a temporary folder.")
-    options = parser.parse_args()
+    parser.add_argument("--minio", metavar="BINARY", help="Start this server and use it, in place of a folder.")
+    options, bucket = parser.parse_args(), None
+    if options.minio:
+        from tests.support import s3
+
+        os.environ |= s3.environment(endpoint := s3.minio_endpoint(options.minio))
+        bucket = s3.new_bucket(endpoint)
     print("| Job | Time | Peak memory |\n|---|---|---|")
     for part in options.parts or PARTS:
         _, label, usual = PARTS[part]
         for size in (usual, usual * 10):
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                figures = pool.submit(measure, part, size, options.workspace).result()
+                figures = pool.submit(measure, part, size, bucket).result()
             print(f"| {size:,} {label} | {figures} |", flush=True)
