@@ -84,8 +84,9 @@ if __name__ == "__main__":
     for kills in range(1_000):
         (child := forks.Process(target=work, args=(ready := forks.Event(),))).start()
         ready.wait(60)
-        # The span grows, so that a slow machine gets to the end too.
-        child.join(random.uniform(0, (0.2 if "://" in WORKSPACE else 0.01) * (kills + 5)) if SEED else None)
+        # The first spans are shorter than the plan's own sleeps. They grow, so that a slow machine gets to the end too.
+        span = min(0.02 * (1.5 if "://" in WORKSPACE else 1.1) ** kills, 0.2 * (kills + 5))
+        child.join(random.uniform(0, span) if SEED else None)
         child.kill()
         child.join()
         if child.exitcode >= 0:
