@@ -116,8 +116,7 @@ def _show_overview(timeline: "Timeline") -> None:
     cached, cost = totals["cache_share"], totals["cost"]
     budget = timeline.steps[-1].budget
     lines = {
-        "Budget": budget
-        and f"requests up to {budget.limit:,}; full at {budget.full:,}{', by the default policy' * budget.assumed}",
+        "Budget": budget and f"requests up to {budget.limit:,}; full at {budget.full:,}",
         "Sizes": f"{totals['reported']:,} reported by the provider, {totals['steps'] - totals['reported']:,} estimated",
         "Sent": f"largest {totals['largest']:,}; in all {totals['sent']:,}",
         "Without Holdall": totals["window"]

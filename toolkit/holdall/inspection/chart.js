@@ -74,9 +74,8 @@ function drawChart() {
   const budget = bars.findLast((bar) => bar.budget)?.budget;
   for (const [key, text] of Object.entries({ limit: "largest request allowed", full: "full at" })) {
     if (!(budget?.[key] <= top)) continue;
-    const note = key === "limit" && budget.assumed ? " (default policy)" : "";
     draw("path", { class: "limit budget", d: outline((bar) => y((bar.budget ?? budget)[key])) });
-    draw("text", { class: "label budget", x: LEFT + 6, y: y(budget[key]) - 5 }, `${text} ${number(budget[key])}${note}`);
+    draw("text", { class: "label budget", x: LEFT + 6, y: y(budget[key]) - 5 }, `${text} ${number(budget[key])}`);
   }
   const every = [1, 2, 5]
     .flatMap((n) => [1, 10, 100, 1e3, 1e4, 1e5].map((p) => n * p))

@@ -59,8 +59,6 @@ class Budget(NamedTuple):
     """The largest request that the policy allows."""
     full: int
     """Above this, results are cleared or the conversation is handed off."""
-    assumed: bool
-    """The call's record does not say, so these are the default policy's."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,13 +8,12 @@ from dataclasses import asdict
 from holdall.context.items import Item, Shrunk, arguments_of
 from holdall.context.meter import Size
 from holdall.context.past import PastCall, past_calls
-from holdall.context.policy import Policy
 from holdall.context.prompt import snapshot_path
 from holdall.context.window import RESTARTS
 from holdall.errors import HoldallError, NotFound
 from holdall.history import Note, Record, Session
 from holdall.inspection.timeline import KINDS, Budget, Form, Mark, Piece, Step, Timeline
-from holdall.messages import Json, Media, Message, Opaque, Text, ToolCall, Usage, user
+from holdall.messages import Media, Message, Opaque, Text, ToolCall, Usage, user
 from holdall.storage.paths import HISTORY, RESULTS, normalise, within
 from holdall.workspace import Workspace
 
@@ -29,7 +28,6 @@ _REASONS = {
     "revision": "the caller edited the conversation",
 }
 _SAMPLE = 1_000_000  # bytes of an offloaded text that are read to estimate all of it
-_DEFAULT = Policy()
 _Key = tuple[int, str | None]
 
 
@@ -139,7 +137,7 @@ class _Tracer:
             at=reply.timestamp or call.reply.at,
             model=reply.model,
             window=recorded.get("window"),
-            budget=_budget(recorded, round(sum(piece.forms[0].tokens for piece in prompt))),
+            budget=Budget(recorded["limit"], recorded["full"]) if {"limit", "full"} <= recorded.keys() else None,
             tokens=tokens,
             source="reported" if usage.input else "estimated",
             scale=scale,
@@ -214,15 +212,6 @@ class _Tracer:
 
 def _usage(call: PastCall) -> Usage:
     return (call.reply.message and call.reply.message.usage) or Usage()
-
-
-def _budget(recorded: Json, fixed: int) -> Budget | None:
-    if "full" in recorded:
-        return Budget(recorded["limit"], recorded["full"], assumed=False)
-    if not recorded.get("window"):
-        return None
-    limits = _DEFAULT.limits(recorded["window"], fixed)
-    return Budget(limits.limit, limits.full, assumed=True)
 
 
 def _why(note: Note) -> str:
