@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 import sys
 
@@ -71,6 +72,14 @@ def test_a_pause_for_approval_resumes_in_another_agent(tmp_path, tools, made):
     assert (third := agent("Fine.")).run("Never mind.", "s").text == "Fine."
     assert "was not run" in results(third.model)[3]
     assert made == ["quick", "pay A"]
+
+
+def test_a_pause_resumes_under_an_event_loop(ws, tools, made):
+    agent = Agent(ScriptedModel([call("pay"), "Paid."]), ws, tools=tools, middleware=[Approval(["pay"])])
+    with pytest.raises(Paused):
+        asyncio.run(agent.arun("Go", "s"))
+    assert asyncio.run(agent.aresume("s", approve=True)).text == "Paid."
+    assert made == ["pay"]
 
 
 def test_approval_can_ask(ws, tools, made):

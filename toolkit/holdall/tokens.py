@@ -83,6 +83,11 @@ def fit(text: str, tokens: int) -> int:
     return low
 
 
+def cut(text: str, tokens: int) -> str:
+    """The start of `text` that fits in `tokens`."""
+    return text[: fit(text, tokens)]
+
+
 def _sample(text: str) -> str:
     if len(text) <= _SAMPLE:
         return text

@@ -83,3 +83,7 @@ class Workspace:
         """Look at skills and memory anew on next use, however lately a remote backend was asked."""
         self.skills.refresh()
         self.memory.refresh()
+
+
+def as_workspace(place: "Workspace | Location | None") -> Workspace:
+    return place if isinstance(place, Workspace) else Workspace(place)

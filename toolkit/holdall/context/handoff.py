@@ -1,6 +1,5 @@
 """The text that takes the place of what is cut. The program writes all of it but the narrative."""
 
-import re
 from collections.abc import Callable
 from dataclasses import asdict
 from itertools import groupby
@@ -9,6 +8,7 @@ from holdall import tokens
 from holdall.context.carried import Carried, Word, add_newest
 from holdall.context.items import Item
 from holdall.context.policy import Limits
+from holdall.history.markdown import fenced
 
 Count = Callable[[str], int]
 _SHORT, _SHINGLE = 120, 6  # tokens; characters
@@ -18,7 +18,7 @@ def carry_on(carried: Carried, dropped: list[Item], summary: str, limits: Limits
     """What the next handoff holds: the last one's content, and what `dropped` adds to it."""
     new = Carried.of(asdict(carried))
     new.handoffs += 1
-    new.summary = summary or carried.summary[: tokens.fit(carried.summary, limits.summary)]  # the window may be smaller
+    new.summary = summary or tokens.cut(carried.summary, limits.summary)  # the window may be smaller
     said = [
         Word(n=item.record.number, text=item.whole.text, place=item.place, whole=not item.file)
         for item in dropped
@@ -63,12 +63,6 @@ def render(carried: Carried, folder: str, limits: Limits, count: Count) -> str:
         f"whole in {folder}/. Go on with the latest request; do not redo finished work."
     )
     return "\n\n".join([opening, *(f"## {title}\n" + "\n".join(lines) for title, lines in sections.items() if lines)])
-
-
-def fenced(text: str) -> str:
-    """`text` in a block that it cannot close, so that it cannot pass for another section."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("```+", text))])
-    return f"{fence}\n{text}\n{fence}"
 
 
 def _entry(text: str) -> str:

@@ -59,8 +59,7 @@ class Item:
     @property
     def place(self) -> str:
         """The arguments with which `read_file` brings it back."""
-        record = self.record
-        return self.file or f"{record.path} offset={record.line} limit={record.end - record.line}"
+        return self.file or _lines(self.record)
 
 
 def is_bulky(message: Message, size: Size) -> bool:
@@ -83,9 +82,7 @@ def smaller(item: Item, shrunk: Shrunk) -> Message:
         if isinstance(part, Media):
             part = Text(f"[Cleared: {_where(part)}]")
         elif isinstance(part, ToolCall) and len(part.arguments) > _BULKY_VALUE:
-            record = item.record
-            place = f"{record.path} offset={record.line} limit={record.end - record.line}"
-            part = replace(part, arguments=_short_arguments(part, place))
+            part = replace(part, arguments=_short_arguments(part, _lines(item.record)))
         elif isinstance(part, Text) and preview is not None:
             if not preview:
                 continue
@@ -114,6 +111,10 @@ def _preview(item: Item, budget: int) -> str | None:
     if item.shrunk and item.shrunk.file == item.file and budget > 1:
         return Sketch().add(item.whole.text).preview(item.file, budget)
     return f"[Too large to show. Stored whole at {item.file}]"
+
+
+def _lines(record: Record) -> str:
+    return f"{record.path} offset={record.line} limit={record.end - record.line}"
 
 
 def _where(media: Media) -> str:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from holdall import tokens
-from holdall.context.handoff import fenced
 from holdall.context.policy import DEFAULT_WINDOW, room_to_reply
 from holdall.errors import ModelError, Overflow, StorageError
 from holdall.events import Notice
+from holdall.history.markdown import fenced
 from holdall.messages import Message, Usage, user
 from holdall.models import resolve
 from holdall.request import Request
@@ -82,7 +82,7 @@ def _ends(text: str, most: int) -> str:
 def _text(reply: Message, budget: int) -> str:
     if not (text := reply.text.strip()):
         raise ModelError("it returned no text")
-    return text[: tokens.fit(text, budget)]
+    return tokens.cut(text, budget)
 
 
 def _transcript(messages: Sequence[Message]) -> str:

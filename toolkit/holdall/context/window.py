@@ -99,14 +99,18 @@ class Window:
         message = record.entry
         if message.role == "tool":
             return self._answer(record, message)
-        for call in self.pending:
-            self._answer(record, result(call, UNKNOWN_OUTCOME, is_error=True), filler=True)
+        self._close_round(record)
         if message.role in ("system", "developer"):
             if not self.items:
                 self.opening.append(self._item(record, message))
             if any(item.record.message and item.record.message.text == message.text for item in self.opening):
                 return None
         return self._add(record, self._ask(record, message) if message.calls else message)
+
+    def _close_round(self, record: Record) -> None:
+        """Give a stand-in result to each call that has none."""
+        for call in self.pending:
+            self._answer(record, result(call, UNKNOWN_OUTCOME, is_error=True), filler=True)
 
     def _ask(self, record: Record, message: Message) -> Message:
         """`message` with ids that no other call in view has."""
@@ -126,8 +130,7 @@ class Window:
             if self._waiting and not message.call_id:
                 message = replace(message, call_id=self._waiting[0][0].id)
             else:
-                for call in self.pending:
-                    self._answer(record, result(call, UNKNOWN_OUTCOME, is_error=True), filler=True)
+                self._close_round(record)
                 message = replace(message, call_id=message.call_id or "")
                 missing = ToolCall(message.call_id or "", "unknown_tool", "{}")
                 self._add(record, self._ask(record, assistant(missing))).filler = True

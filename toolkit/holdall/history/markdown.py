@@ -57,6 +57,12 @@ def is_verbatim(text: str) -> bool:
     return _escape(text) == text
 
 
+def fenced(text: str) -> str:
+    """`text` in a block that it cannot close, so that it cannot pass for what stands around it."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("```+", text))])
+    return f"{fence}\n{text}\n{fence}"
+
+
 def parse(data: bytes, path: str, on_damage: Callable[[str], object]) -> Iterator[Record]:
     """The whole records of one part. Each torn or damaged one is reported and passed over."""
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
@@ -145,16 +151,15 @@ def _block(text: str, prose: bool) -> str:
     escaped = _escape(text)
     if prose and text and text == text.strip() and not _NOT_PROSE.search(escaped):
         return f"{escaped}\n"
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("```+", text))])
-    return f"{fence}\n{escaped}\n{fence}\n"
+    return f"{fenced(escaped)}\n"
 
 
 def _unblock(body: str, label: str | None = None) -> str | None:
     body = body.strip("\n")
     if label and body.startswith(label):
         body = body.partition("\n")[2].lstrip("\n")
-    if fenced := _FENCED.fullmatch(body):
-        body = fenced[2] or ""
+    if block := _FENCED.fullmatch(body):
+        body = block[2] or ""
     elif not body:
         return None
     return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), body)

@@ -17,7 +17,7 @@ from holdall.storage.pages import CURSOR
 from holdall.storage.paths import HISTORY, MEMORIES, RESULTS, normalise, within
 from holdall.tools import grep, listing, reading
 from holdall.tools.editing import Editor
-from holdall.workspace import Workspace
+from holdall.workspace import Workspace, as_workspace
 
 with needs_extra("langchain"):
     from deepagents.backends import protocol as da
@@ -49,7 +49,7 @@ def _reporting(result: Any) -> Callable[[Callable[P, R]], Callable[P, R]]:
 
 class HoldallBackend(da.BackendProtocol):
     def __init__(self, workspace: "Workspace | Location | None" = None) -> None:
-        self.workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
+        self.workspace = as_workspace(workspace)
         self._owner = copy(self.workspace)
         self._owner.files = self.workspace.storage
         self._editors = lru_cache(OPEN_CONVERSATIONS)(lambda workspace, thread, _: Editor(workspace, thread))

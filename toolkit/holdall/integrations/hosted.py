@@ -19,7 +19,7 @@ from holdall.models.failures import from_exception
 from holdall.request import Request, ToolSpec
 from holdall.runtime.asking import SHRINKS
 from holdall.storage import Location
-from holdall.workspace import Workspace
+from holdall.workspace import Workspace, as_workspace
 
 OPEN_CONVERSATIONS = 128
 """Kept in memory. Any other is read from its files on next use."""
@@ -49,7 +49,7 @@ class Hosted:
         exclude_tools: Collection[str] = (),
         on_event: Callable[[Event], object] | None = None,
     ) -> None:
-        self.workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
+        self.workspace = as_workspace(workspace)
         context = partial(
             Context, self.workspace, window=window, policy=policy, exclude_tools=exclude_tools, on_event=on_event
         )

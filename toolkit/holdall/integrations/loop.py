@@ -18,7 +18,7 @@ from holdall.runtime.run import CUT_CALL
 from holdall.storage import Location
 from holdall.tools import Tool
 from holdall.tools.function import Function
-from holdall.workspace import Workspace
+from holdall.workspace import Workspace, as_workspace
 
 _UNSTREAMED_OUTPUT = 8_192  # the most that Anthropic's SDK lets every model write without streaming
 _PARALLEL = 16
@@ -59,7 +59,7 @@ class Loop:
         self._theirs = {_name(definition): definition for definition in defined}
         counted = [Tool(_spec(definition), _not_ours) for definition in defined if "name" in _inner(definition)]
         ours = [tool for tool in given if not isinstance(tool, dict)]
-        workspace = workspace if isinstance(workspace, Workspace) else Workspace(workspace)
+        workspace = as_workspace(workspace)
         self.context = Context(workspace, model=self._model, tools=[*ours, *counted], **options)
         self._request = Request((), ())
 

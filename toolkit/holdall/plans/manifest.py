@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from holdall.context import Context
-from holdall.context.handoff import fenced
 from holdall.errors import ContextTooLarge
+from holdall.history.markdown import fenced
 from holdall.history.preview import Sketch
 from holdall.messages import Message, Text, user
 from holdall.plans.checkpoints import Used

@@ -24,7 +24,7 @@ from holdall.storage import Location
 from holdall.tools import Tool, tool
 from holdall.tools.function import Function
 from holdall.tools.scope import Scope, current, in_this_thread, in_thread
-from holdall.workspace import Workspace
+from holdall.workspace import Workspace, as_workspace
 
 Prompt = str | Media | Message | Sequence[str | Media]
 _OPEN_CONVERSATIONS = 32
@@ -49,7 +49,7 @@ class _Workspace:
         return agent._workspace if agent else None  # type: ignore[return-value]
 
     def __set__(self, agent: "Agent", place: "Workspace | Location | None") -> None:
-        agent._workspace = place if isinstance(place, Workspace) else Workspace(place)
+        agent._workspace = as_workspace(place)
 
 
 @dataclass(eq=False)

@@ -62,7 +62,7 @@ outline: list Markdown headings instead."""
         """Search a file or folder for a regex. Shows numbered lines; read_file opens line N at offset N-1."""
         found = grep.grep(self.files, pattern, path, glob, ignore_case=ignore_case, offset=offset)
         text = grep.show(found, self.budget())
-        return text[: tokens.fit(text, self.budget())]  # in a tiny budget, even one hit may be too long
+        return tokens.cut(text, self.budget())  # in a tiny budget, even one hit may be too long
 
 
 def _file_of(arguments: Mapping[str, Any]) -> str:

@@ -47,7 +47,7 @@ def read(workspace: Workspace, path: str, offset: int = 0, limit: int | None = N
         return Reading(Media(kind, workspace.files.read(info.path), name=info.path.rpartition("/")[2]), info)
     require_text(info.path, file.head)
     appendix = workspace.skills.appendix(info.path) if info.path.lower().endswith("/skill.md") else ""
-    appendix = appendix[: tokens.fit(appendix, budget // 3)]
+    appendix = tokens.cut(appendix, budget // 3)
     page = file.page(offset, limit, budget - _FOOTER_TOKENS - tokens.count(appendix))
     ending = "\n".join(filter(None, [appendix if page.next is None else "", _footer(page, info)]))
     return Reading(f"{page.text}\n{ending}" if ending and page.text else page.text or ending, info, page)

@@ -28,7 +28,8 @@ class Scope:
     def __init__(self, loop: "AbstractEventLoop | None" = None, parent: "Scope | None" = None) -> None:
         self.loop: AbstractEventLoop | None = loop or (parent.loop if parent else None)
         self._cancelled: Future[None] = Future()
-        self._parent, self._children = parent, WeakSet[Scope]()  # weak: a long run has a child for each step
+        self._parent = parent  # keeps a scope between two others alive, so that cancelling passes through it
+        self._children = WeakSet[Scope]()  # weak: a long run has a child for each step
         self._lock = threading.Lock()
         if parent:
             with parent._lock:

@@ -34,6 +34,6 @@ def search_tool(workspace: Workspace, session: str | None, page_tokens: Callable
                 break
             page = longer
         page = page + _HOW if page else "No hits. Try other words or fewer filters, or grep for exact text."
-        return page if tokens.count(page) <= budget else page[: tokens.fit(page, budget)]
+        return page if tokens.count(page) <= budget else tokens.cut(page, budget)
 
     return tool(search, read_only=True)
