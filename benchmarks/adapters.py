@@ -17,7 +17,7 @@ from langchain_core.messages import convert_to_messages
 from pydantic_ai import ModelRequest, ModelResponse, ToolCallPart, ToolReturnPart
 
 from holdall import Policy, Workspace
-from holdall.integrations.hosted import Conversation
+from holdall.integrations.frameworks.adapter import Conversation
 from holdall.testing import call
 from tests.support.frameworks import HOSTS, LangChain, PydanticAI
 from tests.support.provider import Provider

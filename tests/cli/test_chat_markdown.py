@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
-from holdall.cli.chat_markdown import Stream, render
+from holdall.cli.terminal.markdown import Stream, render
 
 CONSOLE = Console(file=io.StringIO(), width=40, force_terminal=True)
 FRAGMENTS = [

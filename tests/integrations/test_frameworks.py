@@ -215,6 +215,6 @@ def test_built_in_tools_give_images_and_errors(host, ws):
 
 
 def test_importing_holdall_loads_no_framework():
-    code = "import holdall, holdall.integrations.hosted, sys; holdall.Agent; print(*sys.modules)"
+    code = "import holdall, holdall.integrations.frameworks.adapter, sys; holdall.Agent; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"langchain", "langchain_core", "deepagents", "pydantic_ai", "agents"} & set(loaded)

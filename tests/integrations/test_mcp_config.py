@@ -3,7 +3,7 @@ import json
 import pytest
 
 from holdall import HoldallError
-from holdall.integrations.mcp_config import read_servers
+from holdall.integrations.mcp.config import read_servers
 
 ENTRY = {"command": "serve", "args": ["https://example.com/a,]", "/* kept */"]}
 PLAIN = json.dumps({"mcpServers": {"shop": ENTRY}}, indent=2)

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from holdall import Policy, Workspace
 from holdall.formats import openai
-from holdall.integrations.hosted import Hosted
-from holdall.integrations.originals import Dialect, Listed
+from holdall.integrations.frameworks.adapter import Hosted
+from holdall.integrations.frameworks.originals import Dialect, Listed
 
 
 class Dicts(Hosted):

@@ -16,11 +16,11 @@ from dataclasses import replace
 import pytest
 
 from holdall import Agent, Approval, Middleware, Paused, Policy, RunStopped, Subagent, tool
+from holdall.concurrency import Scope
 from holdall.errors import ContextTooLarge, InvalidInput, Overflow, Pause
 from holdall.messages import Media, Usage, assistant, user
 from holdall.runtime import current_run
 from holdall.testing import ScriptedModel, call
-from holdall.tools.scope import Scope
 
 
 @tool(read_only=True)
@@ -232,19 +232,19 @@ def test_an_endless_stream_ends_with_its_run(ws):
 
 LOOP = """
 import os, sys
-from holdall.tools.scope import settled
+from holdall.concurrency import await_sync
 
 async def answer(): return 7
 async def leave(): sys.exit()
 
 try:
-    settled(leave())
+    await_sync(leave())
 except SystemExit:
-    settled(answer())
+    await_sync(answer())
 if not os.fork():
     import signal
     signal.alarm(10)
-    os._exit(settled(answer()))
+    os._exit(await_sync(answer()))
 sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
 """
 

@@ -73,7 +73,7 @@ class Usage:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Message:
     role: Role
     parts: tuple[Part, ...] = ()

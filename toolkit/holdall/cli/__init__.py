@@ -7,28 +7,13 @@ from typing import Any
 
 import click
 
+from holdall.cli import agents, clients, finding, measuring, remembering, settings, upkeep
 from holdall.cli.common import config_option, printable, workspace_option
 from holdall.errors import HoldallError
 
-# Each name is a command of that name in the module beside it.
-COMMANDS = {
-    "init": "Make a workspace.",
-    "chat": "Talk with an agent.",
-    "run": "Run an agent on one prompt.",
-    "replay": "Put a recorded conversation through the engine, with no model.",
-    "inspect": "Show what the model saw at each step, and why.",
-    "plan": "Check, run and resume plans of phases and steps.",
-    "eval": "Measure success and cost against the length of a task.",
-    "skills": "List, write, check and install skills.",
-    "memory": "Show and change memory, and undo changes.",
-    "search": "Search history, results, memory, files and skills.",
-    "sessions": "List, show, export, import and delete conversations.",
-    "mcp": "Serve memory, skills and files to an MCP client.",
-    "copy": "Copy a workspace, to any backend.",
-    "gc": "Remove old conversations and stray files.",
-    "trust": "Allow what this folder's holdall.toml asks for.",
-    "doctor": "Check storage, skills, memory and history.",
-}
+# Each subject is a folder that lists its commands. A command is the function of its name, in the module of its name.
+_SUBJECTS = (agents, remembering, finding, measuring, clients, upkeep, settings)
+COMMANDS = {name: summary for subject in _SUBJECTS for name, summary in subject.COMMANDS.items()}
 
 
 class _Commands(click.Group):
@@ -36,10 +21,12 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = getattr(import_module(f"holdall.cli.{cmd_name}"), cmd_name)
-        return command
+        for subject in _SUBJECTS:
+            if cmd_name in subject.COMMANDS:
+                module = import_module(f"{subject.__name__}.{cmd_name}")
+                command: click.Command = getattr(module, cmd_name)
+                return command
+        return None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

@@ -64,7 +64,7 @@ def settings(*, for_agent: bool = False, look_here: bool = True) -> dict[str, An
     """The keys of the user's own holdall.toml, and over them those of the file that is named or found."""
     from pathlib import Path
 
-    from holdall.cli import config, trust
+    from holdall.cli.settings import config, trust
 
     meta = click.get_current_context().meta
     if "settings" not in meta or for_agent > meta["settings"][0]:

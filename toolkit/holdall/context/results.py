@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator, Generator, Iterable, Iterator, Mappin
 from dataclasses import replace
 from itertools import chain
 
+from holdall.concurrency import await_sync, check_cancelled, iterate
 from holdall.errors import HoldallError, Pause, StorageError, ToolError
 from holdall.history import Session
 from holdall.history.session import INLINE_CHARACTERS
 from holdall.messages import Media, Message, Part, Text, ToolCall, result
 from holdall.tools import Tool
-from holdall.tools.scope import check_cancelled, iterate, settled
 
 logger = logging.getLogger("holdall")
 
@@ -21,7 +21,7 @@ def run_call(call: ToolCall, tools: Mapping[str, Tool], session: Session, previe
         if call.name not in tools:
             raise ToolError(f"There is no tool {call.name!r}. The tools are: {', '.join(tools)}.")
         tool = tools[call.name]
-        value = settled(tool.function(**tool.arguments(call.arguments)))
+        value = await_sync(tool.function(**tool.arguments(call.arguments)))
         value = iterate(value) if isinstance(value, AsyncIterator) else value
         if not isinstance(value, Iterator):
             return as_result(call, value)

@@ -12,6 +12,7 @@ from random import Random
 from typing import Any
 
 from holdall import tokens
+from holdall.concurrency import Scope, current
 from holdall.context import Policy
 from holdall.errors import ContextTooLarge, InvalidInput, ToolError, Unavailable
 from holdall.evals.curves import Trial, curves
@@ -22,7 +23,6 @@ from holdall.models import catalog, resolve
 from holdall.models.adapter import Adapter
 from holdall.request import Model, Request
 from holdall.runtime import Agent, Middleware, RunStopped
-from holdall.tools.scope import Scope, current
 
 MAX_LENGTH, MAX_TRIALS = 10_000, 100_000
 

@@ -10,7 +10,7 @@ from functools import lru_cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
 from holdall.errors import Forbidden, HoldallError, NotFound, needs_extra
-from holdall.integrations.hosted import OPEN_CONVERSATIONS
+from holdall.integrations.frameworks.adapter import OPEN_CONVERSATIONS
 from holdall.messages import Media
 from holdall.storage import Files, Info, Location, Mount
 from holdall.storage.pages import CURSOR

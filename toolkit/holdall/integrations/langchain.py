@@ -11,15 +11,15 @@ from functools import partial
 from itertools import count
 from typing import Any
 
+from holdall.concurrency import await_sync, in_thread
 from holdall.errors import needs_extra
 from holdall.formats import openai
 from holdall.formats.arguments import as_object
-from holdall.integrations.hosted import Conversation, Hosted
-from holdall.integrations.originals import Dialect, Listed
+from holdall.integrations.frameworks.adapter import Conversation, Hosted
+from holdall.integrations.frameworks.originals import Dialect, Listed
 from holdall.messages import Media, Message, Part, Role, Text, ToolCall, Usage
 from holdall.request import ToolSpec
 from holdall.storage.paths import within
-from holdall.tools.scope import in_thread, settled
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
@@ -151,7 +151,7 @@ class HoldallMiddleware(Hosted, AgentMiddleware):
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
-        return await in_thread(lambda: self.wrap_model_call(request, lambda fitted: settled(handler(fitted))))
+        return await in_thread(lambda: self.wrap_model_call(request, lambda fitted: await_sync(handler(fitted))))
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         return await handler(self._with_tool(request))

@@ -13,12 +13,12 @@ from hashlib import sha256
 from threading import Lock
 from typing import IO, Any, cast
 
+from holdall.concurrency import Scope, current
 from holdall.errors import HoldallError, ToolError, needs_extra
-from holdall.integrations.mcp_config import Config, Server, read_servers
+from holdall.integrations.mcp.config import Config, Server, read_servers
 from holdall.messages import Media
 from holdall.request import ToolSpec
 from holdall.tools import Tool
-from holdall.tools.scope import Scope, current
 
 with needs_extra("mcp"):
     import anyio

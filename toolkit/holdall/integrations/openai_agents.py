@@ -7,14 +7,14 @@ from functools import partial
 from itertools import count, groupby
 from typing import Any
 
+from holdall.concurrency import await_sync, in_thread
 from holdall.errors import InvalidInput, needs_extra
 from holdall.formats import responses
-from holdall.integrations.hosted import Conversation, Hosted
-from holdall.integrations.originals import Dialect, Listed
+from holdall.integrations.frameworks.adapter import Conversation, Hosted
+from holdall.integrations.frameworks.originals import Dialect, Listed
 from holdall.messages import Opaque, Text, ToolCall, Usage
 from holdall.models import catalog
 from holdall.request import ToolSpec
-from holdall.tools.scope import in_thread, settled
 
 with needs_extra("openai-agents"):
     from agents import Agent, FunctionTool, ItemHelpers, Model, ModelProvider, ModelResponse
@@ -136,7 +136,7 @@ class _Fitted(Model):
             bare: dict[str, Any] = call | {"input": text, "model_settings": settings, "tools": [], "handoffs": []}
             bare |= dict.fromkeys(("system_instructions", "output_schema", "prompt"))
             asked: Any = self.inner.get_response(**bare)
-            return list(settled(asked).to_input_items())
+            return list(await_sync(asked).to_input_items())
 
         tools = [
             ToolSpec(t.name, getattr(t, "description", ""), getattr(t, "params_json_schema", {})) for t in call["tools"]

@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from holdall.concurrency import await_sync, in_thread
 from holdall.errors import needs_extra
-from holdall.integrations.hosted import Conversation, Hosted
-from holdall.integrations.originals import Dialect, Listed
+from holdall.integrations.frameworks.adapter import Conversation, Hosted
+from holdall.integrations.frameworks.originals import Dialect, Listed
 from holdall.messages import Media, Message, Text, ToolCall, Usage
 from holdall.request import ToolSpec
-from holdall.tools.scope import in_thread, settled
 
 with needs_extra("pydantic-ai"):
     from pydantic import TypeAdapter
@@ -127,7 +127,7 @@ class HoldallCapability(Hosted, AbstractCapability[Any]):
 
         def ask(text: str) -> list[own.ModelResponse]:
             asked: Any = model.request([own.ModelRequest.user_text_prompt(text)], None, ModelRequestParameters())
-            reply = settled(asked)
+            reply = await_sync(asked)
             ctx.usage.incr(reply.usage)
             return [reply]
 

@@ -9,6 +9,7 @@ from queue import SimpleQueue
 from typing import Any
 from weakref import WeakValueDictionary
 
+from holdall.concurrency import Scope, current, in_this_thread, in_thread
 from holdall.context import Context, Policy
 from holdall.errors import InvalidInput
 from holdall.events import Event
@@ -23,7 +24,6 @@ from holdall.runtime.subagents import Subagent, check_shared, task_tool
 from holdall.storage import Location
 from holdall.tools import Tool, tool
 from holdall.tools.function import Function
-from holdall.tools.scope import Scope, current, in_this_thread, in_thread
 from holdall.workspace import Workspace, as_workspace
 
 Prompt = str | Media | Message | Sequence[str | Media]

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from random import uniform
 
+from holdall.concurrency import Scope, current
 from holdall.context import Context
 from holdall.errors import ContextTooLarge, InvalidRequest, Overflow, Unavailable
 from holdall.events import Event, Retrying
 from holdall.messages import Message
 from holdall.request import Request
-from holdall.tools.scope import Scope, current
 
 SHRINKS = 5
 _LONGEST_WAIT = 120.0  # a provider that asks for more has a quota to reset, and the caller should know

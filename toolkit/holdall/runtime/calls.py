@@ -6,11 +6,11 @@ from concurrent.futures import Future, wait
 from functools import partial
 from queue import SimpleQueue
 
+from holdall.concurrency import Scope, blocking, current
 from holdall.context.items import arguments_of
 from holdall.errors import Pause
 from holdall.messages import Message, ToolCall
 from holdall.tools import Tool
-from holdall.tools.scope import Scope, blocking, current
 
 Outcome = tuple[ToolCall, Message | Pause]
 _GATHER = 0.02  # seconds: results that finish this close together are stored in one write

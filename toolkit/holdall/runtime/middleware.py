@@ -9,11 +9,11 @@ from threading import Lock
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
+from holdall.concurrency import await_sync, check_cancelled, in_thread
 from holdall.errors import Pause, ToolError
 from holdall.events import Event
 from holdall.messages import Message, ToolCall
 from holdall.request import Request
-from holdall.tools.scope import check_cancelled, in_thread, settled
 
 if TYPE_CHECKING:
     from holdall.runtime.result import Result
@@ -70,7 +70,7 @@ class Approval(Middleware):
             if approved is None and self.ask:
                 with _turn_to_ask():
                     check_cancelled()
-                    approved = bool(settled(self.ask(call)))
+                    approved = bool(await_sync(self.ask(call)))
             if approved is None:
                 raise Pause
             if not approved:
@@ -100,5 +100,5 @@ def through(layers: Sequence[Middleware], hook: str, innermost: Callable[[In], O
 
 def _enter(method: Callable[..., Any], proceed: Callable[[In], Out], value: In) -> Any:
     if inspect.iscoroutinefunction(method):
-        return settled(method(value, lambda changed: in_thread(partial(proceed, changed))))
+        return await_sync(method(value, lambda changed: in_thread(partial(proceed, changed))))
     return method(value, proceed)

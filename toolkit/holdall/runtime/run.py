@@ -8,6 +8,7 @@ from functools import partial
 from threading import Lock
 from typing import TYPE_CHECKING, Any
 
+from holdall.concurrency import blocking, check_cancelled
 from holdall.context import Context
 from holdall.context.results import as_result
 from holdall.context.window import UNKNOWN_OUTCOME
@@ -21,7 +22,6 @@ from holdall.runtime.calls import run_calls
 from holdall.runtime.middleware import NOT_APPROVED, Approve, decided, decision, through
 from holdall.runtime.output import REMINDER
 from holdall.runtime.result import Paused, Reason, Result, RunStopped
-from holdall.tools.scope import blocking, check_cancelled
 
 if TYPE_CHECKING:
     from holdall.runtime.agent import Agent

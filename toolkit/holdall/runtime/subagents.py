@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from holdall.concurrency import Cancelled, Scope, current
 from holdall.errors import Conflict, HoldallError, InvalidInput, Pause, ToolError
 from holdall.messages import ToolCall, Usage, user
 from holdall.request import Model
@@ -17,7 +18,6 @@ from holdall.runtime.result import Paused, RunStopped
 from holdall.runtime.run import Run, current_call, current_run
 from holdall.tools import Tool, tool
 from holdall.tools.function import Function
-from holdall.tools.scope import Cancelled, Scope, current
 
 if TYPE_CHECKING:
     from holdall.runtime.agent import Agent

@@ -14,12 +14,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from holdall.concurrency import current
 from holdall.errors import InvalidInput, ToolError
 from holdall.skills.catalog import contents
 from holdall.storage.fetch import check_size
 from holdall.storage.paths import FILES, normalise, within
 from holdall.tools.function import Tool, tool
-from holdall.tools.scope import current
 from holdall.workspace import Workspace
 
 MAX_OUTPUT = 2 * 1024**3

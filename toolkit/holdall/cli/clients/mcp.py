@@ -11,7 +11,7 @@ from holdall.cli.common import can_ask, config_option, open_workspace, say, sett
 @workspace_option
 def mcp(read_only: bool) -> None:
     """Serve the workspace's memory, skills and files to an MCP client, on standard input and output."""
-    from holdall.integrations.mcp_server import serve
+    from holdall.integrations.mcp.server import serve
 
     settings(look_here=False)  # the client chooses the folder, and one project must not change what all are served
     workspace = open_workspace()

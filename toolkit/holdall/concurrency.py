@@ -95,7 +95,7 @@ def blocking(work: Callable[[], T]) -> T:
     return scope.result(scope.start(work)) if (scope := current.get()) else work()
 
 
-def settled(value: T | Awaitable[T]) -> T:
+def await_sync(value: T | Awaitable[T]) -> T:
     """`value`, awaited if it needs to be."""
     if not inspect.isawaitable(value):
         return value
@@ -112,7 +112,7 @@ def iterate(pieces: AsyncIterator[T]) -> Iterator[T]:
     with suppress(StopAsyncIteration):
         while True:
             step: Any = anext(pieces)
-            yield settled(step)
+            yield await_sync(step)
 
 
 async def in_thread(work: Callable[[], T]) -> T:

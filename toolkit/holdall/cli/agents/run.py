@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from holdall.cli.agent import agent_options, ask_to_run, build_agent, session_options
+from holdall.cli.agents.options import agent_options, ask_to_run, build_agent, session_options
 from holdall.cli.common import counted, json_option, say, say_json
 from holdall.errors import HoldallError, InvalidInput
 
@@ -40,7 +40,7 @@ def run(
     Exit codes: 0 answered, 1 failed, 2 bad input or settings, 3 missing or wrong key, 4 try again later, 5 refused
     by the provider, 6 too large for the window, 7 stopped by a limit, 8 waiting for approval, 130 interrupted.
     """
-    from holdall.cli.turns import Turns, choose_session, note, outcome, show_progress, spending, start_from
+    from holdall.cli.agents.turns import Turns, choose_session, note, outcome, show_progress, spending, start_from
     from holdall.runtime import Paused, RunStopped
 
     turns, show = Turns(), partial(show_progress, quiet=quiet)
@@ -118,7 +118,7 @@ def _first_block() -> bytes:
     """A terminal is never read. A pipe is waited for, since its writer may be slow, but not in silence."""
     from threading import Timer
 
-    from holdall.cli.turns import note
+    from holdall.cli.agents.turns import note
 
     if not sys.stdin or sys.stdin.isatty():
         return b""

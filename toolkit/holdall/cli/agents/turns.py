@@ -11,6 +11,7 @@ import click
 
 from holdall import errors, events
 from holdall.cli.common import brief, counted, printable
+from holdall.concurrency import Scope, current
 from holdall.context.items import arguments_of
 from holdall.errors import InvalidInput, NotFound, Pause
 from holdall.history import Session
@@ -18,7 +19,6 @@ from holdall.messages import ToolCall, Usage
 from holdall.runtime import Agent, Middleware, Paused, Result, RunStopped
 from holdall.runtime.agent import Prompt
 from holdall.runtime.run import Run
-from holdall.tools.scope import Scope, current
 from holdall.upkeep import conversations
 from holdall.workspace import Workspace
 

@@ -15,10 +15,10 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from holdall import events
-from holdall.cli.agent import ask_to_run
-from holdall.cli.chat_markdown import Stream, render
+from holdall.cli.agents.options import ask_to_run
+from holdall.cli.agents.turns import describe
 from holdall.cli.common import printable
-from holdall.cli.turns import describe
+from holdall.cli.terminal.markdown import Stream, render
 
 
 class _Console(Console):

@@ -10,8 +10,8 @@ from prompt_toolkit.history import History, ThreadedHistory
 from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.styles import Style
 
+from holdall.cli.agents.turns import latest
 from holdall.cli.common import literal
-from holdall.cli.turns import latest
 from holdall.errors import HoldallError
 from holdall.history import Session
 from holdall.workspace import Workspace

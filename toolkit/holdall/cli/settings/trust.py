@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from holdall.cli.common import can_ask, chosen_workspace, command_line, literal, say, workspace_option
-from holdall.cli.config import NAME, Config, find, home, is_url, read
+from holdall.cli.settings.config import NAME, Config, find, home, is_url, read
 from holdall.errors import HoldallError, InvalidInput
 
 _SECRET = re.compile(r'("[\w-]*(?:key|secret|token|password|authorization)": )"[^"$\\]*"', re.IGNORECASE)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from holdall.context import Context
 from holdall.formats.arguments import as_object
 from holdall.history import Note, Record
-from holdall.integrations.originals import EXTRA, Dialect, Listed
+from holdall.integrations.frameworks.originals import EXTRA, Dialect, Listed
 from holdall.messages import Message
 
 

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from difflib import get_close_matches
 
-from holdall.cli.agent import model_named
-from holdall.cli.chat_input import prompt_session
-from holdall.cli.chat_screen import Screen
+from holdall.cli.agents.options import model_named
+from holdall.cli.agents.turns import Turns, spending
 from holdall.cli.common import counted
-from holdall.cli.turns import Turns, spending
+from holdall.cli.terminal.input import prompt_session
+from holdall.cli.terminal.screen import Screen
 from holdall.context import Context
 from holdall.errors import HoldallError, InvalidInput, ModelError
 from holdall.events import Event, Replied

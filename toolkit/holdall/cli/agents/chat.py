@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from holdall.cli.agent import agent_options, build_agent, session_options
+from holdall.cli.agents.options import agent_options, build_agent, session_options
 from holdall.cli.common import say
 from holdall.errors import InvalidInput
 
@@ -17,8 +17,8 @@ def chat(session: str | None, go_on: bool, source: str | None) -> None:
     """Talk with an agent. In the chat, /help lists the commands."""
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         raise InvalidInput("Chat needs a terminal. In a pipe or a script, use holdall run.")
-    from holdall.cli.chat_loop import Chat
-    from holdall.cli.turns import Turns, choose_session, start_from
+    from holdall.cli.agents.turns import Turns, choose_session, start_from
+    from holdall.cli.terminal.loop import Chat
 
     turns = Turns()
     agent = build_agent(approve=turns.approve, middleware=[turns])

@@ -39,7 +39,7 @@ def copy(source: str, target: str, overwrite: bool) -> None:
 
 def _open(place: str) -> "Workspace":
     """As its own holdall.toml sets it up, since that may put history or memory elsewhere."""
-    from holdall.cli import config
+    from holdall.cli.settings import config
     from holdall.workspace import Workspace
 
     path, meta = config.find(place), click.get_current_context().meta

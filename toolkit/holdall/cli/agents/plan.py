@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from holdall.cli.agent import agent_options, ask_to_run, build_agent
+from holdall.cli.agents.options import agent_options, ask_to_run, build_agent
 from holdall.cli.common import (
     json_option,
     literal,
@@ -108,7 +108,7 @@ def status(name: str, as_json: bool) -> None:
 
 
 def _finish(work: Callable[["Agent"], "PlanResult"], as_json: bool) -> None:
-    from holdall.cli.turns import outcome, show_progress
+    from holdall.cli.agents.turns import outcome, show_progress
     from holdall.runtime import Paused
 
     try:

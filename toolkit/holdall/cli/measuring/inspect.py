@@ -56,7 +56,7 @@ html_option = click.option(
 @workspace_option
 def inspect(session: str | None, step: int | None, full: bool, html: Path | None, as_json: bool) -> None:
     """Show what the model saw at each step of SESSION, by default the latest, and why. A step is one model call."""
-    from holdall.cli.turns import choose_session
+    from holdall.cli.agents.turns import choose_session
     from holdall.context import past_request
     from holdall.inspection import trace
 

@@ -12,8 +12,8 @@ from holdall.context import Context, Policy
 from holdall.context.window import Window
 from holdall.errors import Conflict, ContextTooLarge, Overflow
 from holdall.events import Event, Retrying
-from holdall.integrations.mirror import Mirror, is_system
-from holdall.integrations.originals import Dialect
+from holdall.integrations.frameworks.mirror import Mirror, is_system
+from holdall.integrations.frameworks.originals import Dialect
 from holdall.messages import Message, Usage, sendable
 from holdall.models.failures import from_exception
 from holdall.request import Request, ToolSpec

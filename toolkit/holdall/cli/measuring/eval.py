@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from holdall.cli.agent import load_python, model_named
+from holdall.cli.agents.options import load_python, model_named
 from holdall.cli.common import COUNT, can_ask, config_option, json_option, say, say_json, say_table
 from holdall.errors import InvalidInput
 

@@ -26,7 +26,7 @@ with needs_extra("mcp"):
     from mcp.server.stdio import stdio_server
     from mcp.shared.subscriptions import PromptsListChanged, ResourcesListChanged, ResourceUpdated, ServerEvent
 
-    from holdall.integrations.mcp_notices import Notices
+    from holdall.integrations.mcp.notices import Notices
 
 INSTRUCTIONS = """\
 Holdall holds the user's shared memory, skills, files and past agent conversations. Call `overview` before you start a \

@@ -21,7 +21,7 @@ from holdall.cli.common import (
     say_table,
     workspace_option,
 )
-from holdall.cli.inspect import gauge, html_option, save_page
+from holdall.cli.measuring.inspect import gauge, html_option, save_page
 from holdall.errors import Conflict, ContextTooLarge, InvalidInput
 from holdall.events import Event, HandedOff
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 import click
 
 from holdall.cli.common import json_option, open_workspace, say, say_json, say_table, workspace_option
-from holdall.cli.sessions import stamp
+from holdall.cli.upkeep.sessions import stamp
 
 _SECONDS = {"s": 1, "h": 3600, "d": 86400, "w": 7 * 86400}  # no "m": minutes to some, and months to others
 

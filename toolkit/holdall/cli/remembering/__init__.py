@@ -1,0 +1,5 @@
+"""Commands for memory."""
+
+COMMANDS = {
+    "memory": "Show and change memory, and undo changes.",
+}

@@ -1,0 +1,1 @@
+"""What the adapters for LangChain, Pydantic AI and the Agents SDK share."""
