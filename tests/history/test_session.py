@@ -118,3 +118,10 @@ def test_a_writer_whose_conversation_was_deleted_does_not_bring_it_back(ws):
     with pytest.raises(Conflict):
         session.extend(said("more"))
     assert not session.exists()
+
+
+def test_a_conversation_records_its_parent_whatever_its_name(ws):
+    ws.session("report").child("helper").extend(said("one"))
+    ws.session("report~2").extend(said("one"))
+    assert ws.session("helper").parent == "report"
+    assert ws.session("report~2").parent is None

@@ -1,4 +1,4 @@
-"""What a conversation keeps in files of its own: large texts, images and PDFs."""
+"""What a conversation keeps in files of its own: large texts, images and other attachments."""
 
 import hashlib
 import logging
@@ -6,27 +6,103 @@ import mimetypes
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
-from holdall.errors import Forbidden, InvalidInput, NotFound
+from holdall.errors import Forbidden, InvalidInput, NotFound, StorageError
 from holdall.history.preview import Sketch, shape
 from holdall.messages import Media, Message, Part, Text
 from holdall.storage import Files
+
+_LABEL_CHARACTERS = 40
 
 logger = logging.getLogger("holdall")
 
 
 class Attachments:
     def __init__(self, files: Files, texts: str, media: str) -> None:
-        self.files, self.texts, self.media = files, texts, media
+        self.files = files
+        self.texts = texts
+        """The folder for offloaded texts."""
+        self.media = media
+        """The folder for images and other attachments."""
+        self._unwritten: dict[str, bytes] = {}
 
     def save_text(self, text: str | Iterable[str], label: str) -> tuple[str, Sketch]:
-        """Store a text, whole or in pieces. The name is ours: providers' ids repeat, and are unsafe in paths."""
-        pieces = iter([text] if isinstance(text, str) else text)
-        first, sketch = next(pieces, ""), Sketch()
-        tag = _digest(_encode(text)) if isinstance(text, str) else os.urandom(4).hex()
-        path = f"{self.texts}/{re.sub(r'[^A-Za-z0-9_-]', '_', label[:40])}-{tag[:8]}.{shape(first)[0]}"
+        """Store a text, whole or in pieces. Return its path, and what a preview of it needs."""
+        if not isinstance(text, str):
+            return self._save_pieces(iter(text), label)
+        path, data = self._text_file(text, label)
+        self.files.write(path, data)
+        return path, Sketch().add(text)
+
+    def offload(self, message: Message, label: str, preview_tokens: int) -> Message:
+        """`message` with its text in a file, and a preview in its place."""
+        texts = [part.text for part in message.parts if isinstance(part, Text)]
+        whole = "\n".join(texts)
+        path, data = self._text_file(whole, label)
+        self._write_or_keep(path, data)
+        preview = Sketch().add(whole).preview(path, preview_tokens)
+        spans = iter(_spans(texts))
+        parts: list[Part] = []
+        for part in message.parts:
+            if isinstance(part, Text):
+                part = replace(part, text=preview, path=path, span=next(spans))
+                preview = ""  # The first text part shows the preview for all of them.
+            parts.append(part)
+        return replace(message, parts=tuple(parts))
+
+    def save_media(self, message: Message) -> Message:
+        """`message` with each attachment in a file, and no bytes."""
+        if not any(media.data for media in message.media):
+            return message
+        return replace(message, parts=tuple(self._without_bytes(part) for part in message.parts))
+
+    def restore(self, message: Message, *, texts: bool = True) -> Message:
+        """`message` with what its files hold. One that was deleted or misnamed by hand leaves a notice in its place."""
+        parts: list[Part] = []
+        loaded: dict[str, str] = {}
+        for part in message.parts:
+            try:
+                if isinstance(part, Media) and part.path:
+                    part = replace(part, data=self._read(part.path))
+                elif isinstance(part, Text) and part.path and texts:
+                    if part.path not in loaded:
+                        loaded[part.path] = _decode(self._read(part.path))
+                    start, end = part.span or (0, None)
+                    part = Text(loaded[part.path][start:end], extra=part.extra)
+            except (NotFound, Forbidden, InvalidInput) as error:
+                logger.warning("%s The conversation goes on without it.", error)
+                preview = part.text if isinstance(part, Text) else ""
+                part = Text(f"[{error}]\n{preview}".rstrip())
+            parts.append(part)
+        return replace(message, parts=tuple(parts))
+
+    def flush(self) -> None:
+        """Write the files that could not be written before."""
+        for path, data in list(self._unwritten.items()):
+            self.files.write(path, data)
+            del self._unwritten[path]
+
+    def discard(self) -> None:
+        self._unwritten.clear()
+
+    def _write_or_keep(self, path: str, data: bytes) -> None:
+        self._unwritten[path] = data
+        with suppress(StorageError):  # The log flushes this before its records, and reports the failure if it lasts.
+            self.files.write(path, data)
+            del self._unwritten[path]
+
+    def _read(self, path: str) -> bytes:
+        if path in self._unwritten:
+            return self._unwritten[path]
+        return self.files.read(path)
+
+    def _save_pieces(self, pieces: Iterator[str], label: str) -> tuple[str, Sketch]:
+        first = next(pieces, "")
+        path = self._text_path(label, os.urandom(4).hex(), first)
+        sketch = Sketch()
 
         def encoded() -> Iterator[bytes]:
             for piece in chain([first], pieces):
@@ -36,52 +112,35 @@ class Attachments:
         self.files.write(path, encoded())
         return path, sketch
 
-    def offload(self, message: Message, label: str, preview_tokens: int) -> Message:
-        """`message` with its text in a file, and a preview in its place."""
-        texts = [part for part in message.parts if isinstance(part, Text)]
-        path, sketch = self.save_text("\n".join(part.text for part in texts), label)
-        parts: list[Part] = []
-        start, left = 0, len(texts)
-        for part in message.parts:
-            if isinstance(part, Text):
-                left -= 1
-                span = (start, start + len(part.text) if left else None) if len(texts) > 1 else None
-                shown = "" if start else sketch.preview(path, preview_tokens)
-                start += len(part.text) + 1
-                part = replace(part, text=shown, path=path, span=span)
-            parts.append(part)
-        return replace(message, parts=tuple(parts))
+    def _text_file(self, text: str, label: str) -> tuple[str, bytes]:
+        data = _encode(text)
+        return self._text_path(label, _digest(data)[:8], text), data
 
-    def save_media(self, message: Message) -> Message:
-        """`message` with each image or PDF in a file, and no bytes."""
-        if not any(part.data for part in message.media):
-            return message
-        return replace(message, parts=tuple(self._save(p) if isinstance(p, Media) else p for p in message.parts))
+    def _text_path(self, label: str, tag: str, start: str) -> str:
+        """Holdall makes the name, because providers' call ids repeat and are unsafe in paths."""
+        safe_label = re.sub(r"[^A-Za-z0-9_-]", "_", label[:_LABEL_CHARACTERS])
+        extension, _ = shape(start)
+        return f"{self.texts}/{safe_label}-{tag}.{extension}"
 
-    def restore(self, message: Message, *, texts: bool = True) -> Message:
-        """`message` with what its files hold. One that was deleted or misnamed by hand leaves a notice in its place."""
-        parts: list[Part] = []
-        loaded: dict[str, str] = {}
-        for part in message.parts:
-            try:
-                if isinstance(part, Media) and part.path:
-                    part = replace(part, data=self.files.read(part.path))
-                elif isinstance(part, Text) and part.path and texts:
-                    if part.path not in loaded:
-                        loaded[part.path] = _decode(self.files.read(part.path))
-                    part = Text(loaded[part.path][slice(*part.span or (None,))], extra=part.extra)
-            except (NotFound, Forbidden, InvalidInput) as error:
-                logger.warning("%s The conversation goes on without it.", error)
-                part = Text(f"[{error}]\n{part.text if isinstance(part, Text) else ''}".rstrip())
-            parts.append(part)
-        return replace(message, parts=tuple(parts))
+    def _without_bytes(self, part: Part) -> Part:
+        if not isinstance(part, Media) or not part.data:
+            return part
+        extension = mimetypes.guess_extension(part.mime) or ".bin"
+        path = f"{self.media}/{_digest(part.data)[:16]}{extension}"
+        self._write_or_keep(path, part.data)
+        return replace(part, data=b"", path=path)
 
-    def _save(self, media: Media) -> Media:
-        if not media.data:
-            return media
-        path = f"{self.media}/{_digest(media.data)[:16]}{mimetypes.guess_extension(media.mime) or '.bin'}"
-        self.files.write(path, media.data)
-        return replace(media, data=b"", path=path)
+
+def _spans(texts: list[str]) -> list[tuple[int, int | None] | None]:
+    """Where each text lies once they are joined by line breaks. The last runs to the end, and a lone one needs none."""
+    if len(texts) <= 1:
+        return [None]
+    spans: list[tuple[int, int | None] | None] = []
+    start = 0
+    for text in texts[:-1]:
+        spans.append((start, start + len(text)))
+        start += len(text) + 1
+    return [*spans, (start, None)]
 
 
 def _digest(data: bytes) -> str:
@@ -95,5 +154,5 @@ def _encode(text: str) -> bytes:
 def _decode(data: bytes) -> str:
     try:
         return data.decode("utf-8", "surrogatepass")
-    except UnicodeDecodeError:  # damaged by hand
+    except UnicodeDecodeError:  # The file was cut inside a character, or saved in another encoding.
         return data.decode("utf-8", "replace")

@@ -30,8 +30,24 @@ _NOT_PROSE = re.compile(r"<|!\[|&#|^[ \t>*+\-\d.)]*(?:#|```|~~~)|^[ \t>]*[-=]+[ 
 _FENCED = re.compile(r"(`{3,})\w*[ \t]*\n(?:(.*)\n)?\1[ \t]*", re.DOTALL)
 
 
-def header(title: str) -> str:
-    return f"{_marker('part', {'format': VERSION})}# {_label(title)}\n\n"
+def header(title: str, parent: str | None = None) -> str:
+    marker = _marker("part", {"format": VERSION, "parent": parent})
+    return f"{marker}# {_label(title)}\n\n"
+
+
+def parse_header(start: bytes) -> Json | None:
+    """What the marker at the top of a part says, or None if `start` is not the start of a part."""
+    found = _MARKER.search(_text_of(start))
+    if not found or found[1] != "part":
+        return None
+    try:
+        return checked("part", json.loads(found[2]))
+    except (ValueError, TypeError, AttributeError):
+        return {}
+
+
+def _text_of(data: bytes) -> str:
+    return "\n" + data.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def render(number: int, at: str, entry: Entry, call: Json) -> str:
@@ -67,7 +83,7 @@ def parse(data: bytes, path: str, on_damage: Callable[[str], object]) -> Iterato
     """The whole records of one part. Each torn or damaged one is reported and passed over."""
     if data.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise HistoryError(f"{path} was saved as UTF-16. Save it as UTF-8.")
-    text = "\n" + data.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
+    text = _text_of(data)
     _, *pieces = split = _MARKER.split(text)
     line = split[0].count("\n")
     sections: list[tuple[str, str, str]] = []

@@ -5,13 +5,16 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
-from urllib.parse import quote, unquote
 
-from holdall.errors import Conflict, InvalidInput
+from holdall.errors import Conflict
 from holdall.formats import openai
 from holdall.history.attachments import Attachments
 from holdall.history.log import Log
+from holdall.history.names import folder_name as folder_name
+from holdall.history.names import session_name as session_name
+from holdall.history.parents import read_parent
 from holdall.history.records import Entry, Note, Record
 from holdall.messages import Json, Message, Opaque
 from holdall.storage import Files
@@ -24,13 +27,28 @@ Redact = Callable[[str], str]
 
 
 class Session:
-    def __init__(self, files: Files, name: str | None = None, redact: Redact | None = None) -> None:
-        self.name = time.strftime("%Y%m%d-%H%M%S-") + os.urandom(3).hex() if name is None else name
-        self.folder = f"{HISTORY}/{folder_name(self.name)}"
-        self.results = f"{RESULTS}/{folder_name(self.name)}"
-        self.files, self.redact = files, redact
-        self.log = Log(files, self.folder, self.name)
+    def __init__(
+        self, files: Files, name: str | None = None, redact: Redact | None = None, parent: str | None = None
+    ) -> None:
+        if name is None:
+            name = time.strftime("%Y%m%d-%H%M%S-") + os.urandom(3).hex()
+        self.name = name
+        self.files = files
+        self.redact = redact
+        self.folder = f"{HISTORY}/{folder_name(name)}"
+        self.results = f"{RESULTS}/{folder_name(name)}"
         self.attachments = Attachments(files, self.results, f"{self.folder}/media")
+        self.log = Log(files, self.folder, name, self.attachments, parent)
+        self._given_parent = parent
+
+    @cached_property
+    def parent(self) -> str | None:
+        """The name of the conversation or plan run that started this one, if it is a subagent's or a step's."""
+        return self._given_parent or read_parent(self.files, self.folder)
+
+    def child(self, name: str) -> "Session":
+        """The conversation `name`, recorded as this one's subagent or step. It is deleted with this one."""
+        return Session(self.files, name, self.redact, parent=self.name)
 
     def exists(self) -> bool:
         return next(iter(self.log), None) is not None
@@ -42,7 +60,11 @@ class Session:
             with self.log.all_or_none():
                 for message in parsed:
                     self.stage(message)
-            self.log.flush()
+            try:
+                self.log.flush()
+            except BaseException:
+                self.log.discard()  # The caller still has the messages, and may well send them again.
+                raise
 
     def export(self) -> list[dict[str, Any]]:
         """Every message in OpenAI's format, whole, whatever was offloaded or cleared."""
@@ -55,7 +77,9 @@ class Session:
         """Messages as stored, with previews for offloaded text, and the notes between them."""
         return iter(self.log)
 
-    def stage(self, entry: Entry, call: Json | None = None, *, offload: tuple[str, int] | None = None) -> Record:
+    def stage(
+        self, entry: Entry, call: Json | None = None, *, offload: tuple[str, int] | None = None, at: str | None = None
+    ) -> Record:
         """Put an entry in line for `log.flush`. `offload` moves its text to a file: (label, tokens of preview)."""
         entry = self._redacted(entry)
         if isinstance(entry, Message):
@@ -64,7 +88,7 @@ class Session:
             if offload:
                 entry = self.attachments.offload(entry, f"{self.log.next_number:04}-{offload[0]}", offload[1])
             entry = self.attachments.save_media(entry)
-        return self.log.stage(entry, call)
+        return self.log.stage(entry, call, at)
 
     @contextmanager
     def hold(self) -> Iterator[None]:
@@ -94,17 +118,3 @@ def _deep(redact: Redact, value: Any) -> Any:
     if isinstance(value, list):
         return [_deep(redact, inner) for inner in value]
     return redact(value) if isinstance(value, str) else value
-
-
-def folder_name(session: str) -> str:
-    """A session's name as one safe path segment. `session_name` undoes it."""
-    kept = (c if c.isalnum() else quote(c, safe="@+=", errors="surrogatepass") for c in session)
-    folder = "".join(kept)
-    folder = "%2E" + folder[1:] if folder.startswith(".") else folder
-    if not 0 < len(folder.encode()) <= 240:
-        raise InvalidInput(f"A session's name takes 1 to 240 bytes, and {session!r:.60} does not.")
-    return folder
-
-
-def session_name(folder: str) -> str:
-    return unquote(folder.rpartition("/")[2], errors="surrogatepass")

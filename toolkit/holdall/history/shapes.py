@@ -8,6 +8,7 @@ _NUMBER = (int, float)
 _MARKER = {
     **dict.fromkeys(("at", "name", "timestamp", "call_id", "model", "id", "mime", "path", "url", "source"), str),
     **dict.fromkeys(("extra", "data"), dict),
+    "parent": str,
     "n": int,
     "usage": {str: _NUMBER},
     "call": {**dict.fromkeys(("tokens", "window", "limit", "full"), int), "prompt": str},
