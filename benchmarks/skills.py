@@ -15,8 +15,8 @@ import yaml
 
 from holdall import Workspace
 from holdall.errors import InvalidInput
-from holdall.skills.parse import one_line, parse
-from holdall.skills.skill import make_skill
+from holdall.frontmatter import one_line
+from holdall.skills.skill import make_skill, read_document
 
 WORDS = ["read", "write", "tables", "reports", "invoices", "charts", "when", "the", "user", "asks", "for", "weekly"]
 BUDGET = 4000
@@ -79,7 +79,7 @@ def survey(folder):
     for data, path in {path.read_bytes(): path for path in folder.rglob("[Ss][Kk][Ii][Ll][Ll].md")}.items():
         tally["files"] += 1
         try:
-            skill, _ = make_skill(document := parse(data), str(path), path.parent.name)
+            skill, _ = make_skill(document := read_document(data), str(path), path.parent.name)
         except InvalidInput as error:
             print(f"not loaded: {path}: {error}")
             continue

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from holdall.errors import InvalidInput
-from holdall.skills.parse import one_line, parse
-from holdall.skills.skill import make_skill
+from holdall.frontmatter import one_line
+from holdall.skills.skill import make_skill, read_document
 
 CLEAN = "---\nname: tea\ndescription: Brews tea.\n---\nBoil water.\n"
 SAME = {
@@ -37,12 +37,12 @@ SAME = {
 
 
 def load(text):
-    return make_skill(parse(text.encode()), "/skills/tea/SKILL.md", "tea")
+    return make_skill(read_document(text.encode()), "/skills/tea/SKILL.md", "tea")
 
 
 @pytest.mark.parametrize("text", SAME.values(), ids=SAME)
 def test_files_as_people_save_them(text):
-    document = parse(text.encode())
+    document = read_document(text.encode())
     assert document.fields == {"name": "tea", "description": "Brews tea."}
     assert document.body.startswith("Boil water.")
 
@@ -110,8 +110,8 @@ def test_a_broken_limit_warns_and_loads():
 
 def test_other_encodings_are_named():
     with pytest.raises(InvalidInput, match="UTF-8"):
-        parse(CLEAN.encode("utf-16"))
-    assert "UTF-8" in parse(CLEAN.replace("tea.", "thé.").encode("cp1252")).notes[0][1]
+        read_document(CLEAN.encode("utf-16"))
+    assert "UTF-8" in read_document(CLEAN.replace("tea.", "thé.").encode("cp1252")).guesses[0][1]
 
 
 def test_bombs_stay_text():
@@ -133,9 +133,9 @@ VALUES = st.recursive(WORDS, lambda inner: st.lists(inner, max_size=3) | st.dict
 def test_valid_yaml_reads_as_yaml_does(description, extra, style, width):
     fields = {"description": description, "extra": extra}
     source = yaml.safe_dump(fields, default_style=style, width=width, allow_unicode=True)
-    document = parse(f"---\n{source}---\nBody".encode())
+    document = read_document(f"---\n{source}---\nBody".encode())
     assert (one_line(document.fields["description"]), document.fields["extra"]) == (one_line(description), extra)
-    assert (document.body, document.notes) == ("Body", [])
+    assert (document.body, document.guesses) == ("Body", [])
 
 
 PIECES = [*"\n\n\n \t\r#'\"[]{}|>&*!-?,\\：\x85\ufeff", "---", "...", ": ", "name", "description", "x", "```", "## "]

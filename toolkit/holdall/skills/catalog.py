@@ -10,8 +10,7 @@ from itertools import islice
 from holdall.errors import NotFound
 from holdall.request import Section
 from holdall.skills.menu import render
-from holdall.skills.parse import parse
-from holdall.skills.skill import CLUTTER, Problem, Skill
+from holdall.skills.skill import CLUTTER, Problem, Skill, read_document
 from holdall.skills.sources import SkillSources, Source, find_sources
 from holdall.storage import Backend, Files, Info
 from holdall.storage.paths import normalise
@@ -62,7 +61,7 @@ class Skills:
 
     def body(self, name: str) -> str:
         """A skill's instructions, without the front matter."""
-        return parse(self.files.read(self.get(name).path)).body
+        return read_document(self.files.read(self.get(name).path)).body
 
     def prompt(self, name: str, task: str = "") -> str:
         """The message with which a user starts a skill."""

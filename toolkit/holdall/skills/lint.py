@@ -8,9 +8,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from holdall.errors import HoldallError
+from holdall.frontmatter import Document
 from holdall.skills.catalog import Skills, contents
-from holdall.skills.parse import Document, parse
-from holdall.skills.skill import FILE_NAME, MAX_NAME, Problem, Skill
+from holdall.skills.skill import FILE_NAME, MAX_NAME, Problem, Skill, read_document
 from holdall.storage import Files
 
 NAME_RULE = f"up to {MAX_NAME} lower-case letters and digits, with single hyphens between them"
@@ -33,7 +33,7 @@ def lint(skills: Skills, names: tuple[str, ...] = ()) -> list[Problem]:
     problems = [problem for problem in skills.problems() if not names or problem.path in paths]
     for skill in chosen:
         data = skills.files.read(skill.path)
-        document = parse(data)
+        document = read_document(data)
         found = [*_check_file(skill, data, document), *_check_links(skills.files, skill, document)]
         problems += [Problem(skill.path, *problem) for problem in found]
     return sorted(problems)

@@ -9,10 +9,10 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from holdall.errors import Conflict, Forbidden, InvalidInput, NotFound
+from holdall.frontmatter import one_line
 from holdall.skills.catalog import Skills, contents
 from holdall.skills.lint import NAME_RULE, is_valid_name
-from holdall.skills.parse import HEAD, one_line, parse
-from holdall.skills.skill import FILE_NAME, MAX_NAME, Problem, is_part, make_skill
+from holdall.skills.skill import FILE_NAME, HEAD_BYTES, MAX_NAME, Problem, is_part, make_skill, read_document
 from holdall.storage import Files, Info
 from holdall.storage.credentials import bare
 from holdall.storage.fetch import check_size, fetch
@@ -122,7 +122,7 @@ def _find(tree: Files, root_name: str) -> tuple[dict[str, str], list[Problem]]:
         *folders, _ = path.split("/")
         if all(is_part(folder.lstrip("."), True) for folder in folders):  # repositories keep skills in .claude/
             try:
-                skill, _ = make_skill(parse(tree.read(path, 0, HEAD)), path, folders[-1] or root_name)
+                skill, _ = make_skill(read_document(tree.read(path, 0, HEAD_BYTES)), path, folders[-1] or root_name)
             except InvalidInput as error:
                 skipped.append(Problem(path, 1, f"is not added: {error}", True))
                 continue

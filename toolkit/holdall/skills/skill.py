@@ -1,16 +1,31 @@
 """One skill, and what can be wrong with one."""
 
+import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from holdall import frontmatter
 from holdall.errors import InvalidInput
-from holdall.skills.parse import Document, first_paragraph, one_line
+from holdall.frontmatter import Document, Guess, one_line
 
 FILE_NAME = "SKILL.md"
 MAX_NAME = 64
 MAX_DESCRIPTION = 1024
+HEAD_BYTES = frontmatter.MAX_BYTES + 1024
+"""This much of a SKILL.md is enough to list the skill."""
 CLUTTER = frozenset({"node_modules", "__pycache__", "__MACOSX"})
+
+_WAYS_TO_SAY_NO = ("", "false", "no", "off", "0", "null")
+_NOT_PROSE = re.compile(
+    r"""<!--.*?(?:-->|\Z)                    # a comment
+    | ^```.*?(?:^```|\Z)                     # a code block
+    | ^[^\n]+\n=+$                           # an underlined heading
+    | ^(?:\#+[ ]|[-*_=]{3,}$)[^\n]*          # a heading or a rule
+    """,
+    re.MULTILINE | re.DOTALL | re.VERBOSE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,32 +47,75 @@ class Skill:
 class Problem(NamedTuple):
     path: str
     line: int
+    """Counted from 1, or 0 for a problem of the whole file."""
     text: str
     skipped: bool = False
     """It keeps a skill from being offered."""
 
     def __str__(self) -> str:
-        return f"{self.path}:{self.line}: {self.text}" if self.line else f"{self.path}: {self.text}"
+        if self.line:
+            return f"{self.path}:{self.line}: {self.text}"
+        return f"{self.path}: {self.text}"
+
+
+def comparable(name: str) -> str:
+    """The same for names that differ only in letter case or Unicode form. macOS takes accents apart, for one."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def is_skill_file(path: str) -> bool:
+    return path.rpartition("/")[2].lower() == FILE_NAME.lower()
 
 
 def is_part(name: str, is_dir: bool) -> bool:
     """Whether a file is a SKILL.md, or a folder may hold one."""
-    return not name.startswith(".") and name not in CLUTTER if is_dir else name.lower() == "skill.md"
+    if is_dir:
+        return not name.startswith(".") and name not in CLUTTER
+    return is_skill_file(name)
 
 
-def make_skill(document: Document, path: str, folder: str) -> tuple[Skill, list[Problem]]:
-    """`folder` is the name to fall back on."""
-    fields, notes = document.fields, [*document.notes]
-    name, description = one_line(fields.get("name", "")), one_line(fields.get("description", ""))
+def read_document(data: bytes) -> Document:
+    """The fields and body of a SKILL.md. Raises `InvalidInput` if it is not text, or its front matter is too large."""
+    if b"\0" in data[:200]:
+        raise InvalidInput("it is not UTF-8 text; save it as UTF-8")
+    text = data.decode("utf-8-sig", "replace")
+    document = frontmatter.parse(text, expected=True)
+
+    damage = text.find("\ufffd", 0, len(text) - len(document.body) or 1000)
+    if damage >= 0:
+        line = text.count("\n", 0, damage) + 1
+        document.guesses.append(Guess(line, "some characters are not UTF-8; save the file as UTF-8"))
+    return document
+
+
+def make_skill(document: Document, path: str, folder_name: str) -> tuple[Skill, list[Problem]]:
+    """The skill that a SKILL.md describes, and what had to be guessed."""
+    problems = [Problem(path, guess.line, guess.text) for guess in document.guesses]
+
+    description = one_line(document.fields.get("description", ""))
+    if len(description) > MAX_DESCRIPTION:
+        text = f"the description is over {MAX_DESCRIPTION:,} characters"
+        problems.append(Problem(path, document.lines["description"], text))
     if not description:
-        if not (description := first_paragraph(document.body)):
-            raise InvalidInput("it has no description and no text")
-        notes.append((1, "there is no description, so the first paragraph is used"))
-    elif len(description) > MAX_DESCRIPTION:
-        notes.append((document.lines.get("description", 1), f"the description is over {MAX_DESCRIPTION:,} characters"))
-    if name and name != folder:
-        notes.append((document.lines.get("name", 1), f"the name {name[:MAX_NAME]!r} is not the folder's, {folder!r}"))
+        description = _first_paragraph(document.body)
+        problems.append(Problem(path, 1, "there is no description, so the first paragraph is used"))
+    if not description:
+        raise InvalidInput("it has no description and no text")
+
+    name = one_line(document.fields.get("name", ""))
+    if name and unicodedata.normalize("NFKC", name) != unicodedata.normalize("NFKC", folder_name):
+        text = f"the name {name[:MAX_NAME]!r} is not the folder's, {folder_name!r}"
+        problems.append(Problem(path, document.lines["name"], text))
+
     # A value that is not understood keeps the restriction.
-    manual = str(fields.get("disable-model-invocation", "")).lower() not in ("", "false", "no", "off", "0", "null")
-    skill = Skill(name or one_line(folder), description, path, manual, fields)
-    return skill, [Problem(path, *note) for note in notes]
+    manual = str(document.fields.get("disable-model-invocation", "")).lower() not in _WAYS_TO_SAY_NO
+    return Skill(name or one_line(folder_name), description, path, manual, document.fields), problems
+
+
+def _first_paragraph(body: str) -> str:
+    """The first prose of a Markdown text, or failing that its heading."""
+    prose = _NOT_PROSE.sub("", body[:8000]).strip()
+    if not prose:
+        prose = body[:200].strip().lstrip("#")
+    paragraph = re.split(r"\n[ \t]*\n", prose, maxsplit=1)[0]
+    return one_line(paragraph.lstrip(">"))

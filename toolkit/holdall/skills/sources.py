@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from holdall.errors import HoldallError, InvalidInput
 from holdall.skills.links import LinkedSkills
-from holdall.skills.parse import HEAD, parse
-from holdall.skills.skill import FILE_NAME, Problem, Skill, is_part, make_skill
+from holdall.skills.skill import FILE_NAME, HEAD_BYTES, Problem, Skill, is_part, make_skill, read_document
 from holdall.storage import Backend, Files, Info, Mount
 from holdall.storage.layout import MountSpec
 from holdall.storage.paths import BORROWED, SKILLS, is_legal, join, within
@@ -123,7 +122,7 @@ class Source:
         try:
             if not is_legal(path) or self.mount.hides(info.path, follow=False):
                 raise InvalidInput("its folder has a name that the agent cannot open")
-            document = parse(self._read(info))
+            document = read_document(self._read(info))
             if info.path in self.watch.linked:
                 self._check_link(info.path, "description" in document.fields)
             return _Loaded(info.version, *make_skill(document, path, folder))
@@ -135,9 +134,9 @@ class Source:
 
     def _read(self, info: Info) -> bytes:
         if not self._disk:
-            return self.mount.backend.read(info.path, 0, HEAD if info.size > HEAD else None)
+            return self.mount.backend.read(info.path, 0, HEAD_BYTES if info.size > HEAD_BYTES else None)
         with open(f"{self._disk}/{info.path}", "rb", buffering=0) as file:
-            return file.read(min(info.size + 1, HEAD))
+            return file.read(min(info.size + 1, HEAD_BYTES))
 
     def _check_link(self, path: str, described: bool) -> None:
         _, real_folder, real = self._real(path)
