@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 
 from holdall.errors import Forbidden, InvalidInput
 
@@ -49,3 +50,15 @@ def join(folder: str, name: str) -> str:
 def within(path: str, folder: str) -> bool:
     """Whether `path` is `folder` or lies under it."""
     return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def fold(path: str) -> str:
+    """The same for all spellings that some disk takes for one name: in any letter case, with accents split or not."""
+    if path.isascii():
+        return path.lower()
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", path).casefold())
+
+
+def native_within(path: str, folder: str) -> bool:
+    """`within` for paths of this machine, which on Windows have backslashes and ignore letter case."""
+    return os.path.join(os.path.normcase(path), "").startswith(os.path.join(os.path.normcase(folder), ""))
