@@ -1,0 +1,47 @@
+"""Text that was not saved as UTF-8."""
+
+import codecs
+import re
+from typing import NamedTuple
+
+UTF8 = "UTF-8"
+
+# What Excel and Notepad save in. Windows-1250 is left out: too much Western European text is mistaken for it.
+_LEGACY = ("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "cp949")
+_SAMPLE_LINES = 500
+_LINE_THAT_IS_NOT_UTF8 = re.compile("^[^\n\udc80-\udcff]*+[\udc80-\udcff].*", re.MULTILINE)
+
+
+class Decoded(NamedTuple):
+    text: str
+    encoding: str
+
+
+def decode(data: bytes) -> Decoded:
+    """`data` as text, and the encoding that it was read in. A UTF-8 byte order mark stays in the text.
+
+    Only lines that are not UTF-8 are read in another encoding, so one stray byte in a log spoils nothing else.
+    """
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return Decoded(data.decode("utf-16", "replace"), "UTF-16")
+    if is_utf8(data):
+        return Decoded(data.decode(), UTF8)
+    import chardet
+
+    text = data.decode("utf-8", "surrogateescape")
+    sample = "\n".join(_LINE_THAT_IS_NOT_UTF8.findall(text)[:_SAMPLE_LINES])
+    encoding = chardet.detect(_as_stored(sample), include_encodings=_LEGACY)["encoding"] or _LEGACY[0]
+    text = _LINE_THAT_IS_NOT_UTF8.sub(lambda line: _as_stored(line[0]).decode(encoding, "replace"), text)
+    return Decoded(text, encoding)
+
+
+def is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _as_stored(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
