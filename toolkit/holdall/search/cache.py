@@ -57,6 +57,16 @@ class Cache:
             with self._memory:
                 return work(self._memory)
 
+    def destroy(self) -> None:
+        with self._lock:
+            self._memory = None
+            if self.path and os.path.exists(self.path):
+                from filelock import FileLock
+
+                with FileLock(self.path.with_suffix(".lock"), poll_interval=0.005):
+                    Path(f"{self.path}-journal").unlink(missing_ok=True)
+                    self.path.unlink(missing_ok=True)
+
     def _make_private(self, path: Path) -> bool:
         try:
             path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -28,7 +28,16 @@ _RARE = 12
 
 
 class Search:
-    def __init__(self, root: Backend, files: Files, skills: Skills, *, semantic: bool | None = None) -> None:
+    def __init__(
+        self,
+        root: Backend,
+        files: Files,
+        skills: Skills,
+        *,
+        semantic: bool | None = None,
+        excludes: Callable[[str], bool] | None = None,
+    ) -> None:
+        self._excludes = excludes or (lambda path: False)
         setting = os.environ.get("HOLDALL_SEMANTIC", "").strip().lower()
         self.semantic = setting not in ("", "0", "false", "no", "off") if semantic is None else semantic
         self._files, self._sources, self._cache = files, Sources(files, skills), Cache(root.url)
@@ -72,7 +81,7 @@ class Search:
                 from holdall.search.semantic import fuse
 
                 scores = fuse(db, sendable(query[:MAX_CHARACTERS]), only, scores, depth)
-            return list(islice(rank(db, scores, wanted), limit))
+            return list(islice((hit for hit in rank(db, scores, wanted) if not self._excludes(hit.path)), limit))
 
         return self._cache.use(find)
 
@@ -92,12 +101,21 @@ class Search:
 
         found = self._cache.use(find)
         hits = {(hit.path, hit.line): hit for turn in zip_longest(*found) for hit in turn if hit}
-        return list(hits.values())[:limit]
+        return [hit for hit in hits.values() if not self._excludes(hit.path)][:limit]
 
     def forget(self, session: str, *more: str) -> None:
         """Erase conversations from the index file. Any whose files still exist are indexed again by a later search."""
         if self._cache.exists():
             self._cache.use(lambda db: index.forget(db, map(folder_name, (session, *more))))
+
+    def destroy(self) -> None:
+        """Delete this machine's index of the workspace. The next search builds a new one."""
+        self._cache.destroy()
+
+    def forget_removed(self, path: str) -> None:
+        """Erase from the index what the file or folder at `path` no longer holds."""
+        if self._cache.exists():
+            self._cache.use(lambda db: index.forget_path(db, path))
 
     def _update(self, db: sqlite3.Connection, only: Filter) -> None:
         kinds = {*only.kinds, "history"} if "results" in only.kinds else only.kinds  # small results stay in history

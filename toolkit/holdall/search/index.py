@@ -55,6 +55,14 @@ def forget(db: sqlite3.Connection, conversations: Iterable[str]) -> None:
         _scrub(db)
 
 
+def forget_path(db: sqlite3.Connection, path: str) -> None:
+    query = "SELECT path FROM sources WHERE path = :path OR (path > :path || '/' AND path < :path || '0')"
+    if found := db.execute(query, {"path": path}).fetchall():
+        for (inner,) in found:
+            _remove(db, inner)
+        _scrub(db)
+
+
 def passage_terms(path: str, passage: Passage) -> str:
     """A passage is found by its text. A message is also found by its speaker and date, and a file by its name."""
     if passage.speaker is None:
