@@ -14,7 +14,7 @@ from zlib import crc32
 
 from holdall.errors import Conflict, InvalidInput
 from holdall.memory.page import Page, outline
-from holdall.memory.secrets import MASK
+from holdall.secrets import MASK
 
 FORMAT = 1
 CONTEXT = 3

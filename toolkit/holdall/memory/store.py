@@ -11,9 +11,9 @@ from holdall.memory import facts
 from holdall.memory.changes import Change, compare
 from holdall.memory.page import MAX_BYTES, Page
 from holdall.memory.prompt import render
-from holdall.memory.secrets import mask
 from holdall.memory.sources import NAME, Sources, agents_file
 from holdall.request import Section
+from holdall.secrets import mask_secrets as mask
 from holdall.storage import ANY, Backend, Files, Mount
 from holdall.storage.paths import CHANGES, MEMORIES, join, normalise, within
 
