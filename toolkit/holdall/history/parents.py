@@ -78,7 +78,7 @@ def _is_inner_graph(files: Files, folder: str, suffix: str) -> bool:
     first = _find_record(files, folder, 1)
     if not first or not first.message:
         return False
-    return "langchain" in first.message.extra.get("holdall", {})
+    return "langchain" in first.message.extra.get("holdall:host", {})
 
 
 def _find_record(files: Files, folder: str, number: int) -> Record | None:
