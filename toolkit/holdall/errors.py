@@ -8,6 +8,16 @@ from typing import Any
 class HoldallError(Exception):
     """The base of all of Holdall's errors."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle without calling `__init__`, whose parameters differ from one subclass to the next."""
+        return _rebuild, (type(self), self.args), vars(self)
+
+
+def _rebuild(kind: type[HoldallError], args: tuple[Any, ...]) -> HoldallError:
+    error = kind.__new__(kind)
+    error.args = args
+    return error
+
 
 class InvalidInput(HoldallError, ValueError):
     """A setting, message or file that cannot be used as it is."""
@@ -61,8 +71,9 @@ class Overflow(ModelError):
 
     def __init__(self, message: str, limit: int | None = None, size: int | None = None, *, media: bool = False) -> None:
         super().__init__(message)
-        self.limit, self.size = limit, size
-        self.media = media  # too many bytes, rather than too many tokens
+        self.limit = limit
+        self.size = size
+        self.media = media  # The request had too many bytes, rather than too many tokens.
 
 
 class Unavailable(ModelError):
@@ -75,6 +86,14 @@ class Unavailable(ModelError):
 
 class InvalidRequest(ModelError):
     """The provider refused the request, and would refuse it again."""
+
+
+class MediaRefused(InvalidRequest):
+    """The provider refused an image or a PDF in the request."""
+
+
+class BadReply(ModelError):
+    """The provider rejected what its own model wrote. The message is shown to the model, which tries again."""
 
 
 class AuthError(ModelError):

@@ -14,6 +14,15 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class TextDelta(Event):
+    """A piece of the reply's text, as it arrives."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReasoningDelta(Event):
+    """A piece of the model's reasoning, from providers that show it."""
+
     text: str
 
 
