@@ -11,8 +11,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
+from holdall import terms
 from holdall.errors import StorageError
-from holdall.search import terms
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import date
 
 from holdall.errors import InvalidInput
-from holdall.search.terms import normalise
+from holdall.terms import normalise
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _NUMBERS = {name[:length]: number for number, name in enumerate(_MONTHS, 1) for length in (3, 4, 9)}

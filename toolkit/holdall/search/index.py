@@ -12,8 +12,8 @@ from holdall.errors import HoldallError, NotFound
 from holdall.search.dates import date_terms
 from holdall.search.passages import Passage, first_block, passages
 from holdall.search.sources import Source
-from holdall.search.terms import terms
 from holdall.storage import Files
+from holdall.terms import terms
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from holdall.search.dates import named_dates
-from holdall.search.terms import HAN, HANGUL, KATAKANA, LETTER, THAI, essentials, normalise
+from holdall.terms import HAN, HANGUL, KATAKANA, LETTER, THAI, essential_terms, normalise
 
 _ENDS = 1_000
 """Of a long message only this much of each end is read: the middle is pasted material."""
@@ -48,10 +48,10 @@ def names(message: str) -> list[Name]:
     found = {}
     for spelled, exact in named_dates(text):
         if re.search(r"\d", spelled):
-            found[spelled] = Name(spelled, (frozenset(exact[:1]), frozenset(essentials(spelled))), True)
+            found[spelled] = Name(spelled, (frozenset(exact[:1]), frozenset(essential_terms(spelled))), True)
             text = text.replace(spelled, ", ")
     for spelled, certain in _spelled(text):
-        if spelled not in found and (wanted := essentials(spelled)):
+        if spelled not in found and (wanted := essential_terms(spelled)):
             found[spelled] = Name(spelled, (frozenset(wanted),), certain)
     return sorted(found.values(), key=lambda name: not name.certain)
 

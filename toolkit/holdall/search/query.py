@@ -11,7 +11,7 @@ from itertools import islice
 
 from holdall.messages import sendable
 from holdall.search.dates import named_dates
-from holdall.search.terms import pairs, sought
+from holdall.terms import all_search_terms, search_pairs, search_terms, word_pairs
 
 MAX_CHARACTERS = 2_000
 """Only this much of a query is read."""
@@ -54,7 +54,7 @@ class Filter:
 def query_terms(query: str) -> list[str]:
     query = sendable(query[:MAX_CHARACTERS])
     dates = [term for _, found in named_dates(query) for term in found]
-    return list(dict.fromkeys([*dates, *([*sought(_FILLER.sub(" ", query))] or sought(query))]))
+    return list(dict.fromkeys([*dates, *(search_terms(query) or all_search_terms(query))]))
 
 
 def match(
@@ -83,9 +83,9 @@ def match(
 
 def favour_phrases(db: sqlite3.Connection, scores: dict[int, float], query: str) -> None:
     """Add to the best scores for words that stand together as in the query. A Vietnamese word is often such a pair."""
-    asked, best = pairs(_FILLER.sub(" · ", query[:MAX_CHARACTERS])), json.dumps([*islice(scores, _PHRASED)])
+    asked, best = search_pairs(query[:MAX_CHARACTERS]), json.dumps([*islice(scores, _PHRASED)])
     rows = db.execute("SELECT id, text FROM passages WHERE id IN (SELECT value FROM json_each(?))", [best])
-    shared = [(number, pair) for number, text in rows for pair in asked & pairs(text)]
+    shared = [(number, pair) for number, text in rows for pair in asked & word_pairs(text)]
     counts = Counter(pair for _, pair in shared)
     for number, pair in shared:
         scores[number] += _PHRASE * math.log(_PHRASED / counts[pair])

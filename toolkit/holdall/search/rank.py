@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from holdall.history.session import session_name
-from holdall.search.terms import essentials, terms
+from holdall.terms import essential_terms, terms
 
 _NEARBY = {-3: 0.1, -2: 0.3, -1: 0.5, 1: 0.3, 2: 0.25, 3: 0.1}
 """The share of each neighbour's score. The turn before counts most: an answer seldom repeats the question's words."""
@@ -84,7 +84,7 @@ def rank(db: sqlite3.Connection, scores: Mapping[int, float], wanted: Collection
 
     @cache
     def named(speaker: str) -> bool:
-        return not essentials(speaker).isdisjoint(wanted)
+        return not essential_terms(speaker).isdisjoint(wanted)
 
     def score(row: _Row) -> float:
         own = scores[row.id]
