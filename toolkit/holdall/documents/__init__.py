@@ -3,6 +3,7 @@
 from holdall.documents.encodings import decode
 from holdall.documents.kinds import BINARY, HTML, MEDIA_TYPES, PDF, TEXT, UTF16, is_html, kind_of
 from holdall.documents.readers import html_text, pdf_pages, pdf_text
+from holdall.documents.views import readable_text
 
 __all__ = [
     "BINARY",
@@ -17,4 +18,5 @@ __all__ = [
     "kind_of",
     "pdf_pages",
     "pdf_text",
+    "readable_text",
 ]

@@ -4,6 +4,8 @@ import codecs
 import re
 from typing import NamedTuple
 
+from holdall.messages import sendable
+
 UTF8 = "UTF-8"
 
 # What Excel and Notepad save in. Windows-1250 is left out: too much Western European text is mistaken for it.
@@ -25,7 +27,7 @@ def decode(data: bytes) -> Decoded:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return Decoded(data.decode("utf-16", "replace"), "UTF-16")
     if is_utf8(data):
-        return Decoded(data.decode(), UTF8)
+        return Decoded(sendable(data.decode("utf-8", "surrogatepass")), UTF8)
     import chardet
 
     text = data.decode("utf-8", "surrogateescape")
@@ -37,7 +39,7 @@ def decode(data: bytes) -> Decoded:
 
 def is_utf8(data: bytes) -> bool:
     try:
-        data.decode()
+        data.decode("utf-8", "surrogatepass")  # A stored result may hold half of an emoji.
     except UnicodeDecodeError:
         return False
     return True

@@ -23,7 +23,7 @@ MEDIA_TYPES = {
 }
 """The kinds of file that models take as they are, and how each starts."""
 
-_STORED_TEXT = (".txt", ".md", ".json", ".jsonl", ".csv", ".html")
+_STORED_TEXT = re.compile(rf"{RESULTS}/.+\.(txt|md|json|csv|html)|{HISTORY}/[^/]+/[^/]+\.md")
 # An XML declaration and comments may come before the first tag.
 _HTML_START = re.compile(
     rb"(?:\xef\xbb\xbf)?(?:\s|<\?xml[^>]*>|<!--.*?-->)*+<(?:!doctype\s+html|html|head|body)[\s>]",
@@ -33,7 +33,7 @@ _HTML_START = re.compile(
 
 def kind_of(path: str, head: bytes) -> str:
     """`TEXT`, `UTF16`, `BINARY`, or one of `MEDIA_TYPES`. Web pages are text: `is_html` tells them apart."""
-    if path.startswith((RESULTS + "/", HISTORY + "/")) and path.endswith(_STORED_TEXT):
+    if _STORED_TEXT.fullmatch(path):
         return TEXT  # It left the window as text, so it must come back as text, whatever it holds.
     for media_type, start in MEDIA_TYPES.items():
         if start.match(head):

@@ -1,78 +1,210 @@
-"""What stands in for a text that is too large for the window: its size, shape, ends and path."""
+"""What stands in for a text or a file that is too large for the window: enough to make the first call on it."""
 
-import csv
-from dataclasses import dataclass
+from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 from holdall import tokens
-from holdall.messages import sendable
+from holdall.errors import InvalidInput
+from holdall.messages import Media, sendable
 
-_HEAD, _TAIL = 2_500_000, 20_000
+if TYPE_CHECKING:
+    from holdall.documents.summaries import DataSummary
+
+ALL = ("query", "grep", "read_file")
+"""The tools that a preview may name."""
+
+_STUDIED = 8_000_000  # Characters of the start that are kept. The records in a longer text are estimated.
+_TAIL = 20_000
+_SAMPLE = 20_000
+_ERROR_CHARACTERS = 240
+_MIN_LOG_LINES = 20
+
+# Shares of the budget. What is left shows the two ends of the text.
+_COLUMNS_SHARE = 0.45
+_NOTES_SHARE = 0.2
+_ERRORS_SHARE = 0.55
+_MIN_ENDS = 80
 
 
-@dataclass(slots=True)
-class Sketch:
-    """Enough of a text to preview it, gathered piece by piece in bounded memory."""
+class PreviewBuilder:
+    """Gathers enough of a text to preview it, piece by piece and in bounded memory."""
 
-    head: str = ""
-    tail: str = ""
-    characters: int = 0
-    breaks: int = 0
-    tokens: int = 0
+    def __init__(self) -> None:
+        from holdall.documents.logs import ErrorFinder
 
-    def add(self, piece: str) -> "Sketch":
-        self.head += piece[: _HEAD - len(self.head)]
-        self.tail = (self.tail + piece[-_TAIL:])[-_TAIL:]
-        self.characters += len(piece)
-        self.breaks += piece.count("\n")
-        sample = piece if self.characters - len(piece) < _HEAD else piece[:_TAIL]  # enough, deep into a stream
+        self.characters = 0
+        self.tokens = 0
+        self._start: list[str] = []
+        self._tail = ""
+        self._breaks = 0
+        self._errors = ErrorFinder()
+
+    def add(self, piece: str) -> "PreviewBuilder":
+        sample = piece[:_SAMPLE]
+        if self.characters < _STUDIED:
+            self._start.append(piece[: _STUDIED - self.characters])
+            sample = piece
         self.tokens += tokens.count(sample) * len(piece) // max(len(sample), 1)
+        self.characters += len(piece)
+        self._tail = (self._tail + piece[-_TAIL:])[-_TAIL:]
+        self._breaks += piece.count("\n")
+        self._errors.add(piece)
         return self
 
-    def preview(self, path: str, budget: int) -> str:
-        lines = self.breaks + (not self.tail.endswith("\n"))
-        first = self.head[: min(tokens.fit(self.head, budget * 2 // 3), self.characters * 2 // 3)]
-        last = self.tail[-min(tokens.fit(self.tail[::-1], budget // 3), self.characters // 3) or -1 :]
-        first = first[: cut + 1] if (cut := first.rfind("\n")) > len(first) // 2 else first
-        last = last[cut + 1 :] if 0 <= (cut := last.find("\n")) < len(last) // 2 else last
-        about = f"{lines:,} line{'s' * (lines != 1)}, about {self.tokens:,} tokens"
-        return sendable(
-            f"[Too large to show. Stored whole at {path} ({about}). {shape(self.head)[1]}"
-            "Use grep or read_file on that path; do not ask for it again.]\n"
-            f"{first.rstrip()}\n[... {self.characters - len(first) - len(last):,} characters left out ...]\n{last}"
-        )
+    def preview(self, path: str, budget: int, tools: Collection[str] = ALL) -> str:
+        """About `budget` tokens on the text that is stored at `path`. It names only those `tools` that are on offer."""
+        lines = self._breaks + (not self._tail.endswith("\n"))
+        size = f"{_counted(lines, 'line')}, about {self.tokens:,} tokens"
+        return self._render(f"Too large to show. Stored whole at {path} ({size}).", path, budget, tools)
+
+    def _render(self, opening: str, path: str, budget: int, tools: Collection[str]) -> str:
+        from holdall.documents import html_text, is_html
+        from holdall.documents.summaries import summarise
+
+        start = "".join(self._start)
+        if is_html(path, start[:_SAMPLE].encode(errors="replace")):
+            try:
+                text = html_text(start)
+            except InvalidInput:
+                text = ""
+            if text.strip():
+                heading = _heading(opening, "It is a web page, and this is its text.", tools, ALL[1:])
+                return _of_text(heading, text, budget)
+        data = summarise(path, start, is_whole=len(start) == self.characters)
+        if data:
+            shown = self._data(opening, data, len(start), budget, tools)
+            if data.format == "JSON":  # Its start would only repeat the example.
+                return sendable(shown)
+        elif start.lstrip("\ufeff \r\n").startswith("# ") and "read_file" in tools:
+            shown = _heading(opening, "Markdown: read_file with outline=true lists its headings.", tools, ALL[1:])
+        else:
+            shown = _heading(opening, "", tools, ALL[1:]) + self._logged_errors(int(budget * _ERRORS_SHARE))
+        return sendable(shown + _ends(start, self._tail, self.characters, budget - tokens.count(shown)))
+
+    def _data(self, opening: str, data: "DataSummary", studied: int, budget: int, tools: Collection[str]) -> str:
+        count = _counted(data.count, "record")
+        if studied < self.characters:
+            count = f"about {int(float(f'{data.count * self.characters / studied:.2g}')):,} records"
+        room = budget - tokens.count(_heading(opening, count, tools, ALL))
+        about = f"{data.format} with {count}."
+        if data.notes:
+            about += " " + tokens.cut(" ".join(data.notes), int(room * _NOTES_SHARE))
+        about += f"\nColumns: {data.columns(int(room * _COLUMNS_SHARE))}\n"
+        heading = _heading(opening, about, tools, ALL)
+        return f"{heading}\n{data.example(budget - tokens.count(heading))}".rstrip()
+
+    def _logged_errors(self, budget: int) -> str:
+        errors = self._errors.finish()
+        if self._breaks < _MIN_LOG_LINES:
+            return ""
+        lines = {}
+        for error in errors:
+            line = f"{error.line}: {error.text[:_ERROR_CHARACTERS]}"
+            if error.similar:
+                line += f" [and {error.similar:,} similar]"
+            budget -= tokens.count(line) + 1
+            if budget < 0:
+                break
+            lines[error.line] = line
+        if not lines:
+            return ""
+        which = "Lines"
+        if len(lines) < len(errors) or not self._errors.is_complete:
+            which = "Some of the lines"
+        listed = "\n".join(lines[number] for number in sorted(lines))
+        return f"\n[{which} that look like errors:]\n{listed}\n[Its start and end:]"
+
+
+def preview_file(media: Media, path: str, budget: int, tools: Collection[str] = ALL) -> str:
+    """What stands in for an attachment that the model is not sent as it is. `path` is where `media.data` is stored."""
+    from holdall import documents
+
+    name = " ".join((media.name or "").split())[:200]
+    opening = (
+        f"Attached file {name}".rstrip() + f" ({media.mime[:100]}, {len(media.data):,} bytes). Stored whole at {path}."
+    )
+    kind = documents.kind_of("", media.data)
+    if kind == documents.PDF:
+        return _of_pdf(opening, media.data, budget, tools)
+    if kind in (documents.TEXT, documents.UTF16):
+        text = documents.decode(media.data).text
+        if tokens.count(text) <= budget:
+            return sendable(f"[{opening} This is all of it:]\n{text}")
+        return PreviewBuilder().add(text)._render(opening, path, budget, tools)
+    if media.data.startswith(b"PAR1"):
+        return sendable(_heading(opening, "It is a Parquet table.", tools, ["query"]))
+    return sendable(f"[{opening} It is not text.]")
+
+
+def _of_pdf(opening: str, data: bytes, budget: int, tools: Collection[str]) -> str:
+    from holdall.documents.readers import marked_page, pdf_pages
+
+    try:
+        pages = list(pdf_pages(data))
+    except InvalidInput as error:
+        return sendable(f"[{opening} {error}]")
+    about = f"A PDF of {_counted(len(pages), 'page')}"
+    if not any(pages):
+        return sendable(f"[{opening} {about}, with no text. It may be a scan.]")
+    text = "".join(marked_page(number, page) for number, page in enumerate(pages, 1))
+    return _of_text(_heading(opening, f"{about}, about {tokens.count(text):,} tokens.", tools, ALL[1:]), text, budget)
+
+
+def _of_text(heading: str, text: str, budget: int) -> str:
+    room = budget - tokens.count(heading)
+    if tokens.count(text) <= room:
+        return sendable(f"{heading}\n{text}")
+    return sendable(heading + _ends(text, text[-_TAIL:], len(text), room))
+
+
+def _heading(opening: str, about: str, offered: Collection[str], useful: Collection[str]) -> str:
+    names = [name for name in useful if name in offered]
+    advice = "Do not ask for it again."
+    if names == ["query"]:
+        advice = "Use query on that path: its table is data."
+    elif "query" in names:
+        advice = f"To count, sum or filter, use query on that path: its table is data. Or use {' or '.join(names[1:])}."
+    elif names:
+        advice = f"Use {' or '.join(names)} on that path; do not ask for it again."
+    text = " ".join(part for part in (opening, about, advice) if part)
+    return "[" + text.replace("\n ", "\n") + "]"
+
+
+def _ends(start: str, tail: str, characters: int, budget: int) -> str:
+    """The first two thirds and the last third of `budget`, cut between lines where those are short."""
+    budget = max(budget, _MIN_ENDS)
+    first = start[: min(tokens.fit(start, budget * 2 // 3), characters * 2 // 3)]
+    last_length = min(tokens.fit(tail[::-1], budget // 3), characters // 3)
+    last = tail[len(tail) - last_length :]
+    if first.rfind("\n") > len(first) // 2:
+        first = first[: first.rfind("\n") + 1]
+    if 0 <= last.find("\n") < len(last) // 2:
+        last = last[last.find("\n") + 1 :]
+    return f"\n{first.rstrip()}\n[... {characters - len(first) - len(last):,} characters left out ...]\n{last}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def extension_for(text: str) -> str:
+    """The file extension that suits a text, judged from its start."""
+    from holdall.documents import delimited, is_html, records
+
+    start = text[: 10 * _SAMPLE]
+    if records.json_start(start) is not None:
+        return "json"
+    if is_html("", start[:_SAMPLE].encode(errors="replace")):
+        return "html"
+    if start.lstrip("\ufeff \r\n").startswith("# "):
+        return "md"
+    if delimited.find_layout("", start):
+        return "csv"
+    return "txt"
+
+
+Sketch = PreviewBuilder
 
 
 def shape(text: str) -> tuple[str, str]:
-    """A file extension for a text, and a sentence on its structure."""
-    rows = text[:_TAIL].lstrip("\ufeff \r\n").splitlines()[:5]
-    if rows and rows[0].startswith(("{", "[")):
-        from pydantic_core import from_json
-
-        try:
-            return "json", f"JSON: {_structure(from_json(sendable(text[:_HEAD]), allow_partial=True))}. "
-        except ValueError:
-            return "txt", ""
-    if rows and rows[0].startswith("# "):
-        return "md", "Markdown: read_file with outline=true lists its headings. "
-    for delimiter in ",\t;" if len(rows) == 5 else "":
-        header, *others = csv.reader(rows[:4], delimiter=delimiter)
-        if others and len(header) > 1 and all(len(row) == len(header) for row in others) and ". " not in rows[0]:
-            return "csv", f"CSV with {len(header)} columns: {_names(header)}. "
-    return "txt", ""
-
-
-def _structure(value: object, depth: int = 2) -> str:
-    if isinstance(value, dict):
-        inner = [
-            f"{key} ({_structure(v, 1)})" if depth > 1 and v and isinstance(v, list) else key
-            for key, v in value.items()
-        ]
-        return f"object with keys {_names(inner)}"
-    if isinstance(value, list) and value:
-        return f"array, each {_structure(value[0], depth - 1)}" if depth >= 0 else "array"
-    return "a value"
-
-
-def _names(names: list[str]) -> str:
-    listed = " ".join(", ".join(names[:30]).split())
-    return listed[:300] + ", ..." * (len(names) > 30 or len(listed) > 300)
+    return extension_for(text), ""
