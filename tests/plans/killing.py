@@ -13,11 +13,10 @@ from random import Random
 
 from holdall import Agent, tool
 from holdall.errors import NotFound
-from holdall.plans import checkpoints, load_plan, resume_plan, run_plan
+from holdall.plans import load_plan, resume_plan, run_plan
 from holdall.testing import ScriptedModel, call
 
 WORKSPACE, LEDGER, SEED = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
-checkpoints.HEARTBEAT = 0.1
 
 
 def step(name, *needs):

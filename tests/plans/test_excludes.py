@@ -1,13 +1,14 @@
 import inspect
 import pickle
 import re
+from contextlib import nullcontext
 
 import pytest
 
 from holdall import Middleware, Workspace
 from holdall.errors import Forbidden
 from holdall.plans import run_plan
-from holdall.plans.fence import Fence, FencedWorkspace
+from holdall.plans.fence import Fence
 from holdall.storage import Files
 from holdall.testing import call
 
@@ -86,13 +87,17 @@ def test_subagents_are_inside_the_fence_also_on_a_worker(agent, put):
     assert listed == [[], []]
 
 
-@pytest.mark.parametrize("name", [name for name in vars(Files) if not name.startswith(("_", "mount"))])
+@pytest.mark.parametrize(
+    "name", [name for name in vars(Files) if not name.startswith(("_", "mount", "provide", "excludes"))]
+)
 def test_no_method_of_files_passes_the_fence(ws, put, name):
     put("/files/costs.md", "11 euros")
-    method = getattr(FencedWorkspace(ws, Fence(("costs.md",))).files, name)
+    method = getattr(ws.excluding(Fence(("costs.md",))).files, name)
     _, _, *others = inspect.signature(getattr(Files, name)).parameters.values()
     with pytest.raises(Forbidden, match="excludes"):
-        method("/files/costs.md", *(None for other in others if other.default is other.empty))
+        result = method("/files/costs.md", *(None for other in others if other.default is other.empty))
+        with result if name == "hold" else nullcontext():  # These two do their work only when they are used.
+            list(result)
 
 
 def test_a_mount_of_the_whole_folder_is_no_way_round(agent, put, tmp_path):

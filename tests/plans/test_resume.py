@@ -8,7 +8,7 @@ import pytest
 
 from holdall import Approval, HoldallError, Paused, RunStopped, Workspace, tool
 from holdall.errors import Conflict, HistoryError, ModelError, NotFound
-from holdall.plans import checkpoints, progress, resume_plan, run_plan, runner
+from holdall.plans import progress, resume_plan, run_plan, runner
 from holdall.testing import call
 from tests.support.s3 import *  # noqa: F403
 
@@ -102,17 +102,17 @@ def test_a_step_must_leave_what_it_produces(agent):
 
 
 @pytest.mark.parametrize("place", ["disk", "moto"])
-def test_a_second_runner_is_turned_away(agent, request, tmp_path, monkeypatch, place):
+def test_a_second_runner_is_turned_away(agent, request, tmp_path, place):
     def meanwhile() -> None:
         with pytest.raises(Conflict, match="Another runner"):
             resume_plan("r", second)
         tried.append(progress(second.workspace, "r").position)
 
     location, tried = tmp_path if place == "disk" else request.getfixturevalue(place), []
-    if place == "moto":  # as between machines, where only the lease can tell
-        monkeypatch.setattr(checkpoints, "HEARTBEAT", 0.4)
-        monkeypatch.setattr("holdall.storage.Backend.hold", lambda *_: nullcontext())
-    second = agent(workspace=location)
+    if place == "moto":  # With a client of its own, as on another machine, only the lease can tell.
+        second = agent(workspace=Workspace(location, storage_options={"max_concurrency": 9}))
+    else:
+        second = agent(workspace=location)
     assert run_plan(TWO, agent({"a": [call("meanwhile")]}, workspace=location, tools=[meanwhile]), "r").text
     assert tried == ["a"] and not second.model.requests
     assert resume_plan("r", second).text == "Answer of b."

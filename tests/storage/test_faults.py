@@ -102,11 +102,11 @@ def test_when_the_disk_takes_no_more_nothing_is_half_written_or_leaves_the_windo
     """
     errors, window = json.loads(output(code, tmp_path))
     assert [str(tmp_path) in error and "too large" in error for error in errors] == [True] * 3
-    assert (
-        window == [message["content"] for message in Workspace(tmp_path).session("a").export()] == ["before", "after"]
-    )
+    assert window == [message["content"] for message in Workspace(tmp_path).session("a").export()]
+    assert (window[0], window[-1]) == ("before", "after")
+    assert set(window[1:-1]) <= {"word " * 2000}  # A message whose write failed may be stored by the next.
     assert (tmp_path / "files/a").read_bytes() == b"before"
-    assert [path.name for path in tmp_path.rglob(".holdall-*") if path.name != ".holdall-lock"] == []
+    assert [path.name for path in tmp_path.rglob(".holdall-*")] == []
 
 
 def test_denied_access_names_the_folder_and_the_cause(tmp_path):

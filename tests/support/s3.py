@@ -109,6 +109,8 @@ def _use(monkeypatch, endpoint):
             monkeypatch.delenv(name)
     for name, value in environment(endpoint).items():
         monkeypatch.setenv(name, value)
+    # Workspaces with the same settings share a client, and what one test does to it must not reach the next.
+    monkeypatch.setenv("AWS_SDK_UA_APP_ID", uuid.uuid4().hex)
     return new_bucket(endpoint)
 
 

@@ -1,24 +1,62 @@
 """A folder, bucket or other fsspec location that holds everything an agent keeps."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+import threading
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
+from weakref import WeakSet
 
+from holdall.errors import InvalidInput, NotFound
 from holdall.history import Session
 from holdall.history.session import Redact, session_name
 from holdall.memory import Memory
 from holdall.skills import Skills, SkillSources
 from holdall.storage import Files, Location
-from holdall.storage.layout import MountSpec, lay_out
-from holdall.storage.paths import HISTORY
+from holdall.storage.files import Exclusion
+from holdall.storage.forks import after_fork
+from holdall.storage.layout import Layout, MountSpec, lay_out
+from holdall.storage.paths import HISTORY, RESULTS, SKILLS, within
+from holdall.storage.users import keep_long_id, stored_users, user_folder
 
 if TYPE_CHECKING:
     from holdall.search import Search
 
+OPEN_USERS = 256
+"""How many users' workspaces stay open, with what they have read, between requests."""
+_PARALLEL_HOLDS = 8
+
+
+class Shared(Enum):
+    SPACE = "the shared space"
+
+
+SHARED: Final = Shared.SPACE
+"""Pass it as the user to work outside all users' folders."""
+
+User: TypeAlias = str | Shared
+
+
+@dataclass(frozen=True)
+class _Settings:
+    """All that it takes to open the same workspace again."""
+
+    layout: Layout
+    mounted: list[str]
+    skills: SkillSources
+    memory: Sequence[str]
+    redact: Redact | None
+    semantic: bool | None
+    timezone: str | None
+    user: User | None = None
+    exclusion: Exclusion | None = None
+
 
 class Workspace:
-    """One trust boundary: use one for each user or team.
+    """One trust boundary: its agent can read all in it. `user` gives each person a workspace of their own.
 
     Args:
         location: A path, an fsspec URL or an fsspec filesystem. By default `HOLDALL_WORKSPACE`, or the current folder.
@@ -29,6 +67,8 @@ class Workspace:
         memory: More files to keep in the prompt, beside AGENTS.md.
         redact: Applied to every text before it is written.
         semantic: Let search also use local embeddings.
+        timezone: The IANA name of the zone in which facts are dated. By default this machine's.
+        users: Where users' folders are kept. By default in `user_workspaces` under `location`.
     """
 
     def __init__(
@@ -41,48 +81,195 @@ class Workspace:
         memory: Sequence[str] = (),
         redact: Redact | None = None,
         semantic: bool | None = None,
+        timezone: str | None = None,
+        users: "Location | None" = None,
     ) -> None:
-        location = os.environ.get("HOLDALL_WORKSPACE") or "." if location is None else location
-        layout = lay_out(location, storage_options, mounts or {})
-        self.root = layout.root
-        self._settings: dict[str, Any] = {"mounts": layout.mounts, "skills": skills, "memory": memory}
-        self.mounted = sorted(mounts or ())
-        self.shareable = all(mount.backend.shareable for mount in layout.owner.mounts.values())
-        """Whether another process, given a pickle of this workspace, sees the same files."""
-        self.files: Files = layout.agent
-        """What the agent can reach, with the agent's rights."""
-        self.storage: Files = layout.owner
-        """The same tree with the program's rights: it can also write history, results and skills."""
-        self.redact, self._semantic = redact, semantic
-        self.skills = Skills(self.root, self.files, self.storage, skills or SkillSources())
-        self.memory = Memory(self.root, self.files, memory, redact)
+        if location is None:
+            location = os.environ.get("HOLDALL_WORKSPACE") or "."
+        layout = lay_out(location, storage_options, mounts or {}, users)
+        mounted = sorted(mounts or ())
+        self._open(_Settings(layout, mounted, skills or SkillSources(), memory, redact, semantic, timezone))
 
     def __repr__(self) -> str:
         return f"Workspace({self.root.url!r})"
 
-    def __reduce__(self) -> tuple[Callable[[], "Workspace"], tuple[()]]:
+    def __getstate__(self) -> _Settings:
         """A pickle opens the same places anew. It holds `storage_options`, so keep it as you would the keys."""
-        return partial(type(self), self.root, redact=self.redact, semantic=self._semantic, **self._settings), ()
+        return replace(self._settings, redact=self.redact)
 
-    def session(self, name: str | None = None) -> Session:
+    def __setstate__(self, settings: _Settings) -> None:
+        self._open(settings)
+
+    def session(self, name: str | None = None, *, parent: str | None = None) -> Session:
         """A conversation, stored or new. With no name it gets a new one."""
-        return Session(self.storage, name, self.redact)
+        return Session(self.storage, name, self.redact, parent=parent)
 
     def sessions(self) -> list[str]:
         """The names of the stored conversations, from one listing."""
         return [session_name(info.path) for info in self.storage.list(HISTORY) if info.is_dir]
 
-    @cached_property
+    @property
     def search(self) -> "Search":
         """Call it with a query. Its index is built on first use, off the path of an ordinary step."""
-        from holdall.search import Search
+        if self._search is None:
+            from holdall.search import Search
 
-        return Search(self.root, self.files, self.skills, semantic=self._semantic)
+            whole = self
+            excludes = None
+            if self._settings.exclusion:  # All steps of a plan share one index, and only the hits are filtered.
+                whole = self._variant(exclusion=None)
+                excludes = self.files.excludes
+            semantic = self._settings.semantic
+            self._search = Search(self.root, whole.files, whole.skills, semantic=semantic, excludes=excludes)
+        return self._search
 
     def refresh(self) -> None:
         """Look at skills and memory anew on next use, however lately a remote backend was asked."""
         self.skills.refresh()
         self.memory.refresh()
+
+    def excluding(self, exclusion: Exclusion) -> "Workspace":
+        """This workspace as one step of a plan may see it."""
+        return self._variant(exclusion=exclusion)
+
+    @property
+    def user_name(self) -> str | None:
+        """Whose workspace this is. None for the shared space."""
+        user = self._settings.user
+        return user if isinstance(user, str) else None
+
+    def user(self, name: str) -> "Workspace":
+        """One user's own memory, files, conversations and index, with the shared skills and instructions."""
+        folder = user_folder(name)
+        if name == self.user_name:
+            return self
+        self._require_shared_space()
+        keep_long_id(self._settings.layout.users, name)
+        with self._lock:
+            if name not in self._open_users:
+                layout = self._settings.layout.for_user(folder)
+                self._open_users[name] = self._variant(self._skills_for_users(layout), layout=layout, user=name)
+            self._open_users.move_to_end(name)
+            if len(self._open_users) > OPEN_USERS:
+                self._open_users.popitem(last=False)
+            return self._open_users[name]
+
+    def users(self) -> list[str]:
+        """The ids of all who have stored something. A user's own workspace has no users."""
+        if self.user_name is not None:
+            return []
+        return stored_users(self._settings.layout.users)
+
+    def for_user(self, user: User | None) -> "Workspace":
+        """Where a run for `user` works. Naming nobody is refused once there are users, so that no two are pooled."""
+        if user is None:
+            if self._settings.user is not None:
+                return self
+            if self.users():
+                raise InvalidInput(
+                    f"The workspace {self.root.url} has users, and this run names none. Name one with user=ID or "
+                    "--user, or ask for the space outside their folders with user=holdall.SHARED or --shared."
+                )
+            # On a remote backend, subagents and later calls should not have to ask again.
+            return self._shared_space() if self._settings.layout.users.remote else self
+        if user is SHARED:
+            self._require_shared_space()
+            return self._shared_space()
+        return self.user(user)
+
+    def delete_user(self, name: str) -> None:
+        """Remove all that a user has stored, and this machine's index of it. Raise `Conflict` if they have a run."""
+        self._require_shared_space()
+        users = self._settings.layout.users
+        folder = user_folder(name)
+        was_stored = users.stat(folder) is not None
+        doomed = self._variant(layout=self._settings.layout.for_user(folder), user=name)
+        doomed._require_idle()
+        users.delete(folder)
+        doomed.search.destroy()
+        with self._lock:
+            self._open_users.pop(name, None)
+        if not was_stored:
+            raise NotFound(f"{self.root.url} has no user {name!r:.80}.")
+
+    def _open(self, settings: _Settings, skills: Skills | None = None) -> None:
+        layout = settings.layout
+        self._settings = settings
+        self.root = layout.root
+        self.mounted = settings.mounted
+        self.redact = settings.redact
+        self.timezone = settings.timezone
+        self.shareable = all(mount.backend.shareable for mount in layout.owner.values())
+        """Whether another process, given a pickle of this workspace, sees the same files."""
+        self.files = layout.agent_files(self._forget, settings.exclusion)
+        """What the agent can reach, with the agent's rights."""
+        self.storage = layout.owner_files(self._forget)
+        """The same tree with the program's rights: it can also write history, results and skills."""
+        self._start_parts(skills)
+        _open_workspaces.add(self)
+
+    def _start_parts(self, skills: Skills | None = None) -> None:
+        """Make the parts that hold locks and caches. A forked child does this again."""
+        settings = self._settings
+        shared_root = settings.layout.shared_root
+        if skills:
+            self.files.provide(SKILLS, skills.files.mounts_for)
+        self.skills = skills or Skills(shared_root, self.files, self.storage, settings.skills)
+        self.memory = Memory(shared_root, self.files, settings.memory, self.redact)
+        self._search: Search | None = None
+        self._lock = threading.Lock()
+        self._open_users: OrderedDict[str, Workspace] = OrderedDict()
+        self._users_skills: Skills | None = None
+
+    def _variant(self, skills: Skills | None = None, /, **changes: Any) -> "Workspace":
+        variant = object.__new__(type(self))
+        variant._open(replace(self.__getstate__(), **changes), skills)
+        return variant
+
+    def _shared_space(self) -> "Workspace":
+        """The same files and parts, with the choice of the shared space made."""
+        chosen = object.__new__(type(self))
+        vars(chosen).update(vars(self), _settings=replace(self._settings, user=SHARED))
+        _open_workspaces.add(chosen)
+        return chosen
+
+    def _skills_for_users(self, layout: Layout) -> Skills | None:
+        """One read-only catalogue serves all users, so that a new one reads no skill again."""
+        if self._settings.exclusion:
+            return None
+        if self._users_skills is None:
+            files = Files({at: mount for at, mount in layout.agent.items() if within(at, SKILLS)})
+            self._users_skills = Skills(layout.shared_root, files, files, self._settings.skills)
+        return self._users_skills
+
+    def _require_shared_space(self) -> None:
+        if self.user_name is not None:
+            raise InvalidInput(f"This is the workspace of {self.user_name!r:.80}, and it leads to nobody else's.")
+
+    def _require_idle(self) -> None:
+        def try_hold(name: str) -> None:
+            with self.session(name).hold():
+                pass
+
+        with ThreadPoolExecutor(_PARALLEL_HOLDS) as pool:
+            list(pool.map(try_hold, self.sessions()))
+
+    def _forget(self, path: str) -> None:
+        """Keep replaced or deleted text out of the search index. Conversations are forgotten where they are deleted."""
+        if not path.startswith((HISTORY, RESULTS)) and "/." not in path:
+            self.search.forget_removed(path)
+
+
+_open_workspaces: WeakSet[Workspace] = WeakSet()
+
+
+def _restart_after_fork() -> None:
+    """Another thread may have held a lock in one of the parts, or have left its cache half made."""
+    for workspace in list(_open_workspaces):
+        workspace._start_parts()
+
+
+after_fork(_restart_after_fork)
 
 
 def as_workspace(place: "Workspace | Location | None") -> Workspace:

@@ -1,18 +1,15 @@
 """A run's record: numbered files, each written once, so that two runners can never both write the next one."""
 
 import json
-import os
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from threading import Event, Thread
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from holdall.errors import Conflict, HistoryError, NotFound, StorageError
+from holdall.errors import Conflict, HistoryError, NotFound
 from holdall.history import Session
 from holdall.messages import ToolCall, Usage
 from holdall.plans.schema import Plan
@@ -20,8 +17,6 @@ from holdall.storage import Files
 from holdall.workspace import Workspace
 
 FORMAT = 1
-HEARTBEAT = 2.0
-"""Seconds between a runner's signs of life, on a backend that has no locks."""
 
 
 class Used(BaseModel):
@@ -117,38 +112,9 @@ def sole_runner(session: Session) -> Iterator[None]:
     with ExitStack() as held:
         try:
             held.enter_context(session.hold())
-            if session.files.backend(session.folder).remote:
-                held.enter_context(_lease(session.files, f"{session.folder}/.runner"))
         except Conflict:
             raise _in_use(session) from None
         yield
-
-
-@contextmanager
-def _lease(files: Files, path: str) -> Iterator[None]:
-    """A file that its holder keeps changing. One that stands still was left by a kill. No clocks are compared."""
-    seen = files.stat(path)
-    for _ in range(4 if seen else 0):
-        time.sleep(HEARTBEAT)
-        if files.stat(path) != seen:
-            raise Conflict
-    version, over = files.write(path, os.urandom(8).hex().encode(), seen.version if seen else None), Event()
-
-    def beat() -> None:
-        nonlocal version
-        while not over.wait(HEARTBEAT):
-            with suppress(StorageError):  # if the lease is lost, conditional writes still stop one of the two
-                version = files.write(path, os.urandom(8).hex().encode(), version)
-
-    (thread := Thread(target=beat, daemon=True, name="holdall-lease")).start()
-    try:
-        yield
-    finally:
-        over.set()
-        thread.join()
-        with suppress(StorageError):
-            if files.load(path).version == version:
-                files.delete(path)
 
 
 def _load(files: Files, path: str) -> Checkpoint:

@@ -9,10 +9,9 @@ from hashlib import sha256
 from holdall.context.items import arguments_of
 from holdall.errors import HoldallError, InvalidInput, Pause, ToolError
 from holdall.history import Session
-from holdall.history.session import folder_name
 from holdall.messages import Message, ToolCall
 from holdall.plans.checkpoints import Checkpoint, Fetched, Progress, Used
-from holdall.plans.fence import Fence, FencedWorkspace
+from holdall.plans.fence import Fence
 from holdall.plans.manifest import Item, opening
 from holdall.plans.schema import CHAT, OLD_CHAT, SUMMARIES, Input, Phase, Step
 from holdall.plans.sources import Places, describe, read_text
@@ -26,13 +25,13 @@ CARRIED, CARRIED_TOKENS = 8, 1_000
 class Resolver:
     def __init__(self, progress: Progress, workspace: Workspace, phase: Phase, step: Step) -> None:
         self.progress, self.plan, self.phase, self.step = progress, progress.plan, phase, step
-        self.session = workspace.session(f"{progress.session.name}~{step.step}")
+        self.session = progress.session.child(f"{progress.session.name}~{step.step}")
         self.siblings = [other.step for other in phase.steps if other.step in progress.artefacts]
         places = Places(self.plan, workspace, progress.artefacts)
         self.paths = [self._locate(need, places) for need in step.requires]
         self.carried, self.left_out = list[Used](), list[Used]()
         self._carry()
-        self.workspace = FencedWorkspace(workspace, self._fence()) if step.excludes else workspace
+        self.workspace = workspace.excluding(self._fence()) if step.excludes else workspace
 
     def messages(self, run: Run) -> list[Message]:
         """Resolve the manifest, and put on record what the step is given."""
@@ -106,9 +105,9 @@ class Resolver:
         if CHAT in step.excludes or step.patterns:  # any other conversation may quote an excluded file
             reach = ()
         elif OLD_CHAT in step.excludes:
-            reach = tuple(folder_name(f"{run}~{name}") for name in self.siblings)
+            reach = tuple(f"{run}~{name}" for name in self.siblings)
         given = [*self.paths, *(used.path for used in self.carried)]
-        return Fence(step.patterns, reach, folder_name(self.session.name), frozenset(filter(None, given)))
+        return Fence(step.patterns, reach, self.session.name, frozenset(filter(None, given)))
 
     def _items(self, need: Input, path: str, run: Run) -> Iterator[Item]:
         def item(label: str, text: str | None, why: str = "required") -> Item:

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
 from holdall.errors import Forbidden
+from holdall.storage.globs import check_pattern
 from holdall.storage.paths import normalise
-from holdall.tools.listing import check_length
 
 CHAT, OLD_CHAT, SUMMARIES = RULES = ("chat_history", "chat_history_older_than_phase", "phase_summaries")
 MAX_STEPS = 5_000
@@ -51,7 +51,7 @@ def _exclude(value: str) -> str:
         raise ValueError(f"{value!r:.60} is neither a path pattern nor one of {', '.join(RULES)}")
     if "\\" in value:  # it would match nothing, and so protect nothing
         raise ValueError(f"{value!r:.60} looks like a Windows path. Paths here use '/'")
-    check_length(value)
+    check_pattern(value)
     _path(value)
     return value.strip()
 

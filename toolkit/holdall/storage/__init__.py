@@ -1,8 +1,9 @@
 """Paths, mounts and safe writes. The only user of fsspec and watchdog."""
 
-from holdall.storage.backend import ANY, Backend, Info, Snapshot
+from holdall.storage.backend import Backend
 from holdall.storage.connect import Location, connect
-from holdall.storage.files import Files
+from holdall.storage.files import Excluded, Files
 from holdall.storage.mount import Mount
+from holdall.storage.types import ANY, Info, Snapshot
 
-__all__ = ["ANY", "Backend", "Files", "Info", "Location", "Mount", "Snapshot", "connect"]
+__all__ = ["ANY", "Backend", "Excluded", "Files", "Info", "Location", "Mount", "Snapshot", "connect"]

@@ -6,15 +6,19 @@ from azure.core import MatchConditions
 from azure.core.exceptions import HttpResponseError, ResourceModifiedError, ResourceNotFoundError
 from fsspec.asyn import sync
 
-from holdall.storage.backend import ANY, Snapshot, changed
-from holdall.storage.objects import ObjectBackend
+from holdall.storage.objects import SpooledBackend
+from holdall.storage.types import ANY, Snapshot, changed
 
 
-class AzureBackend(ObjectBackend):
+class AzureBackend(SpooledBackend):
     def _get(self, path: str, start: int, end: int | None) -> Snapshot:
+        container, name = self._full(path).split("/", 1)
+        offset = start if start or end else None
+        length = end - start if end else None
+
         async def download() -> Snapshot:
-            async with self.fs.service_client.get_blob_client(*self._full(path).split("/", 1)) as blob:
-                stream = await blob.download_blob(start if start or end else None, end and end - start)
+            async with self.fs.service_client.get_blob_client(container, name) as blob:
+                stream = await blob.download_blob(offset, length)
                 return Snapshot(await stream.readall(), stream.properties.etag)
 
         try:
@@ -28,8 +32,11 @@ class AzureBackend(ObjectBackend):
         return snapshot
 
     def _put(self, path: str, data: bytes | mmap.mmap, expect: str | None) -> str:
-        swap = {} if expect in (ANY, None) else {"etag": expect, "match_condition": MatchConditions.IfNotModified}
+        condition = {}
+        if expect not in (ANY, None):
+            condition = {"etag": expect, "match_condition": MatchConditions.IfNotModified}
         try:
-            return str(self.fs.pipe_file(self._full(path), data, overwrite=expect is not None, **swap)["etag"])
+            reply = self.fs.pipe_file(self._full(path), data, overwrite=expect is not None, **condition)
         except (FileExistsError, ResourceModifiedError):
             raise changed(path) from None
+        return str(reply["etag"])

@@ -1,47 +1,52 @@
 """One folder on any fsspec filesystem. Subclasses add the guarantees that their kind of storage can give."""
 
-import threading
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from copy import copy
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Final, NamedTuple, Self
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any, Self
 
-from holdall.errors import Conflict, HoldallError, StorageError
+from holdall.errors import HoldallError
 from holdall.storage.credentials import bare, scrub
-from holdall.storage.paths import join
+from holdall.storage.forks import ProcessLocks
+from holdall.storage.leases import claimed, leased
+from holdall.storage.paths import HOLD, MAX_DEPTH, TEMPORARY, join, name_of, parent_of
+from holdall.storage.types import ANY, BackendError, Data, Snapshot, changed
+from holdall.storage.types import Info as Info
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
 
-ANY: Final = "*"
-"""As the expected version of a write: replace whatever is there. None means that nothing may be there."""
-
-MAX_DEPTH = 100
-
-Data = bytes | Iterable[bytes]
-
-_write_lock = threading.Lock()
-_held: set[tuple[str, str]] = set()
+_writes = ProcessLocks()
 
 
-class Info(NamedTuple):
-    path: str
-    size: int = 0
-    is_dir: bool = False
-    version: str = ""
-    """Changes whenever the content does."""
-    modified: float | None = None
-    is_link: bool = False
+class Connection:
+    """The filesystem that a backend shares with its folders. A forked child gets one of its own, with new sockets."""
+
+    def __init__(self, fs: "AbstractFileSystem") -> None:
+        # A parent's filesystem stays here, because closing it would close the parent's sockets too.
+        self._by_process = {os.getpid(): fs}
+
+    def __reduce__(self) -> tuple[type[Self], tuple["AbstractFileSystem"]]:
+        return type(self), (self.fs,)
+
+    @property
+    def fs(self) -> "AbstractFileSystem":
+        process = os.getpid()
+        if process not in self._by_process:
+            inherited = next(iter(self._by_process.values()))
+            self._by_process.setdefault(process, _reopened(inherited))
+        return self._by_process[process]
 
 
-class Snapshot(NamedTuple):
-    data: bytes
-    version: str
-
-
-class BackendError(StorageError, OSError):
-    """The storage refused a request, or could not be reached."""
+def _reopened(fs: "AbstractFileSystem") -> "AbstractFileSystem":
+    """A filesystem that works from a thread of its own cannot go on without it. Any other is left as it is."""
+    if not fs.async_impl:
+        return fs
+    reopen, arguments = fs.__reduce__()
+    return reopen(*arguments)
 
 
 class Backend:
@@ -57,21 +62,31 @@ class Backend:
     """Whether conditional writes hold between processes too."""
 
     def __init__(self, fs: "AbstractFileSystem", root: str, url: str | None = None) -> None:
-        self.fs, self.root, self._url = fs, root, bare(url or fs.unstrip_protocol(root))
+        self.root = root
+        self._connection = Connection(fs)
+        self._url = bare(url or fs.unstrip_protocol(root))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.url!r})"
 
     @property
+    def fs(self) -> "AbstractFileSystem":
+        return self._connection.fs
+
+    @property
     def url(self) -> str:
-        """Names the folder in messages and cache keys. It holds no credentials."""
+        """Names the folder in messages and cache keys. It has forward slashes, and no credentials."""
         return self._url
 
     def folder(self, path: str, *, private: bool = False) -> Self:
         """A backend confined to a folder of this one. A private one is for this user's eyes, and not for git."""
         inner = copy(self)
-        inner.root, inner._url = join(self.root, path), join(self.url, path)
+        inner.root = join(self.root, path)
+        inner._url = join(self.url, path)
         return inner
+
+    def restore_privacy(self) -> None:
+        """Close a private folder to other accounts and to git, if it exists. Only a local disk has such settings."""
 
     def local_path(self, path: str) -> str | None:
         """Where the file is on this machine's disk, if it is."""
@@ -89,25 +104,25 @@ class Backend:
 
     def list(self, path: str) -> Iterable[Info]:
         """What is directly in a folder. A missing folder is empty."""
-        found = []
-        with suppress(FileNotFoundError, NotADirectoryError), self._asking(path):
-            self.fs.invalidate_cache()
-            found = self.fs.ls(self._full(path), detail=True)
-        named = {details["name"].strip("/"): details for details in found}
-        named.pop(self._full(path).strip("/"), None)  # the folder's own marker
-        infos = (self._info(join(path, name.rpartition("/")[2]), details) for name, details in named.items())
-        return [info for info in infos if is_plain(info.path)]
+        return [info for info in self._children(path) if is_listed(info.path)]
 
-    def walk(self, path: str, keep: Callable[[Info], bool] = bool, _above: tuple[str, ...] = ()) -> Iterator[Info]:
-        """Every file under a folder, by name. A folder that `keep` refuses need not be entered."""
-        above = _above or (self.resolve(path),)
-        for info in sorted(filter(keep, self.list(path))):
-            if not info.is_dir:
+    def walk(self, path: str, keep: Callable[[Info], bool] = bool) -> Iterator[Info]:
+        """Every file under a folder, by name. A folder that `keep` refuses is not entered."""
+        entries = [iter(sorted(filter(keep, self.list(path))))]
+        open_folders = [self.resolve(path)]
+        while entries:
+            info = next(entries[-1], None)
+            if info is None:
+                entries.pop()
+                open_folders.pop()
+            elif not info.is_dir:
                 yield info
-                continue
-            place = self.resolve(info.path) if info.is_link else join(above[-1], info.path.rpartition("/")[2])
-            if place not in above and len(above) < MAX_DEPTH:  # a link may lead back up
-                yield from self.walk(info.path, keep, (*above, place))
+            else:
+                place = self.resolve(info.path) if info.is_link else join(open_folders[-1], name_of(info.path))
+                leads_back_up = place in open_folders
+                if not leads_back_up and len(open_folders) <= MAX_DEPTH:
+                    entries.append(iter(sorted(filter(keep, self.list(info.path)))))
+                    open_folders.append(place)
 
     def read(self, path: str, start: int = 0, end: int | None = None) -> bytes:
         with self._asking(path):
@@ -115,19 +130,25 @@ class Backend:
             return bytes(self.fs.cat_file(self._full(path), start=start or None, end=end))
 
     def load(self, path: str) -> Snapshot:
-        with _write_lock:
-            if (info := self.stat(path)) is None:
+        with _writes.locked():
+            info = self.stat(path)
+            if info is None:
                 raise FileNotFoundError(path)
             return Snapshot(self.read(path), info.version)
 
     def write(self, path: str, data: Data, expect: str | None = ANY) -> str:
         """Replace the whole file or nothing, and return its new version."""
-        content, full = data if isinstance(data, bytes) else b"".join(data), self._full(path)
-        with _write_lock, self._asking(path):
+        content = data if isinstance(data, bytes) else b"".join(data)
+        full = self._full(path)
+        with _writes.locked(), self._asking(path):
             self._check(path, expect)
-            self.fs.makedirs(full.rpartition("/")[0], exist_ok=True)
+            self.fs.makedirs(parent_of(full), exist_ok=True)
             self.fs.pipe_file(full, content)
             return self._info(path, self.fs.info(full)).version
+
+    def write_executable(self, path: str, data: Data, expect: str | None = ANY) -> str:
+        """`write`, and mark the file as a program where the storage has a way to."""
+        return self.write(path, data, expect)
 
     def append(self, path: str, data: bytes, to: Snapshot) -> str:
         """Add to a file that must still be as in `to`, and return its new version."""
@@ -135,33 +156,55 @@ class Backend:
 
     def delete(self, path: str) -> None:
         """Remove a file, or a folder with all in it. A missing one is no error."""
+        info = self.stat(path)
+        if info is None:
+            return
+        if not info.is_dir:
+            self.delete_file(path)
+            return
+        for child in self._children(path):  # `fs.rm` would read names as patterns.
+            if is_plain(child.path):
+                self.delete(child.path)
         with suppress(FileNotFoundError), self._asking(path):
-            if (info := self.stat(path)) and info.is_dir:
-                for child in self.list(path):  # not `fs.rm`, which reads names as patterns
-                    self.delete(child.path)
-                self.fs.rmdir(self._full(path))
-            elif info:
-                self.fs.rm_file(self._full(path))
+            self.fs.rmdir(self._full(path))
+
+    def delete_file(self, path: str) -> None:
+        with suppress(FileNotFoundError), self._asking(path):
+            self.fs.rm_file(self._full(path))
 
     @contextmanager
     def hold(self, path: str) -> Iterator[None]:
         """Claim a folder for one writer, or raise `Conflict` at once."""
-        claim = (self.url, path)
-        with _write_lock:
-            if claim in _held:
-                raise Conflict(f"{path} is in use by another writer.")
-            _held.add(claim)
-        try:
-            yield
-        finally:
-            _held.remove(claim)
+        if self.remote:
+            # Two servers can have a bucket of the same name, so the URL alone does not tell them apart.
+            key = (id(self.fs), join(self.url, path))
+            with claimed(key, path), leased(key, path, self, hold_file(path)) as is_new:
+                if is_new:
+                    self._forget_versions(path)
+                yield
+        else:
+            with claimed(join(self.url, path), path):
+                yield
+
+    def _forget_versions(self, path: str) -> None:
+        """Others may have changed this folder, so what was remembered about its files no longer holds."""
+
+    def _children(self, path: str) -> Iterator[Info]:
+        found = []
+        with suppress(FileNotFoundError, NotADirectoryError), self._asking(path):
+            self.fs.invalidate_cache()
+            found = self.fs.ls(self._full(path), detail=True)
+        by_name = {details["name"].strip("/"): details for details in found}
+        by_name.pop(self._full(path).strip("/"), None)  # Some filesystems list the folder itself.
+        for name, details in by_name.items():
+            yield self._info(join(path, name_of(name)), details)
 
     def _full(self, path: str) -> str:
         return join(self.root, path)
 
     @contextmanager
     def _asking(self, path: str) -> Iterator[None]:
-        """Each filesystem has exceptions of its own, and some of them quote credentials."""
+        """Turn a filesystem's own exceptions into `BackendError`, without the credentials that some of them quote."""
         try:
             yield
         except (HoldallError, NotADirectoryError):
@@ -173,21 +216,35 @@ class Backend:
             raise BackendError(f"{join(self.url, path)}: {cause}") from None
 
     def _check(self, path: str, expect: str | None) -> None:
-        if expect != ANY and expect != (info.version if (info := self.stat(path)) else None):
+        if expect == ANY:
+            return
+        info = self.stat(path)
+        current = info.version if info else None
+        if current != expect:
             raise changed(path)
 
     def _info(self, path: str, details: dict[str, Any]) -> Info:
-        when = details.get("mtime") or details.get("last_modified") or details.get("created")
-        modified = when.timestamp() if isinstance(when, datetime) else when if isinstance(when, int | float) else None
+        """Each filesystem has its own names for the time and the version of a file."""
+        modified = details.get("mtime") or details.get("last_modified") or details.get("created")
+        if isinstance(modified, datetime):
+            modified = modified.timestamp()
+        elif not isinstance(modified, int | float):
+            modified = None
         size = details.get("size") or 0
         version = details.get("generation") or details.get("etag") or f"{size}-{modified or details.get('CRC')}"
         return Info(path, size, details["type"] == "directory", str(version), modified)
 
 
-def changed(path: str) -> Conflict:
-    return Conflict(f"{path} was changed by another writer.")
+def hold_file(folder: str) -> str:
+    """The lock or lease of a folder. It lies beside the folder, so that the holder can delete or rename that."""
+    digest = sha256(name_of(folder).encode(errors="surrogatepass")).hexdigest()
+    return join(parent_of(folder), HOLD + digest[:20])
 
 
 def is_plain(path: str) -> bool:
     """False for a folder marker, and for a key or archive entry that could be taken for another path."""
     return {"", ".", ".."}.isdisjoint(path.split("/"))
+
+
+def is_listed(path: str) -> bool:
+    return is_plain(path) and not name_of(path).startswith(TEMPORARY)

@@ -8,20 +8,25 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from holdall.errors import InvalidInput, MissingExtra, needs_extra
-from holdall.storage.backend import Backend, BackendError
+from holdall.storage.backend import Backend
 from holdall.storage.credentials import bare, scrub
 from holdall.storage.local import LocalBackend
 from holdall.storage.paths import join
+from holdall.storage.types import BackendError
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
 
 Location: TypeAlias = "str | os.PathLike[str] | AbstractFileSystem | Backend"
 
-# Each kind of object store is an extra, and a module beside this one.
+# Each kind of object store has an extra of that name, and a module beside this one.
 _KINDS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}
-_STORES = {"s3": ("s3fs", "S3Backend"), "gcs": ("gcsfs", "GCSBackend"), "azure": ("adlfs", "AzureBackend")}
-_URL = re.compile(r"([A-Za-z][\w+.-]+)(://|::)")
+_PACKAGES = {"s3": "s3fs", "gcs": "gcsfs", "azure": "adlfs"}
+_BACKENDS = {"s3": "S3Backend", "gcs": "GCSBackend", "azure": "AzureBackend"}
+_ARCHIVES = ("zip", "tar")
+
+_URL = re.compile(r"(?P<protocol>[A-Za-z][\w+.-]+)(?P<rest>(://|::).*)", re.DOTALL)
+_WITH_PASSWORD = re.compile(r"\w+://[^/@]*:.*@")
 
 
 def connect(location: Location, options: Mapping[str, Any] | None = None) -> Backend:
@@ -31,36 +36,53 @@ def connect(location: Location, options: Mapping[str, Any] | None = None) -> Bac
         if not hasattr(location, "cat_file"):
             raise InvalidInput(f"A location is a path, a URL or an fsspec filesystem, not {type(location).__name__}.")
         return _backend(location, "", None)
-    url = os.fspath(location)
-    if found := _URL.match(url):
-        return _open(found[1].lower() + url[found.end(1) :], options or {})
-    if url.partition(":/")[0] in _KINDS and ":/" in url:
-        raise InvalidInput(f"A bucket's URL has two slashes, as in {url.partition(':')[0]}://bucket. Pass it as text.")
-    return LocalBackend(os.path.expanduser(url))
+    text = os.fspath(location)
+    url = _URL.match(text)
+    if url:
+        return _open(url["protocol"].lower() + url["rest"], options or {})
+    protocol, colon, _ = text.replace(os.sep, "/").partition(":/")
+    if colon and protocol in _KINDS:  # `Path` has merged the two slashes.
+        raise InvalidInput(f"A bucket's URL has two slashes, as in {protocol}://bucket. Pass it as text.")
+    return LocalBackend(os.path.expanduser(text))
 
 
 def store_kind(location: object) -> str | None:
     """Which object store a URL names, if any."""
-    return _KINDS.get(found[1].lower()) if isinstance(location, str) and (found := _URL.match(location)) else None
+    if not isinstance(location, str):
+        return None
+    url = _URL.match(location)
+    return _KINDS.get(url["protocol"].lower()) if url else None
 
 
 def _open(url: str, options: Mapping[str, Any]) -> Backend:
-    from fsspec import url_to_fs
-
-    if url == "memory://":  # all instances share one store, so a nameless workspace gets a folder of its own
+    if url == "memory://":  # All instances share one store, so a nameless workspace gets a folder of its own.
         url += os.urandom(8).hex()
-    if kind := store_kind(url):
-        if re.match(r"\w+://[^/@]*:.*@", url):
+    kind = store_kind(url)
+    if kind:
+        if _WITH_PASSWORD.match(url):
             raise InvalidInput(f"{bare(url)}: give credentials in the environment or storage_options, not in the URL.")
         with needs_extra(kind):
-            import_module(_STORES[kind][0])
+            import_module(_PACKAGES[kind])
     try:
-        fs, root = url_to_fs(url, **{"skip_instance_cache": True, "use_listings_cache": False, **options})
+        fs, root = _filesystem(url, options)
     except Exception as error:
-        cause = scrub(str(error) or type(error).__name__, options)
-        raise (MissingExtra if isinstance(error, ImportError) else BackendError)(f"{bare(url)}: {cause}") from None
-    fs.storage_options["skip_instance_cache"] = True  # in a pickle too: a cached one may have older settings
+        message = f"{bare(url)}: {scrub(str(error) or type(error).__name__, options)}"
+        if isinstance(error, ImportError):
+            raise MissingExtra(message) from None
+        raise BackendError(message) from None
     return _backend(fs, root, url)
+
+
+def _filesystem(url: str, options: Mapping[str, Any]) -> tuple["AbstractFileSystem", str]:
+    from fsspec import url_to_fs
+
+    if store_kind(url) == "s3":
+        from holdall.storage.s3_client import shared_filesystem
+
+        return shared_filesystem(options), url.partition("://")[2]
+    fs, root = url_to_fs(url, **{"skip_instance_cache": True, "use_listings_cache": False, **options})
+    fs.storage_options["skip_instance_cache"] = True  # For a pickle too: a cached instance may have older settings.
+    return fs, root
 
 
 def _backend(fs: "AbstractFileSystem", root: str, url: str | None) -> Backend:
@@ -69,18 +91,29 @@ def _backend(fs: "AbstractFileSystem", root: str, url: str | None) -> Backend:
         return _backend(fs.fs, join(fs.path, root.lstrip("/")), url)
     if protocol == "file":
         return LocalBackend(root or ".")
-    if kind := _KINDS.get(protocol):
-        if not root.strip("/"):
-            raise InvalidInput(f"Name a bucket: {protocol}://bucket/prefix, or DirFileSystem('bucket/prefix', fs).")
-        store: type[Backend] = getattr(import_module(f"holdall.storage.{kind}"), _STORES[kind][1])
-        return store(fs, "/".join(filter(None, root.split("/"))))
+    if protocol in _KINDS:
+        return _object_store(fs, root, protocol)
     root = root or fs.root_marker
     if protocol == "memory":
         backend = Backend(fs, root, f"memory://{root.strip('/')}")
     else:
-        settings = scrub(repr((fs.storage_args, fs.storage_options)), fs.storage_options)
-        backend = Backend(fs, root, url or join(f"{protocol}://{zlib.crc32(settings.encode()):08x}", root.strip("/")))
+        backend = Backend(fs, root, url or _made_up_url(fs, root, protocol))
     backend.shareable = url is not None and "memory://" not in url
-    backend.frozen = protocol in ("zip", "tar") and getattr(fs, "mode", "r") == "r"
-    backend.remote = protocol not in ("memory", "zip", "tar")
+    backend.frozen = protocol in _ARCHIVES and getattr(fs, "mode", "r") == "r"
+    backend.remote = protocol not in ("memory", *_ARCHIVES)
     return backend
+
+
+def _object_store(fs: "AbstractFileSystem", root: str, protocol: str) -> Backend:
+    segments = [segment for segment in root.split("/") if segment]
+    if not segments:
+        raise InvalidInput(f"Name a bucket: {protocol}://bucket/prefix, or DirFileSystem('bucket/prefix', fs).")
+    kind = _KINDS[protocol]
+    store: type[Backend] = getattr(import_module(f"holdall.storage.{kind}"), _BACKENDS[kind])
+    return store(fs, "/".join(segments))
+
+
+def _made_up_url(fs: "AbstractFileSystem", root: str, protocol: str) -> str:
+    """A filesystem object has no URL, so a checksum of its settings tells it from others."""
+    settings = scrub(repr((fs.storage_args, fs.storage_options)), fs.storage_options)
+    return join(f"{protocol}://{zlib.crc32(settings.encode()):08x}", root.strip("/"))

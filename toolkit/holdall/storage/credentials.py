@@ -1,10 +1,46 @@
-"""Keeping credentials out of names and messages."""
+"""Keeping credentials out of the agent's reach, and out of names and messages."""
 
 import os
 import re
 from collections.abc import Iterator, Mapping
 
-_IN_URL = re.compile(r"(?<=://)(?:[^/:@\s]*:(?!:|\d+/)[^\s]*|[^/\s]+)@|\?[\w-]+=[^\s'\"]*")
+_DATA = "{json,yaml,yml,toml,ini,cfg,conf,txt,xml,csv,properties}"
+
+# fmt: off
+CREDENTIAL_FILES = (
+    # Environment files, and files that are named for what they hold
+    ".env*", "*.env", ".dev.vars*", ".flaskenv", ".secret", ".secrets*", "*.secret", "*.secrets",
+    f"secret.{_DATA}", f"secrets.{_DATA}", f"secrets.*.{_DATA}", f"*[._-]secret.{_DATA}", f"*[._-]secrets.{_DATA}",
+    f"secrets/*.{_DATA}", f"credentials.{_DATA}", f"*[._-]credentials.{_DATA}", ".credentials*",
+    # Private keys and key stores
+    ".ssh", ".gnupg", ".password-store", "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "ssh_host_*_key",
+    "*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.keytab", "*.kdbx", "*.ovpn",
+    "*.keychain", "*.keychain-db", ".local/share/keyrings", "keystore.properties", "key.properties",
+    # Clouds and infrastructure
+    ".aws", ".azure", ".oci", ".kube", "kubeconfig", f"kubeconfig.{_DATA}", "*.kubeconfig", ".config/gcloud",
+    ".boto", ".s3cfg", ".passwd-s3fs", "rclone.conf", ".databrickscfg", ".config/doctl", ".fly/config.yml",
+    "*service-account*.json", "*service_account*.json", "*serviceaccount*.json", "*firebase-adminsdk*.json",
+    "client_secret*.json", "token.json", "token.pickle", "*accessKeys.csv", "*.publishsettings",
+    "*.tfstate*", "*.tfvars", "*.tfvars.json", ".terraformrc", "credentials.tfrc.json",
+    ".vault-token", ".vault_pass*", ".vault-pass*", ".docker/config.json", ".dockercfg", ".dockerconfigjson",
+    # Version control and package registries
+    ".git", ".git-credentials", ".config/git/credentials", ".config/gh", ".config/hub", ".netrc", "_netrc",
+    ".npmrc", ".yarnrc.yml", ".pypirc", ".gem/credentials", ".cargo/credentials", ".bundle/config",
+    ".m2/settings.xml", ".gradle/gradle.properties", "auth.json", ".config/pypoetry/auth.toml", ".sentryclirc",
+    # Databases and applications
+    ".pgpass", "pgpass.conf", ".pg_service.conf", ".my.cnf", ".mylogin.cnf", ".htpasswd", ".dbt/profiles.yml",
+    "wp-config.php", "local.settings.json", "sftp-config.json", ".vscode/sftp.json",
+    ".bash_history", ".zsh_history", ".psql_history", ".mysql_history",
+    # Agents' settings, which hold the keys of servers and models
+    "holdall.toml", ".mcp.json", "mcp.json", "mcp_config.json", "claude_desktop_config.json", ".claude.json",
+    ".claude/settings.local.json", ".codex/config.toml", ".gemini/settings.json", "oauth_creds.json",
+    ".aider.conf.yml", "huggingface/token", ".huggingface", "kaggle.json",
+)
+# fmt: on
+
+_USER_AND_PASSWORD = r"(?<=://)(?:[^/:@\s]*:(?!:|\d+/)[^\s]*|[^/\s]+)@"  # A password may hold a slash or an @.
+_QUERY = r"\?[\w-]+=[^\s'\"]*"
+_IN_URL = re.compile(f"{_USER_AND_PASSWORD}|{_QUERY}")
 _SECRET_NAME = re.compile("key|secret|token|pass|credential|connection_string|auth|cookie", re.IGNORECASE)
 
 
@@ -15,18 +51,25 @@ def bare(text: str) -> str:
 
 def scrub(text: str, options: Mapping[str, object]) -> str:
     """What a library said, without the credentials that it was given or found in the environment."""
-    found = {name: value for name, value in os.environ.items() if name.startswith(("AWS_", "AZURE_", "FSSPEC_"))}
-    for secret in sorted(_secrets({**found, **options}), key=len, reverse=True):
+    secrets = _secrets({**storage_environment(), **options})
+    for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, "***")
     return bare(text)
 
 
-def _secrets(value: object, secret: bool = False) -> Iterator[str]:
+def storage_environment() -> dict[str, str]:
+    """The environment variables from which storage libraries take their settings."""
+    return {name: value for name, value in os.environ.items() if name.startswith(("AWS_", "AZURE_", "FSSPEC_"))}
+
+
+def _secrets(value: object, is_secret: bool = False) -> Iterator[str]:
+    """Every text under a key that is named like a secret."""
     if isinstance(value, Mapping):
         for name, inner in value.items():
-            yield from _secrets(inner, secret or bool(_SECRET_NAME.search(str(name))))
+            yield from _secrets(inner, is_secret or bool(_SECRET_NAME.search(str(name))))
     elif isinstance(value, list | tuple):
         for inner in value:
-            yield from _secrets(inner, secret)
-    elif secret and isinstance(value, str) and value:
-        yield from {value, repr(value)[1:-1]}
+            yield from _secrets(inner, is_secret)
+    elif is_secret and isinstance(value, str) and value:
+        yield value
+        yield repr(value)[1:-1]  # As a message quotes it, with line breaks escaped.

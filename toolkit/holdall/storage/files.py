@@ -1,184 +1,358 @@
 """One tree of virtual paths over any number of backends."""
 
 import heapq
-import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from random import random
+from typing import Protocol
 
-from holdall.errors import Conflict, Forbidden, HoldallError, NotFound
-from holdall.storage.backend import ANY, Backend, BackendError, Data, Info, Snapshot
-from holdall.storage.backend import MAX_DEPTH as MAX_DEPTH
+from holdall.errors import Conflict, Forbidden, HoldallError, InvalidInput, NotFound
+from holdall.storage.backend import Backend
+from holdall.storage.forks import ProcessLocks
 from holdall.storage.mount import Mount
-from holdall.storage.paths import STANDARD, is_legal, join, normalise, within
+from holdall.storage.paths import MAX_DEPTH as MAX_DEPTH
+from holdall.storage.paths import (
+    STANDARD,
+    TEMPORARY,
+    fold,
+    is_legal,
+    join,
+    name_of,
+    normalise,
+    parent_of,
+    relative,
+    within,
+)
+from holdall.storage.types import ANY, BackendError, Data, Info, Snapshot
 
-PATIENCE = 120.0
+UPDATE_PATIENCE_SECONDS = 120.0
+_FIRST_PAUSE_SECONDS = 0.002
+_LONGEST_PAUSE_SECONDS = 5.0
+_MOST_TRIES_OF_PAUSE = 50
+"""A pause after a lost race lasts at most as long as this many tries take."""
 
 Write = Callable[[str, bytes, str | None], str]
+Mounts = Mapping[str, Mount]
+
+_updates = ProcessLocks()
+
+
+class Excluded(Forbidden):
+    """A plan keeps this path from the step that asked for it."""
+
+
+class Exclusion(Protocol):
+    @property
+    def pdf_as_text(self) -> bool: ...
+
+    def hides(self, path: str) -> bool:
+        """Whether a virtual path cannot be listed, read or written."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Place:
+    """Where a virtual path leads."""
+
+    at: str
+    """The virtual path of the mount."""
+    mount: Mount
+    inner: str
+    """The path within the mount."""
+
+    @property
+    def backend(self) -> Backend:
+        return self.mount.backend
 
 
 class Files:
     """Every path is checked here. Only what is mounted exists, and the innermost mount wins.
 
-    `reserved` gives the URLs of folders that no other mount may write to, though it may contain them.
+    Args:
+        mounts: By virtual path.
+        reserved: The URLs of folders that no other mount may write to, though it may contain them.
+        private: Folders whose privacy is checked whenever a writer starts work.
+        exclusion: What a step of a plan must not reach.
+        on_removal: Told the path after a file or folder was deleted, or a file may have been replaced.
     """
 
-    def __init__(self, mounts: Mapping[str, Mount], reserved: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        mounts: Mounts,
+        reserved: Mapping[str, str] | None = None,
+        *,
+        private: Sequence[Backend] = (),
+        exclusion: Exclusion | None = None,
+        on_removal: Callable[[str], None] = lambda path: None,
+    ) -> None:
         self.mounts = {normalise(path): mount for path, mount in mounts.items()}
-        self.reserved = {path: _comparable(url) for path, url in (reserved or {}).items()}
+        """The fixed mounts. `mounts_for` adds those that are provided."""
+        self.pdf_as_text = bool(exclusion and exclusion.pdf_as_text)
+        """Whether a PDF may reach the model only as text."""
+        self._reserved = {path: fold(url) for path, url in (reserved or {}).items()}
+        self._private = private
+        self._exclusion = exclusion
+        self._on_removal = on_removal
+        self._providers: dict[str, Callable[[], Mounts]] = {}
 
-    def mount(self, path: str, mount: Mount | None) -> None:
-        """Add a mount, or with None remove it."""
-        others = {at: other for at, other in self.mounts.items() if at != normalise(path)}
-        self.mounts = others | ({normalise(path): mount} if mount else {})
+    def provide(self, folder: str, provider: Callable[[], Mounts]) -> None:
+        """Let `provider` say what is mounted at and under `folder`, each time that a path there or above is used."""
+        self._providers = {**self._providers, folder: provider}
+
+    def mount(self, path: str, mount: Mount) -> None:
+        self.mounts = {**self.mounts, normalise(path): mount}
+
+    def mounts_for(self, path: str = "/") -> Mounts:
+        """The fixed mounts, and those provided ones that can matter to `path`."""
+        mounts = self.mounts
+        for folder, provider in self._providers.items():
+            if within(path, folder) or within(folder, path):
+                mounts = {**mounts, **provider()}
+        return mounts
+
+    def mount_point(self, path: str) -> str | None:
+        """The fixed mount that serves a path."""
+        place = _find(path, self.mounts)
+        return place.at if place else None
+
+    def excludes(self, path: str) -> bool:
+        """Whether a path is excluded, or is another way to one that is."""
+        return self._excludes(path, self.mounts)
 
     def backend(self, path: str) -> Backend:
-        with self._at(path) as (backend, _):
-            return backend
+        with self._at(path) as place:
+            return place.backend
 
     def local_path(self, path: str) -> str | None:
         """Where the file is on this machine's disk, if it is."""
-        with self._at(path) as (backend, inner):
-            return backend.local_path(inner)
+        with self._at(path) as place:
+            return place.backend.local_path(place.inner)
 
     def stat(self, path: str) -> Info | None:
         path = normalise(path)
-        if any(within(at, path) for at in self.mounts):
+        mounts = self.mounts_for(path)
+        if any(within(at, path) for at in mounts):
             return Info(path, is_dir=True)
-        with self._at(path) as (backend, inner):
-            info = backend.stat(inner)
+        with self._at(path, mounts) as place:
+            info = place.backend.stat(place.inner)
         return info and info._replace(path=path)
 
     def list(self, path: str) -> list[Info]:
         """What is directly in a folder, by name. A missing folder is empty."""
-        path, found = normalise(path), {}
-        below = [at[len(path) :].strip("/").split("/")[0] for at in self.mounts if at != path and within(at, path)]
-        if not below or self.mount_point(path):
-            with self._at(path) as (backend, inner):
-                found = {info.path.rpartition("/")[2]: info for info in filter(self._shows(path), backend.list(inner))}
-        found |= {name: Info(name, is_dir=True) for name in below}
-        return [found[name]._replace(path=join(path, name)) for name in sorted(found)]
-
-    def walk(self, path: str) -> Iterator[Info]:
-        """Every file under a folder, by name. On an object store that is one listing."""
         path = normalise(path)
-        tops = [at for at in self.mounts if at != path and within(at, path)]
-        tops += [path] if not tops or self.mount_point(path) else []
-        return heapq.merge(*map(self._walk_mount, tops), key=lambda info: info.path.split("/"))
+        mounts = self.mounts_for(path)
+        below = _mounted_below(path, mounts)
+        by_name = {}
+        if _find(path, mounts) or not below:
+            with self._at(path, mounts) as place:
+                shows = self._filter(place, mounts)
+                by_name = {name_of(info.path): info for info in place.backend.list(place.inner) if shows(info)}
+        for at in below:
+            name = relative(at, path).split("/")[0]
+            by_name[name] = Info(name, is_dir=True)
+        return [by_name[name]._replace(path=join(path, name)) for name in sorted(by_name)]
+
+    def walk(self, path: str, enter: Callable[[Info], bool] | None = None) -> Iterator[Info]:
+        """Every file under a folder, by name, but none from a folder that `enter` refuses.
+
+        On an object store that is one listing.
+        """
+        path = normalise(path)
+        mounts = self.mounts_for(path)
+        tops = [*_mounted_below(path, mounts)]
+        if _find(path, mounts) or not tops:
+            tops.append(path)
+        walks = [self._walk_mount(top, mounts, enter) for top in tops]
+        return heapq.merge(*walks, key=lambda info: info.path.split("/"))
 
     def read(self, path: str, start: int = 0, end: int | None = None) -> bytes:
-        with self._at(path) as (backend, inner):
-            return backend.read(inner, start, end)
+        with self._at(path) as place:
+            return place.backend.read(place.inner, start, end)
 
     def load(self, path: str) -> Snapshot:
         """The content, with the version that a conditional write needs."""
-        with self._at(path) as (backend, inner):
-            return backend.load(inner)
+        with self._at(path) as place:
+            return place.backend.load(place.inner)
 
-    def write(self, path: str, data: Data, expect: str | None = ANY) -> str:
-        """Replace the whole file or nothing. Raise `Conflict` unless it has version `expect`; None means absent."""
-        with self._at(path, writing=True) as (backend, inner):
-            return backend.write(inner, data, expect)
+    def write(self, path: str, data: Data, expect: str | None = ANY, *, executable: bool = False) -> str:
+        """Replace the whole file or nothing. Raise `Conflict` unless it has version `expect`; None means absent.
+
+        A file that is replaced keeps its owner and mode. `executable` adds the execute bits.
+        """
+        with self._at(path, writing=True) as place:
+            if place.inner.count("/") > MAX_DEPTH:
+                raise InvalidInput(f"{path:.80}... is more than {MAX_DEPTH} folders deep.")
+            write = place.backend.write_executable if executable else place.backend.write
+            version = write(place.inner, data, expect)
+        if expect is not None:
+            self._on_removal(normalise(path))
+        return version
 
     def append(self, path: str, data: bytes, to: Snapshot) -> Snapshot:
         """Add to a file that must still be as in `to`."""
-        with self._at(path, writing=True) as (backend, inner):
-            return Snapshot(to.data + data, backend.append(inner, data, to))
+        with self._at(path, writing=True) as place:
+            return Snapshot(to.data + data, place.backend.append(place.inner, data, to))
 
     def update(self, path: str, change: Callable[[bytes | None], bytes], write: Write | None = None) -> Snapshot:
-        """Read, change and `write` a file, again and again until no other writer got in between."""
-        deadline, pause = time.monotonic() + PATIENCE, 0.002
-        while True:
-            before = None
-            with suppress(NotFound):
-                before = self.load(path)
-            after = change(before.data if before else None)
-            if before and after == before.data:
-                return before
-            try:
-                return Snapshot(after, (write or self.write)(path, after, before.version if before else None))
-            except Conflict:
-                if time.monotonic() > deadline:
-                    raise
+        """Read, change and `write` a file, again and again until no other writer got in between.
+
+        The threads of one process take turns, so that only processes race each other.
+        """
+        with self._at(path) as place:
+            url = join(place.backend.url, place.inner)
+        with _updates.locked(url):
+            deadline = time.monotonic() + UPDATE_PATIENCE_SECONDS
+            pause = _FIRST_PAUSE_SECONDS
+            while True:
+                started = time.monotonic()
+                before = self._load_if_present(path)
+                after = change(before.data if before else None)
+                if before and after == before.data:
+                    return before
+                try:
+                    return Snapshot(after, (write or self.write)(path, after, before.version if before else None))
+                except Conflict:
+                    if time.monotonic() > deadline:
+                        raise
+                # Slow tries mean a crowd or a far server, and both call for longer pauses.
+                one_try = time.monotonic() - started
+                pause = min(max(pause * 2, one_try), one_try * _MOST_TRIES_OF_PAUSE, _LONGEST_PAUSE_SECONDS)
                 time.sleep(pause * random())
-                pause = min(pause * 2, 0.25)
 
     def delete(self, path: str) -> None:
         """Remove a file, or a folder with all in it. A missing one is no error."""
-        with self._at(path, writing=True) as (backend, inner):
-            backend.delete(inner)
+        with self._at(path, writing=True) as place:
+            place.backend.delete(place.inner)
+        self._on_removal(normalise(path))
 
     @contextmanager
     def hold(self, path: str) -> Iterator[None]:
-        """Claim a folder for one writer, or raise `Conflict` at once."""
+        """Claim a folder for one writer, in any process on any machine, or raise `Conflict` at once."""
         with ExitStack() as held:
-            with self._at(path, writing=True) as (backend, inner):
-                held.enter_context(backend.hold(inner))
+            with self._at(path, writing=True) as place:
+                held.enter_context(place.backend.hold(place.inner))
+            for backend in self._private:
+                with suppress(OSError):  # If it matters, a write there will fail and say so.
+                    backend.restore_privacy()
             yield
 
-    def _walk_mount(self, path: str) -> Iterator[Info]:
-        with self._at(path) as (backend, inner):
-            at = self.mount_point(path) or "/"
-            for info in backend.walk(inner, self._shows(path)):
-                yield info._replace(path=join(at, info.path))
+    def _load_if_present(self, path: str) -> Snapshot | None:
+        try:
+            return self.load(path)
+        except NotFound:
+            return None
 
-    def _shows(self, path: str) -> Callable[[Info], bool]:
-        """A test for what the backend lists under `path`: not hidden, and not covered by another mount."""
-        at = self.mount_point(path) or "/"
-        mount, inner = self.mounts[at], path[len(at) :].lstrip("/")
-        covered = [other[len(at) :].lstrip("/") for other in self.mounts if other != path and within(other, path)]
-        linked = {inner} if mount.hide and mount.backend.resolve(inner) != inner else set()
+    def _walk_mount(self, path: str, mounts: Mounts, enter: Callable[[Info], bool] | None) -> Iterator[Info]:
+        with self._at(path, mounts) as place:
+            shows = self._filter(place, mounts)
+
+            def keep(info: Info) -> bool:
+                if not shows(info):
+                    return False
+                return not info.is_dir or enter is None or enter(info._replace(path=join(place.at, info.path)))
+
+            for info in place.backend.walk(place.inner, keep):
+                yield info._replace(path=join(place.at, info.path))
+
+    def _filter(self, place: _Place, mounts: Mounts) -> Callable[[Info], bool]:
+        """A test for what the backend lists under `place`: not hidden, excluded or covered by another mount."""
+        covered = [relative(at, place.at) for at in _mounted_below(place.at, mounts)]
+        # Resolving a path is slow, so it is done only for a link and for what lies under one.
+        linked_folders = set()
+        if place.backend.resolve(place.inner) != place.inner:
+            linked_folders.add(place.inner)
 
         def shows(info: Info) -> bool:
-            follow = info.is_link or info.path.rpartition("/")[0] in linked
-            if follow and info.is_dir:
-                linked.add(info.path)
+            is_linked = info.is_link or parent_of(info.path) in linked_folders
+            if is_linked and info.is_dir:
+                linked_folders.add(info.path)
             if not is_legal(info.path) or any(within(info.path, folder) for folder in covered):
                 return False
-            return not mount.hides(info.path, follow=follow)
+            if place.mount.hides(info.path, follow=is_linked):
+                return False
+            return self._exclusion is None or not self._excludes(join(place.at, info.path), mounts)
 
         return shows
 
-    def mount_point(self, path: str) -> str | None:
-        while path and path not in self.mounts:
-            path = path.rpartition("/")[0]
-        return path or ("/" if "/" in self.mounts else None)
+    def _excludes(self, path: str, mounts: Mounts) -> bool:
+        if self._exclusion is None or path in mounts:
+            return False
+        return any(self._exclusion.hides(name) for name in _all_names(path, mounts))
 
     @contextmanager
-    def _at(self, path: str, *, writing: bool = False) -> Iterator[tuple[Backend, str]]:
-        """The backend and its path for a virtual path, with its failures named in the caller's terms."""
+    def _at(self, path: str, mounts: Mounts | None = None, *, writing: bool = False) -> Iterator[_Place]:
+        """Check a virtual path, say where it leads, and put the backend's failures in the caller's terms."""
         path = normalise(path)
-        if (at := self.mount_point(path)) is None:
-            raise Forbidden(f"{path} is outside the workspace's folders: {', '.join(sorted(self.mounts))}.")
-        mount, inner = self.mounts[at], path[len(at) :].lstrip("/")
+        mounts = mounts or self.mounts_for(path)
+        place = _find(path, mounts)
+        if place is None:
+            raise Forbidden(f"{path} is outside the workspace's folders: {', '.join(sorted(mounts))}.")
         try:
-            if mount.hides(inner):
+            if place.mount.hides(place.inner):
                 raise Forbidden(f"{path} is hidden, as files that may hold secrets are.")
+            if self._excludes(path, mounts):
+                raise Excluded(f"The plan excludes {path} from this step.")
             if writing:
-                self._check_write(path, at, inner)
-            yield mount.backend, inner
+                self._check_write(path, place)
+            yield place
         except HoldallError:
             raise
         except FileNotFoundError as error:
-            where = f" on {mount.backend.url}, or cannot be made there" if writing else ""
-            raise NotFound(f"{path} does not exist{where}.") from error
+            if writing:
+                raise NotFound(f"{path} does not exist on {place.backend.url}, or cannot be made there.") from error
+            raise NotFound(f"{path} does not exist.") from error
         except OSError as error:
-            raise BackendError(f"{path} on {mount.backend.url}: {error.strerror or error}") from error
+            raise BackendError(f"{path} on {place.backend.url}: {error.strerror or error}") from error
 
-    def _check_write(self, path: str, at: str, inner: str) -> None:
-        backend = self.mounts[at].backend
-        if not self.mounts[at].writable:
-            places = ", ".join(sorted(place for place, other in self.mounts.items() if other.writable))
-            raise Forbidden(f"{at} is read-only. You can write under: {places or 'no folder'}.")
-        if not inner:
+    def _check_write(self, path: str, place: _Place) -> None:
+        if not place.mount.writable:
+            writable = ", ".join(sorted(at for at, mount in self.mounts.items() if mount.writable))
+            raise Forbidden(f"{place.at} is read-only. You can write under: {writable or 'no folder'}.")
+        if not place.inner:
             raise Forbidden(f"{path} is a folder that the workspace needs.")
-        if self.reserved:
-            home, target = _comparable(backend.url), _comparable(join(backend.url, backend.resolve(inner)))
-            for folder, url in self.reserved.items():
-                if (within(target, url) or within(url, target)) and not (at in STANDARD and within(home, url)):
-                    raise Forbidden(f"{path} is another way to {folder}, and is read-only.")
+        if not self._reserved:
+            return
+        if f"/{TEMPORARY}" in fold(path):  # No listing would show it.
+            raise Forbidden(f"Names that start with {TEMPORARY} are Holdall's own. Choose another for {path}.")
+        home = fold(place.backend.url)
+        target = fold(join(place.backend.url, place.backend.resolve(place.inner)))
+        for folder, url in self._reserved.items():
+            is_its_own_mount = place.at in STANDARD and within(home, url)
+            if (within(target, url) or within(url, target)) and not is_its_own_mount:
+                raise Forbidden(f"{path} is another way to {folder}, and is read-only.")
 
 
-def _comparable(url: str) -> str:
-    return url.casefold().replace(os.sep, "/")  # some disks ignore letter case
+def _find(path: str, mounts: Mounts) -> _Place | None:
+    at = path
+    while at and at not in mounts:
+        at = parent_of(at)
+    at = at or "/"
+    if at not in mounts:
+        return None
+    return _Place(at, mounts[at], relative(path, at))
+
+
+def _mounted_below(path: str, mounts: Mounts) -> Sequence[str]:
+    return [at for at in mounts if at != path and within(at, path)]
+
+
+def _all_names(path: str, mounts: Mounts) -> set[str]:
+    """The path itself, the target of the links in it, and that target's path in any mount that lies inside its own."""
+    names = {path}
+    place = _find(path, mounts)
+    if place is None:
+        return names
+    try:
+        target = place.backend.resolve(place.inner)
+    except HoldallError:  # It leads nowhere that this mount can open.
+        return names
+    names.add(join(place.at, target))
+    outer = fold(place.backend.url)
+    url = fold(join(place.backend.url, target))
+    for at, mount in mounts.items():
+        home = fold(mount.backend.url)
+        if at != place.at and url != home and within(url, home) and within(home, outer):
+            depth = relative(url, home).count("/") + 1
+            names.add(join(at, "/".join(target.split("/")[-depth:])))
+    return names

@@ -4,11 +4,11 @@ import mmap
 
 from gcsfs.retry import GenerationMismatchError
 
-from holdall.storage.backend import ANY, Snapshot, changed
-from holdall.storage.objects import BLOCK, ObjectBackend, byte_range
+from holdall.storage.objects import BLOCK, SpooledBackend, byte_range
+from holdall.storage.types import ANY, Snapshot, changed
 
 
-class GCSBackend(ObjectBackend):
+class GCSBackend(SpooledBackend):
     def _get(self, path: str, start: int, end: int | None) -> Snapshot:
         try:
             headers, data = self.fs.call("GET", self.fs.url(self._full(path)), headers=byte_range(start, end))
@@ -19,10 +19,14 @@ class GCSBackend(ObjectBackend):
         return Snapshot(data, headers["X-Goog-Generation"])
 
     def _put(self, path: str, data: bytes | mmap.mmap, expect: str | None) -> str:
-        generation, full = None if expect == ANY else int(expect or 0), self._full(path)
+        full = self._full(path)
+        generation = None
+        if expect != ANY:
+            generation = int(expect or 0)  # Generation 0 means that the object must not exist.
         try:
             reply = self.fs.pipe_file(full, memoryview(data), chunksize=BLOCK, if_generation_match=generation)
         except (FileExistsError, GenerationMismatchError):
             raise changed(path) from None
-        # After an upload in blocks, gcsfs keeps the answer to itself.
-        return str((reply if isinstance(reply, dict) else self.fs.info(full))["generation"])
+        if not isinstance(reply, dict):  # After an upload in blocks, gcsfs does not pass the answer on.
+            reply = self.fs.info(full)
+        return str(reply["generation"])

@@ -33,10 +33,7 @@ _SPECIAL = re.compile(r"[*?[{]")
 def matching(pattern: str, folder: str = "/") -> Matcher:
     """For finding files. A pattern without a slash matches names at any depth, and another starts from `folder`."""
     check_pattern(pattern)
-    if "/" in pattern:
-        whole = _absolute(pattern, escape(folder))
-    else:
-        whole = f"**/{pattern}"
+    whole = _absolute(pattern, escape(folder)) if "/" in pattern else f"**/{pattern}"
     matches = _compile(_translate(_composed(whole)))
     return lambda path: matches(_composed(path))
 

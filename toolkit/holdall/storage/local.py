@@ -3,46 +3,62 @@
 import os
 import shutil
 import stat
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Self
+from contextlib import ExitStack, contextmanager, suppress
+from typing import BinaryIO, Self
 
-from holdall.errors import Conflict, Forbidden
-from holdall.storage.backend import ANY, Backend, Data, Info, Snapshot, changed
-from holdall.storage.paths import join
+from holdall.errors import Forbidden
+from holdall.storage import disk
+from holdall.storage.backend import Backend, hold_file
+from holdall.storage.paths import TEMPORARY as TEMPORARY
+from holdall.storage.paths import join, name_of, native_within, parent_of, relative
+from holdall.storage.types import ANY, Data, Info, Snapshot, changed, in_use
 
-TEMPORARY = ".holdall-"
+_GROUP_AND_OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
 
 class LocalBackend(Backend):
-    """Calls the operating system itself: fsspec has no lock, fsync or atomic replace."""
+    """Calls the operating system itself, because fsspec has no lock, fsync or atomic replace."""
 
     arbitrates = True
 
     def __init__(self, root: str, *, private: bool = False) -> None:
-        self.root, self.private = os.path.realpath(root), private
+        self.root = os.path.realpath(root)
+        self._private_roots = [self.root] if private else []
+        """This folder and those above it that are for their owner only, the outermost first."""
 
     @property
     def url(self) -> str:
-        return self.root
+        return self.root.replace(os.sep, "/")
 
     def folder(self, path: str, *, private: bool = False) -> Self:
-        return type(self)(os.path.join(self.root, path), private=private)
+        inner = type(self)(os.path.join(self.root, path), private=private)
+        inner._private_roots = [*self._private_roots, *inner._private_roots]
+        return inner
+
+    def restore_privacy(self) -> None:
+        for folder in self._private_roots:
+            with suppress(FileNotFoundError):
+                _make_private(folder)
 
     def local_path(self, path: str) -> str:
+        if not path:
+            return self.root
+        self._check_root()
         full = self.root
-        for segment in path.split("/") if path else ():
-            full = os.path.join(full, segment)
-            if sys.platform == "win32" or os.path.islink(full):  # there, drives and junctions lead out too
+        for name in path.split("/"):
+            if disk.WINDOWS:
+                disk.check_windows_name(name)
+            full = os.path.join(full, name)
+            if disk.WINDOWS or os.path.islink(full):  # Windows also has junctions and short names.
                 full = os.path.realpath(full)
-                if not (full + os.sep).startswith(os.path.join(self.root, "")):
+                if not native_within(full, self.root):
                     raise Forbidden(f"{path} is a link that leads out of its folder.")
         return full
 
     def resolve(self, path: str) -> str:
-        return self.local_path(path).removeprefix(self.root).replace(os.sep, "/").lstrip("/")
+        return relative(self.local_path(path).replace(os.sep, "/"), self.url)
 
     def stat(self, path: str) -> Info | None:
         try:
@@ -51,145 +67,194 @@ class LocalBackend(Backend):
             return None
 
     def list(self, path: str) -> Iterator[Info]:
+        self._check_root()
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.local_path(path)) as entries:
             for entry in entries:
-                child = join(path, entry.name)
-                with suppress(OSError):  # gone since, or a link that is broken or leads out
-                    status = os.stat(self.local_path(child)) if entry.is_symlink() else entry.stat()
-                    if not entry.name.startswith(TEMPORARY) and (info := _info(child, status)):
-                        yield info._replace(is_link=True) if entry.is_symlink() else info
+                if entry.name.startswith(TEMPORARY):
+                    continue
+                with suppress(OSError, ValueError):  # It is gone, or a link that is broken or leads out.
+                    info = self._listed(join(path, entry.name), entry)
+                    if info:
+                        yield info
 
     def read(self, path: str, start: int = 0, end: int | None = None) -> bytes:
-        with open(self.local_path(path), "rb", opener=_open_regular) as file:
+        with _open_to_read(self.local_path(path)) as file:
             file.seek(start)
-            return file.read(-1 if end is None else max(end - start, 0))
+            if end is None:
+                return file.read()
+            return file.read(max(end - start, 0))
 
     def load(self, path: str) -> Snapshot:
-        with open(self.local_path(path), "rb", opener=_open_regular) as file:
-            version = _version(os.fstat(file.fileno()))  # first: a write in between then fails the next check
+        with _open_to_read(self.local_path(path)) as file:
+            # The version is taken first, so that a write in between fails the next check.
+            version = _version(os.fstat(file.fileno()))
             return Snapshot(file.read(), version)
 
     def write(self, path: str, data: Data, expect: str | None = ANY) -> str:
-        target = self.local_path(path)
-        folder = self._make_folder(os.path.dirname(target))
-        temporary = os.path.join(folder, TEMPORARY + os.urandom(8).hex())
-        try:
-            with open(temporary, "xb") as file:
-                with suppress(FileNotFoundError):
-                    shutil.copymode(target, temporary)
-                file.writelines([data] if isinstance(data, bytes) else data)
-                file.flush()
-                # The kernel's own stamp is coarse, and inodes are reused: two contents could share a version.
-                os.utime(temporary, ns=(time.time_ns(),) * 2)
-                os.fsync(file.fileno())
-            version = _version(os.stat(temporary))
-            with _locked(folder):
-                self._check(path, expect)
-                os.replace(temporary, target)
-            _sync(folder)
-        except BaseException:
-            with suppress(FileNotFoundError):
-                os.unlink(temporary)
-            raise
-        return version
+        return self._write(path, data, expect, executable=False)
+
+    def write_executable(self, path: str, data: Data, expect: str | None = ANY) -> str:
+        return self._write(path, data, expect, executable=True)
 
     def append(self, path: str, data: bytes, to: Snapshot) -> str:
         target = self.local_path(path)
-        with (
-            suppress(FileNotFoundError),
-            _locked(os.path.dirname(target)),
-            open(target, "r+b", buffering=0) as file,
-        ):
-            if _version(os.fstat(file.fileno())) != to.version:
-                raise changed(path)
-            end = file.seek(0, os.SEEK_END)
-            try:
-                while data:
-                    data = data[file.write(data) :]
-                os.fsync(file.fileno())
-            except BaseException:
-                file.truncate(end)
-                raise
-            return _version(os.fstat(file.fileno()))
-        raise changed(path)
+        try:
+            with disk.locked_folder(os.path.dirname(target)), open(target, "r+b", buffering=0) as file:
+                if _version(os.fstat(file.fileno())) != to.version:
+                    raise changed(path)
+                end = file.seek(0, os.SEEK_END)
+                try:
+                    while data:
+                        written = file.write(data)
+                        data = data[written:]
+                    os.fsync(file.fileno())
+                except BaseException:
+                    file.truncate(end)
+                    raise
+                return _version(os.fstat(file.fileno()))
+        except FileNotFoundError:
+            raise changed(path) from None
 
     def delete(self, path: str) -> None:
-        folder, _, name = path.rpartition("/")
-        target = os.path.join(self.local_path(folder), name)  # a link is removed, never followed
+        self._check_root()
+        if disk.WINDOWS:
+            disk.check_windows_name(name_of(path))
+        # The last name is not resolved: a link is removed, and never followed.
+        target = os.path.join(self.local_path(parent_of(path)), name_of(path))
         with suppress(FileNotFoundError, NotADirectoryError):
             if os.path.isdir(target) and not os.path.islink(target):
-                shutil.rmtree(target)
+                disk.when_unshared(lambda: shutil.rmtree(target))
             else:
-                os.unlink(target)
+                disk.when_unshared(lambda: os.unlink(target))
+
+    def delete_file(self, path: str) -> None:
+        self.delete(path)
 
     @contextmanager
     def hold(self, path: str) -> Iterator[None]:
-        from filelock import FileLock, Timeout
-
-        lock = FileLock(os.path.join(self._make_folder(self.local_path(path)), TEMPORARY + "lock"), thread_local=False)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise Conflict(f"{path} is in use by another writer.") from None
-        try:
+        self._check_root()
+        folder = self.local_path(parent_of(path))
+        self._make_folder(folder)
+        with disk.try_lock(os.path.join(folder, name_of(hold_file(path)))) as locked:
+            if not locked:
+                raise in_use(path)
             yield
-        finally:
-            lock.release()
 
-    def _make_folder(self, folder: str) -> str:
-        if self.private and not os.path.exists(ignore := os.path.join(self.root, ".gitignore")):
-            _make(self.root, 0o700)
-            with open(ignore, "w") as file:
-                file.write("*\n")
-        _make(folder)
-        return folder
+    def _write(self, path: str, data: Data, expect: str | None, *, executable: bool) -> str:
+        target = self.local_path(path)
+        folder = os.path.dirname(target)
+        self._make_folder(folder)
+        mode = 0o777 if executable else 0o666
+        with _draft(target, data, mode) as draft:
+            version = _version(os.stat(draft))
+            with disk.locked_folder(folder):
+                self._check(path, expect)
+                disk.when_unshared(lambda: os.replace(draft, target))
+        disk.sync_folder(folder)
+        return version
+
+    def _listed(self, path: str, entry: os.DirEntry[str]) -> Info | None:
+        # On Windows, an entry's own status has no inode and may have an old size.
+        if not entry.is_symlink() and not disk.WINDOWS:
+            return _info(path, entry.stat())
+        real = self.local_path(path)
+        info = _info(path, os.stat(real))
+        return info and info._replace(is_link=real != entry.path)
+
+    def _check_root(self) -> None:
+        if os.path.islink(self.root):
+            raise Forbidden(f"{self.root} has become a link since the workspace was opened.")
+
+    def _make_folder(self, folder: str) -> None:
+        for root in self._private_roots:
+            _make_folders(os.path.dirname(root), 0o777)
+            _make_folders(root, 0o700)
+            _make_private(root)
+        _make_folders(folder, 0o700 if self._private_roots else 0o777)
 
 
-def _make(folder: str, mode: int = 0o777) -> None:
-    if not os.path.lexists(folder):
-        _make(os.path.dirname(folder))
+@contextmanager
+def _draft(target: str, data: Data, mode: int) -> Iterator[str]:
+    """A synced file beside `target` that is ready to replace it. It is removed unless the caller has renamed it."""
+    draft = os.path.join(os.path.dirname(target), TEMPORARY + os.urandom(8).hex())
+    old = _regular_status(target)
+    first_mode = 0o600 if old else mode  # Nobody may open the draft who could not open the old file.
+    with ExitStack() as on_failure:
+        on_failure.callback(_remove, draft)
+        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, first_mode)) as file:
+            if old:
+                _inherit(file, target, old, executable=bool(mode & stat.S_IXUSR))
+            file.writelines([data] if isinstance(data, bytes) else data)
+            file.flush()
+            # The kernel's own times are coarse and inodes are reused, so two contents could share a version.
+            now = time.time_ns()
+            os.utime(draft, ns=(now, now))
+            os.fsync(file.fileno())
+        yield draft
+        on_failure.pop_all()
+
+
+def _inherit(draft: BinaryIO, target: str, old: os.stat_result, *, executable: bool) -> None:
+    if disk.WINDOWS:  # There, a file gets its rights from its folder.
+        return
+    with suppress(OSError):
+        shutil.copystat(target, draft.name)  # For access control lists and other extended attributes.
+    mode = old.st_mode & 0o777  # Setuid and setgid were granted to the old content.
+    if executable:
+        mode |= (mode & 0o444) >> 2  # Whoever may read it may run it.
+    disk.set_access(draft.fileno(), old.st_uid, old.st_gid, mode)
+
+
+def _regular_status(path: str) -> os.stat_result | None:
+    try:
+        status = os.lstat(path)
+    except FileNotFoundError:
+        return None
+    return status if stat.S_ISREG(status.st_mode) else None
+
+
+def _remove(file: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(file)
+
+
+def _make_folders(folder: str, mode: int) -> None:
+    missing = []
+    while not os.path.lexists(folder) and folder != os.path.dirname(folder):
+        missing.append(folder)
+        folder = os.path.dirname(folder)
+    for folder in reversed(missing):
         with suppress(FileExistsError):
             os.mkdir(folder, mode)
-        _sync(os.path.dirname(folder))
+        disk.sync_folder(os.path.dirname(folder))
 
 
-if sys.platform == "win32":  # which has no flock, and cannot open a folder
+def _make_private(folder: str) -> None:
+    """Close a folder to other accounts and to git, unless that is so already.
 
-    @contextmanager
-    def _locked(folder: str) -> Iterator[None]:
-        from filelock import FileLock
-
-        with FileLock(os.path.join(folder, TEMPORARY + "write")):
-            yield
-
-    def _sync(folder: str) -> None:
-        pass
-
-else:
-    import fcntl
-
-    @contextmanager
-    def _locked(folder: str) -> Iterator[None]:
-        """Lock the folder itself, which leaves no lock file among the user's files."""
-        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough, if another thread has forked
-            os.close(descriptor)
-
-    def _sync(folder: str) -> None:
-        """Make the names in a folder outlast a power cut."""
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    A folder that is not ours to close, such as /tmp, stays as it is. The folders that Holdall makes in it are closed.
+    """
+    mode = os.lstat(folder).st_mode
+    if not stat.S_ISDIR(mode):
+        return
+    if mode & _GROUP_AND_OTHERS and not mode & stat.S_ISVTX and not disk.WINDOWS:
+        with suppress(PermissionError):
+            os.chmod(folder, stat.S_IMODE(mode) & ~_GROUP_AND_OTHERS)
+    ignore_file = os.path.join(folder, ".gitignore")
+    rules = b""
+    if _regular_status(ignore_file):  # Git does not follow a link there, and neither may this.
+        with _open_to_read(ignore_file) as file:
+            rules = file.read()
+    if b"*" not in rules.splitlines():
+        with _draft(ignore_file, b"\n".join([*rules.splitlines(), b"*\n"]), 0o666) as draft:
+            disk.when_unshared(lambda: os.replace(draft, ignore_file))
 
 
-def _open_regular(path: str, flags: int) -> int:
-    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))  # a named pipe must not hang the agent
+def _open_to_read(path: str) -> BinaryIO:
+    def opener(path: str, flags: int) -> int:
+        return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))  # A named pipe must not hang the agent.
+
+    return disk.when_unshared(lambda: open(path, "rb", opener=opener))
 
 
 def _version(status: os.stat_result) -> str:
@@ -197,7 +262,10 @@ def _version(status: os.stat_result) -> str:
 
 
 def _info(path: str, status: os.stat_result) -> Info | None:
-    is_dir = stat.S_ISDIR(status.st_mode)
-    if not is_dir and not stat.S_ISREG(status.st_mode):
+    """None for what is neither a file nor a folder, such as a socket."""
+    if stat.S_ISDIR(status.st_mode):
+        return Info(path, 0, True, _version(status), status.st_mtime)
+    if not stat.S_ISREG(status.st_mode):
         return None
-    return Info(path, 0 if is_dir else status.st_size, is_dir, _version(status), status.st_mtime)
+    executable = bool(status.st_mode & stat.S_IXUSR)
+    return Info(path, status.st_size, False, _version(status), status.st_mtime, executable=executable)

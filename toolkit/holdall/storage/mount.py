@@ -1,15 +1,16 @@
 """A folder that is offered to the agent, and on what terms."""
 
-import fnmatch
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import KW_ONLY, dataclass, field
+from functools import lru_cache
 from typing import Any, ClassVar
 
 from holdall.storage.backend import Backend
 from holdall.storage.connect import Location, connect
-from holdall.storage.credentials import bare
+from holdall.storage.credentials import CREDENTIAL_FILES, bare
+from holdall.storage.globs import Matcher, covering
+from holdall.storage.paths import normalise
 
 
 @dataclass(frozen=True, repr=False)
@@ -20,41 +21,53 @@ class Mount:
         location: A path, an fsspec URL or an fsspec filesystem.
         writable: Let the agent write there.
         storage_options: Passed on to fsspec.
-        hide: Patterns of names or paths that cannot be listed, read or written, at any depth and in any letter case.
+        hide: Glob patterns of files that cannot be listed, read or written, at any depth and in any letter case.
     """
 
-    SECRETS: ClassVar[tuple[str, ...]] = (
-        *(".env*", "*.env", ".git", ".git-credentials", ".netrc", ".npmrc", ".pypirc", ".pgpass", "credentials.json"),
-        *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker/config.json", ".config/gcloud", "*.tfstate*"),
-        *("*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore"),
-        *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "holdall.toml"),
-    )
+    SECRETS: ClassVar[tuple[str, ...]] = CREDENTIAL_FILES
 
     location: Location
     writable: bool = False
     storage_options: Mapping[str, Any] | None = None
     hide: Sequence[str] = SECRETS
+    _: KW_ONLY
+    linked: bool = False
+    """Set by the workspace for a `skills` folder that is a link, where nothing but skills may show."""
+    sealed: tuple[str, ...] = ()
+    """Set by the workspace: patterns for its own files in this mount, which stay hidden whatever `hide` says."""
+    _backend: Backend | None = field(default=None, init=False, compare=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "hide", (self.hide,) if isinstance(self.hide, str) else tuple(self.hide))
+        patterns = [self.hide] if isinstance(self.hide, str) else self.hide
+        object.__setattr__(self, "hide", tuple(patterns))
 
     def __repr__(self) -> str:
         return f"Mount({bare(str(self.location))!r}, writable={self.writable})"
 
-    @cached_property
+    @property
     def backend(self) -> Backend:
-        return connect(self.location, self.storage_options)
+        if self._backend is not None:
+            return self._backend
+        backend = connect(self.location, self.storage_options)
+        object.__setattr__(self, "_backend", backend)
+        return backend
 
     def hides(self, path: str, *, follow: bool = True) -> bool:
         """Whether a path in this mount is hidden, or with `follow` leads to one that is."""
-        if not self.hide or not path:
+        if not path or not (self.hide or self.sealed):
             return False
-        if self._hidden.search(f"/{path.casefold()}"):
+        if self.sealed and covering(self.sealed)(f"/{path}"):
             return True
-        return follow and self.hides(self.backend.resolve(path), follow=False)
+        if _at_any_depth(tuple(self.hide))(f"/{path}"):
+            return True
+        if not follow:
+            return False
+        target = self.backend.resolve(path)
+        return target != path and self.hides(target, follow=False)
 
-    @cached_property
-    def _hidden(self) -> re.Pattern[str]:
-        # Less its anchor, so that a pattern also hides what lies under a match.
-        bodies = (fnmatch.translate(p.casefold().removeprefix("./").strip("/"))[:-2] for p in self.hide)
-        return re.compile(f"(?:^|/)(?:{'|'.join(bodies)})(?:/|$)")
+
+@lru_cache(maxsize=256)
+def _at_any_depth(patterns: tuple[str, ...]) -> Matcher:
+    """`payroll/*.csv` hides those files in any folder named payroll, and in its subfolders too."""
+    floating = [normalise(pattern).lstrip("/") for pattern in patterns]
+    return covering(re.sub(r"/(?=\*[^/]*$)", "/**/", pattern) for pattern in floating if pattern)

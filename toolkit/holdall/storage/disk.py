@@ -1,0 +1,148 @@
+"""What a local folder needs from the operating system, where POSIX and Windows differ."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+from holdall.errors import InvalidInput
+from holdall.storage.forks import after_fork
+from holdall.storage.paths import TEMPORARY
+
+T = TypeVar("T")
+
+WINDOWS = sys.platform == "win32"
+SHARING_PATIENCE_SECONDS = 5.0
+_SHARING_PAUSE_SECONDS = 0.005
+
+_NOT_ON_WINDOWS = re.compile(r'[<>:"|?*]|[. ]$|^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)', re.I)
+
+
+def check_windows_name(name: str) -> None:
+    """Windows would take such a name for a drive, a device, a hidden stream or another file."""
+    if _NOT_ON_WINDOWS.search(name):
+        raise InvalidInput(
+            f'Windows has no file name {name!r}. A name cannot hold < > : " | ? *, end in a dot or a space, '
+            "or be that of a device, such as CON or NUL."
+        )
+
+
+def when_unshared(action: Callable[[], T]) -> T:
+    """Windows refuses to replace or delete a file that someone has open, or to open one that is being replaced."""
+    if WINDOWS:
+        deadline = time.monotonic() + SHARING_PATIENCE_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                return action()
+            except PermissionError as error:
+                if error.filename and os.path.isdir(error.filename2 or error.filename):
+                    raise
+                time.sleep(_SHARING_PAUSE_SECONDS)
+    return action()
+
+
+if sys.platform == "win32":
+
+    @contextmanager
+    def locked_folder(folder: str) -> Iterator[None]:
+        from filelock import FileLock
+
+        with FileLock(os.path.join(folder, TEMPORARY + "write"), poll_interval=_SHARING_PAUSE_SECONDS):
+            yield
+
+    @contextmanager
+    def try_lock(file: str) -> Iterator[bool]:
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(file, thread_local=False)
+        with suppress(Timeout):
+            lock.acquire(blocking=False)
+        try:
+            yield lock.is_locked
+        finally:
+            lock.release()
+
+    def sync_folder(folder: str) -> None:
+        """Windows cannot open a folder to sync it."""
+
+    def set_access(descriptor: int, owner: int, group: int, mode: int) -> None:
+        """Windows has no such settings."""
+
+else:
+    import fcntl
+
+    _lock_descriptors: set[int] = set()
+
+    @contextmanager
+    def locked_folder(folder: str) -> Iterator[None]:
+        """Wait for a lock on the folder itself, which leaves no lock file among the user's files."""
+        with _opened_to_lock(folder, os.O_RDONLY | os.O_DIRECTORY) as descriptor:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+
+    @contextmanager
+    def try_lock(file: str) -> Iterator[bool]:
+        """Lock a file that exists only while it is locked. Gives False if someone else has it."""
+        process = os.getpid()
+        while True:
+            with _opened_to_lock(file, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW) as descriptor:
+                try:
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    break
+                if not _is_at(descriptor, file):  # The last holder removed it just after it was opened here.
+                    continue
+                try:
+                    yield True
+                finally:
+                    if process == os.getpid() and _is_at(descriptor, file):
+                        with suppress(OSError):
+                            os.unlink(file)
+                return
+        yield False
+
+    def _is_at(descriptor: int, file: str) -> bool:
+        try:
+            return os.path.samestat(os.fstat(descriptor), os.stat(file))
+        except OSError:
+            return False
+
+    @contextmanager
+    def _opened_to_lock(path: str, flags: int) -> Iterator[int]:
+        process = os.getpid()
+        descriptor = os.open(path, flags, 0o666)
+        _lock_descriptors.add(descriptor)
+        try:
+            yield descriptor
+        finally:
+            if process == os.getpid():
+                _lock_descriptors.discard(descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_UN)  # Closing is not enough while a new child has a copy.
+                os.close(descriptor)
+
+    def _close_inherited_locks() -> None:
+        """Otherwise a child would keep its parent's locks shut after the parent was killed."""
+        while _lock_descriptors:
+            os.close(_lock_descriptors.pop())
+
+    after_fork(_close_inherited_locks)
+
+    def sync_folder(folder: str) -> None:
+        """Make the names in a folder outlast a power cut."""
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def set_access(descriptor: int, owner: int, group: int, mode: int) -> None:
+        """Set each as far as it is permitted. Only root may give a file away, but a member may choose its group."""
+        with suppress(OSError):
+            os.fchown(descriptor, -1, group)
+        with suppress(OSError):
+            os.fchmod(descriptor, mode)
+        with suppress(OSError):
+            os.fchown(descriptor, owner, -1)
