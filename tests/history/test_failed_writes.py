@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from holdall import Workspace
 from holdall.errors import Conflict, StorageError
 from holdall.history import Session
-from holdall.history.log import PART_BYTES
+from holdall.history.parts import PART_BYTES
 from holdall.messages import Media, user
 from holdall.storage import ANY, Files
 

@@ -1,6 +1,8 @@
 """Conversations as their files: long ones, edited ones, and ones with two writers."""
 
 import base64
+import re
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -8,8 +10,9 @@ from hypothesis import strategies as st
 
 from holdall import Workspace
 from holdall.errors import Conflict, InvalidInput
-from holdall.history.log import PART_BYTES
-from holdall.messages import user
+from holdall.history.parts import PART_BYTES
+from holdall.history.reading import PartOutline, next_part
+from holdall.messages import Media, ToolCall, assistant, result, user
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + base64.b64encode(b"\x89PNG").decode()}}
 
@@ -125,3 +128,50 @@ def test_a_conversation_records_its_parent_whatever_its_name(ws):
     ws.session("report~2").extend(said("one"))
     assert ws.session("helper").parent == "report"
     assert ws.session("report~2").parent is None
+
+
+def test_an_attachment_that_is_no_image_keeps_its_name(ws):
+    record = ws.session("a").stage(user(Media("application/octet-stream", b"a,b\n", name="C:\\Q1/my sales.CSV")))
+    assert re.fullmatch(r"/conversation_history/a/media/my_sales-\w{16}\.csv", record.message.media[0].path)
+
+
+def test_records_after_a_number_come_from_the_last_parts(ws, part):
+    ws.session("a").extend(said(*["x" * PART_BYTES] * 3, "four"))
+    part.write_bytes("spoiled".encode("utf-16"))
+    assert [record.number for record in ws.session("a").log.after(2)] == [3, 4]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (r'{"to":  "x\nana\u0040example.com", "n": 1.0}', r'{"to":  "x\n[hidden]", "n": 1.0}'),
+        ('{"card": 4111111111111111, "n": 1}', '{"card": "[hidden]", "n": 1}'),
+        ('{"password": "hunter2", "n": 1}', '{"password": "[hidden]", "n": 1}'),
+        ("{ana@example.com", "{[hidden]"),
+    ],
+)
+def test_redaction_sees_through_escapes_and_leaves_arguments_valid(arguments, expected):
+    ws = Workspace("memory://", redact=partial(re.sub, r'\b\w+@example\.com|\d{16}|"password": "\w+"', "[hidden]"))
+    attached = Media("text/csv", b"ana@example.com,caf\xe9\n")
+    ws.session("a").extend([assistant(ToolCall("1", "send", arguments)), user(attached)])
+    asked, attachment = ws.session("a").messages()
+    assert asked.calls[0].arguments == expected
+    assert attachment.media[0].data == b"[hidden],caf\xe9\n"
+
+
+def test_an_outline_tells_who_says_each_line(ws, part):
+    asked = ToolCall("1", "fetch", "{}")
+    ws.session("a").extend(
+        [user("Hello"), assistant("Wait", asked), result(asked, "Page" + " " * PART_BYTES), user("")]
+    )
+    lines = part.read_text().split("\n")
+    outline = PartOutline(part.read_text(), "/conversation_history/a/0001.md")
+    speakers = {line.strip(): outline.speaker(number) for number, line in enumerate(lines, 1)}
+    assert [speakers[text] for text in ("Hello", "Wait", "{}", "Page")] == [
+        "user",
+        "assistant",
+        "call of fetch",
+        "result of fetch",
+    ]
+    assert outline.bookkeeping == {number for number, line in enumerate(lines, 1) if line.startswith("<!--")}
+    assert next_part(ws.files, "/conversation_history/a/0001.md") == "/conversation_history/a/0002.md"

@@ -66,7 +66,8 @@ def test_an_interrupted_copy_opens_and_is_finished_by_the_next(ws, tmp_path_fact
     (obstacle := folder / "conversation_history/a/0002.md").mkdir(parents=True)
     target = Workspace(folder)
     assert list(copy(ws, target).left) == ["/conversation_history/a/0002.md"]
-    assert texts(target) == said[:3]
+    assert [message.text for message in target.session("a").messages(partial=True)] == said[:3]
+    assert "0002.md is missing" in target.session("a").check()[0].text
     obstacle.rmdir()
     progress = []
     assert copy(ws, target, on_progress=lambda *bytes_: progress.append(bytes_)).files == 1

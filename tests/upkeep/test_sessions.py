@@ -10,6 +10,8 @@ from click.testing import CliRunner
 
 from holdall import Context, Workspace
 from holdall.cli import main
+from holdall.errors import Conflict
+from holdall.messages import user
 from holdall.upkeep import collect, find_garbage
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw=="}}
@@ -30,8 +32,9 @@ def holdall(tmp_path):
     return run
 
 
-def say(ws, name, text="hello"):
-    ws.session(name).extend([{"role": "user", "content": text}])
+def say(ws, name, text="hello", parent=None):
+    session = ws.session(parent).child(name) if parent else ws.session(name)
+    session.extend([{"role": "user", "content": text}])
 
 
 def age(folder, days):
@@ -76,8 +79,9 @@ def test_a_wrong_name_is_an_error(holdall, command):
 def test_delete_leaves_no_trace(holdall, kind, tmp_path, request):
     location = tmp_path if kind == "local" else request.getfixturevalue("moto")
     ws = Workspace(location)
-    for name in ("trip", "trip~scout"):
-        ws.session(name).extend(TALK)
+    ws.session("trip").extend(TALK)
+    ws.session("trip").child("trip~scout").extend(TALK)
+    ws.session("trip").title = "Zanzibar"
     say(ws, "trip2")
     assert ws.search("zanzibar")
     assert holdall("sessions", "delete", "trip", workspace=location) == "Deleted trip\nDeleted trip~scout\n"
@@ -92,7 +96,7 @@ def test_delete_leaves_no_trace(holdall, kind, tmp_path, request):
 
 def test_a_conversation_in_use_is_neither_deleted_nor_collected(holdall, ws, tmp_path):
     say(ws, "a")
-    say(ws, "a~child")
+    say(ws, "a~child", parent="a")
     age(tmp_path, 9)
     with ws.session("a~child").hold():
         assert "in use" in holdall("sessions", "delete", "a", status=1)
@@ -102,7 +106,7 @@ def test_a_conversation_in_use_is_neither_deleted_nor_collected(holdall, ws, tmp
 
 def test_gc_shows_first_and_removes_only_the_old(holdall, ws, tmp_path):
     ws.session("old").extend(TALK)
-    ws.storage.write("/large_tool_results/orphan/0001-a-0123abcd.txt", b"x")
+    ws.session("orphan").attachments.save_text("x", "0001-a")
     ws.files.write("/files/work.md", b"mine")
     stray = tmp_path / "files/.holdall-0123456789abcdef"
     stray.touch()
@@ -129,7 +133,7 @@ def test_gc_keeps_all_that_a_kept_conversation_or_memory_can_reach(holdall, ws, 
     ws.memory.add("The plan is in /conversation_history/noted/0001.md")
     age(tmp_path, 40)
     Context(ws, "today", 100_000).start_from("handed over")
-    say(ws, "parent~child")
+    say(ws, "parent~child", parent="parent")
     report = json.loads(holdall("gc", "--older-than", "30d", "--yes", "--json"))
     assert report["conversations"] == ["unrelated"]
     assert sorted(report["kept"]) == ["handed over", "noted", "première fois"]
@@ -148,7 +152,7 @@ def test_gc_spares_what_came_into_use_while_it_asked(ws, tmp_path):
 
 def test_delete_breaks_no_other_conversation_unless_forced(holdall, ws):
     say(ws, "a", "See /conversation_history/b/0001.md and /large_tool_results/a~child/1.txt")
-    say(ws, "a~child")
+    say(ws, "a~child", parent="a")
     say(ws, "b", "See /conversation_history/a/0001.md.")
     say(ws, "noted")
     ws.memory.add("The plan is in /conversation_history/noted.")
@@ -171,3 +175,83 @@ def test_gc_leaves_what_is_not_a_conversation(tmp_path):
     age(tmp_path, 40)
     assert [found.name for found in collect(ws, find_garbage(ws, timedelta(days=1))).conversations] == ["old"]
     assert [ws.files.read(info.path) for info in ws.files.walk("/") if "/." not in info.path] == [b"mine"] * 3
+
+
+OWN_FILES = [
+    "conversation_history/archive/2024.md",
+    "conversation_history/archive/0001.md",
+    "conversation_history/archive/contract.pdf",
+    "conversation_history/archive/media/0123456789abcdef.png",
+    "conversation_history/old/notes.md",
+    "conversation_history/old/2024.md",
+    "conversation_history/old/media/holiday.png",
+    "large_tool_results/exports/report-deadbeef.csv",
+    "large_tool_results/old/invoice-20240115.csv",
+]
+
+
+@pytest.mark.parametrize("command", [("gc", "--older-than", "30d", "--yes"), ("sessions", "delete", "old")])
+def test_only_what_holdall_wrote_is_deleted(holdall, ws, tmp_path, command):
+    ws.session("old").extend(TALK)
+    for name in OWN_FILES:
+        ws.storage.write(f"/{name}", b"# Mine\n")
+    age(tmp_path, 40)
+    holdall(*command)
+    assert sorted(info.path[1:] for info in ws.storage.walk("/") if "/." not in info.path) == sorted(OWN_FILES)
+    assert "no conversation" in holdall("sessions", "delete", "archive", status=1)
+    assert json.loads(holdall("sessions", "list", "--json")) == []
+
+
+def test_a_name_does_not_make_a_subagent(holdall, ws):
+    for name in ("report", "report~2", "report~final", "report~2.1-abcdef", "report~0123456789abcdef"):
+        say(ws, name)
+    say(ws, "helper", parent="report")
+    say(ws, "helper of helper", parent="helper")
+    deleted = holdall("sessions", "delete", "report")
+    assert deleted == "Deleted helper\nDeleted helper of helper\nDeleted report\n"
+    assert len(json.loads(holdall("sessions", "list", "--json"))) == 4
+
+
+def test_an_open_writer_does_not_bring_a_deleted_conversation_back(holdall, s3):
+    ws = Workspace(s3)
+    held, unheld = ws.session("a"), ws.session("b")
+    for session in (held, unheld):
+        session.extend(TALK[:1])
+    holdall("sessions", "delete", "a", "b", workspace=s3)
+    with pytest.raises(Conflict):
+        held.extend(TALK)
+    unheld.stage(user("row\n" * 70_000))
+    with pytest.raises(Conflict):
+        unheld.log.flush()
+    assert list(ws.storage.walk("/")) == []
+
+
+def test_the_list_is_paged_and_titled_and_leaves_subagents_out(holdall, ws):
+    for name in ("c", "a", "b"):
+        ws.session(name).extend([{"role": "user", "content": f"Plan\ntrip {name}"}, TALK[1]])
+    say(ws, "scout", parent="b")
+    holdall("sessions", "title", "a", "Zanzibar")
+    page = json.loads(holdall("sessions", "list", "--json", "--offset", 1, "-n", 2))
+    assert [(row["name"], row["title"], row["outcome"]) for row in page] == [
+        ("a", "Zanzibar", "Booked."),
+        ("c", "Plan trip c", "Booked."),
+    ]
+    assert json.loads(holdall("sessions", "list", "--json", "--all"))[0]["parent"] == "b"
+
+
+def test_the_list_goes_by_the_records_own_times(holdall, ws):
+    say(ws, "today")
+    imported = ws.session("imported")
+    imported.stage(user("Long ago."), at="2025-02-12T14:12:32.522Z")
+    imported.log.flush()
+    rows = json.loads(holdall("sessions", "list", "--json"))
+    assert [row["name"] for row in rows] == ["today", "imported"]
+    assert rows[1]["updated"] == "2025-02-12T14:12:32Z"
+
+
+def test_branch_and_rename(holdall, ws):
+    ws.session("a").extend(TALK)
+    holdall("sessions", "branch", "a", "b", "--turns", 1)
+    holdall("sessions", "rename", "a", "c")
+    assert "exists" in holdall("sessions", "rename", "b", "c", status=1)
+    assert {name: ws.session(name).export() for name in ws.sessions()} == {"b": TALK[:2], "c": TALK}

@@ -1,23 +1,20 @@
 """One conversation's numbered parts: reading them, and adding to the last."""
 
 import logging
-import re
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
-from holdall.errors import Conflict, NotFound
-from holdall.history import markdown
-from holdall.history.attachments import Attachments
-from holdall.history.records import Entry, Record
+from holdall.errors import Conflict, HistoryError, NotFound, StorageError
+from holdall.history import markdown, markers
+from holdall.history.attachments import Attachments, stored_paths
+from holdall.history.damage import Survey
+from holdall.history.parts import PART_BYTES, continuation, has_marker, list_parts, part_index, part_path
+from holdall.history.records import Entry, Place, Record, stamp
 from holdall.messages import Json
 from holdall.storage import Files, Snapshot
 
-PART_BYTES = 128 * 1024
-"""A part is full once it has this size. All writers agree on that, so two can never write to different parts."""
-
-_PART = re.compile(r".*/(\d+)\.md")
 logger = logging.getLogger("holdall")
 
 
@@ -59,6 +56,14 @@ class Log:
         self._staged: list[Record] = []
         self._last_number = 0
         self._in_doubt = False  # A write failed, so any amount of what is staged may have been stored.
+        self._held = False
+        self._known_to_exist = False  # The parts were seen during the present hold, so nobody has deleted them.
+        self._survey = Survey(folder)
+        self._offloading: dict[int, Record] = {}  # The records read since `take_damage` that have files of their own.
+        self._lines: dict[
+            str, tuple[str, dict[int, tuple[int, int]]]
+        ] = {}  # By part: a version, and its records' lines.
+        self._reported: set[str] = set()
 
     @property
     def next_number(self) -> int:
@@ -73,7 +78,8 @@ class Log:
     def look(self) -> list[str]:
         """Store what is staged, and return the paths of the parts in order. Writing goes on from what is there now."""
         self.flush()
-        self._versions = list_parts(self.files, self.folder)
+        self._versions = self._list()
+        self._survey = Survey(self.folder)
         self._open = []
         self.edited = False
         return list(self._versions)
@@ -82,24 +88,75 @@ class Log:
         """Whether anyone else has written since `look`. After a failed write, only the next `flush` can tell."""
         if self._in_doubt:
             return False
-        return self.edited or self._versions != list_parts(self.files, self.folder)
+        return self.edited or self._differs_from_files()
 
     def read(self, path: str) -> list[Record]:
-        return list(markdown.parse(self.files.read(path), path, logger.warning))
+        """The whole records of one part. `take_damage` tells of the others."""
+        records = self._survey.read(self.files.read(path), path)
+        self._offloading |= {record.number: record for record in records if stored_paths(record)}
+        return records
+
+    def take_damage(self) -> list[str]:
+        """What is missing or broken among the parts that `look` listed and `read` opened. Each is told once."""
+        found = self._survey.findings(self._versions or ())
+        found += self._attachments.check(self._offloading.values())
+        self._offloading = {}
+        new = [damage.text for damage in found if damage.is_error and damage.text not in self._reported]
+        self._reported.update(new)
+        return new
 
     def __iter__(self) -> Iterator[Record]:
-        for path in list_parts(self.files, self.folder):
-            yield from self.read(path)
+        return self.after(0)
+
+    def after(self, number: int) -> Iterator[Record]:
+        """The stored records with a higher number. Parts are opened from the last, only as far back as needed."""
+        paths = list(list_parts(self.files, self.folder))
+        if number:
+            paths = self._paths_after(paths, number)
+        for path in paths:
+            for record in markdown.parse(self.files.read(path), path, logger.warning):
+                if record.number > number or not number:
+                    yield record
+
+    def place(self, first: Record, last: Record) -> Place:
+        """Where the records from `first` to `last` stand. They must be in one part."""
+        version = (self._versions or {}).get(first.path, "")
+        return Place(first.path, first.number, last.number, first.line, last.end, version)
+
+    def relocate(self, place: Place) -> Place | None:
+        """`place` with the lines that its records had at the last `look`, or None if they are all gone."""
+        version = (self._versions or {}).get(place.path)
+        if version is None:
+            return None
+        if version == place.version:
+            return place
+        lines = self._lines_of(place.path, version)
+        present = [lines[number] for number in lines if place.first <= number <= place.last]
+        if not present:
+            return None
+        return replace(place, line=present[0][0], end=present[-1][1], version=version)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Say that the caller holds the conversation, so that one look at it is enough to know that it exists."""
+        self._held = True
+        try:
+            yield
+        finally:
+            self._held = False
+            self._known_to_exist = False
 
     def stage(self, entry: Entry, call: Json | None = None, at: str | None = None) -> Record:
         number = self.next_number
-        at = at or time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        text = markdown.render(number, at, entry, call or {})
+        at = at or stamp(time.time())
+        call = call or {}
+        extents = self._attachments.extents_of(entry)
+        text = markdown.render(number, at, entry, call, extents)
         part = self._part_with_room()
         heading_line = part.lines + 2  # The record's marker comes first.
         part.add(text)
         last_line = part.lines - 2  # The end marker and a blank line follow.
-        record = Record(number, at, entry, call or {}, part_path(self.folder, part.index), heading_line, last_line)
+        record = Record(number, at, entry, call, part_path(self.folder, part.index), heading_line, last_line, extents)
         self._last_number = number
         self._staged.append(record)
         return record
@@ -111,7 +168,8 @@ class Log:
         staged = list(self._staged)
         last_number = self._last_number
         try:
-            yield
+            with self._attachments.all_or_none():
+                yield
         except BaseException:
             self._open = open_parts
             self._staged = staged
@@ -127,9 +185,11 @@ class Log:
         if not self._staged:
             return
         try:
-            self._attachments.flush()
             if self._in_doubt:
                 self._skip_what_landed()
+            if self._could_bring_back() and self._differs_from_files():
+                self._stage_after_edit()
+            self._attachments.flush()
             try:
                 self._write()
             except Conflict:
@@ -150,9 +210,42 @@ class Log:
         """Drop what is staged, and read the files anew before the next write."""
         self._versions = None
         self._open = []
+        self._attachments.forget(self._staged)
         self._staged = []
         self._in_doubt = False
-        self._attachments.discard()
+
+    def _list(self) -> dict[str, str]:
+        self._known_to_exist = self._held
+        return list_parts(self.files, self.folder)
+
+    def _differs_from_files(self) -> bool:
+        if self._versions == self._list():
+            return False
+        self._known_to_exist = False  # What was just seen is not what this writer goes on from.
+        return True
+
+    def _could_bring_back(self) -> bool:
+        """Whether writing now could put back files of a conversation that has been deleted.
+
+        Only an append on a disk is sure to notice. A new file has nothing to check, and MinIO accepts a conditional
+        write to an object that is gone.
+        """
+        if self._known_to_exist or not self._versions:
+            return False
+        makes_files = self._attachments.has_unwritten or len(self._open) > 1
+        return makes_files or self.files.backend(self.folder).remote
+
+    def _paths_after(self, paths: list[str], number: int) -> list[str]:
+        for start in reversed(range(len(paths))):
+            first = next(markdown.parse(self.files.read(paths[start]), paths[start], logger.debug), None)
+            if first and first.number <= number + 1:
+                return paths[start:]
+        return paths
+
+    def _lines_of(self, path: str, version: str) -> dict[int, tuple[int, int]]:
+        if path not in self._lines or self._lines[path][0] != version:
+            self._lines[path] = (version, {record.number: (record.line, record.end) for record in self.read(path)})
+        return self._lines[path][1]
 
     def _part_with_room(self) -> _OpenPart:
         part = self._open[-1]
@@ -174,8 +267,20 @@ class Log:
             else:
                 stored = Snapshot(part.staged, self.files.write(path, part.staged, expect=None))
             self._note_stored(part, stored, still_staged=b"")
+        for full in self._open[:-1]:
+            self._close(full)
         self._open = self._open[-1:]
+        self._attachments.forget(self._staged)
         self._staged = []
+
+    def _close(self, part: _OpenPart) -> None:
+        """Name the next part at the end of a full one. On an object store that would cost another upload."""
+        if not part.stored or self.files.backend(self.folder).remote:
+            return
+        with suppress(StorageError):  # The records are stored, and they do not depend on this line.
+            line = continuation(part.index + 1).encode()
+            stored = self.files.append(part_path(self.folder, part.index), line, part.stored)
+            self._note_stored(part, stored, still_staged=b"")
 
     def _note_stored(self, part: _OpenPart, stored: Snapshot, still_staged: bytes) -> None:
         assert self._versions is not None
@@ -198,7 +303,7 @@ class Log:
 
     def _stage_after_edit(self) -> None:
         """The files changed under this writer. Go on after an edit by hand, and raise `Conflict` after a new record."""
-        versions = list_parts(self.files, self.folder)
+        versions = self._list()
         last_part, last_number = self._read_end(versions)
         waiting = self._staged
         if self._in_doubt:
@@ -216,14 +321,17 @@ class Log:
     def _not_yet_stored(self, paths: Iterable[str]) -> list[Record]:
         """The staged records that a failed write did not get into the files."""
         staged_paths = {record.path for record in self._staged}
-        stored = {record.number: record for path in staged_paths.intersection(paths) for record in self.read(path)}
+        stored = {}
+        for path in staged_paths.intersection(paths):
+            for record in markdown.parse(self.files.read(path), path, logger.debug):
+                stored[record.number] = record
         return [record for record in self._staged if not _is_same(record, stored.get(record.number))]
 
     def _find_end(self) -> None:
         if self._open:
             return
         if self._versions is None:
-            self._versions = list_parts(self.files, self.folder)
+            self._versions = self._list()
         last_part, self._last_number = self._read_end(self._versions)
         self._open = [last_part]
 
@@ -241,22 +349,15 @@ class Log:
             numbers = [record.number for record in markdown.parse(data, path, logger.debug)]
             if numbers:
                 return last_part, max(numbers)
+        if _is_foreign(last_part.stored_data):
+            path = part_path(self.folder, last_part.index)
+            raise HistoryError(f"Holdall did not write {path}. Move it away, or give the conversation another name.")
         return last_part, 0
 
 
-def list_parts(files: Files, folder: str) -> dict[str, str]:
-    """The path and version of each part, in order."""
-    parts = [info for info in files.list(folder) if _PART.fullmatch(info.path) and not info.is_dir]
-    parts.sort(key=lambda info: part_index(info.path))
-    return {info.path: info.version for info in parts}
-
-
-def part_path(folder: str, index: int) -> str:
-    return f"{folder}/{index:04}.md"
-
-
-def part_index(path: str) -> int:
-    return int(path.rpartition("/")[2].removesuffix(".md"))
+def _is_foreign(data: bytes) -> bool:
+    is_torn_header = markers.PREFIX.encode().startswith(data.strip(b"\0 \r\n"))
+    return not is_torn_header and not has_marker(data)
 
 
 def _is_same(staged: Record, stored: Record | None) -> bool:

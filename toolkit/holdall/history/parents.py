@@ -6,12 +6,10 @@ import re
 
 from holdall.errors import HistoryError, InvalidInput, NotFound
 from holdall.history import markdown
-from holdall.history.log import list_parts, part_path
 from holdall.history.names import session_name
+from holdall.history.parts import HEADER_BYTES, list_parts, part_path
 from holdall.history.records import Record
 from holdall.storage import Files
-
-_HEADER_BYTES = 2048
 
 # Release 0.1 recorded no parent. It named a child "<parent>~<suffix>", and the parent's files can confirm the suffix.
 _TASK_SUFFIX = re.compile(r"(?P<record>\d+)\.(?P<call>\d+)-(?P<mark>[0-9a-f]{6})")
@@ -21,7 +19,7 @@ _GRAPH_SUFFIX = re.compile(r"[0-9a-f]{16}")
 def read_parent(files: Files, folder: str) -> str | None:
     """The name of the conversation or plan run that started the conversation in `folder`."""
     try:
-        header = markdown.parse_header(files.read(part_path(folder, 1), 0, _HEADER_BYTES)) or {}
+        header = markdown.parse_header(files.read(part_path(folder, 1), 0, HEADER_BYTES))
     except NotFound:
         header = {}
     if "parent" in header:

@@ -1,7 +1,11 @@
 """What a history holds."""
 
-from dataclasses import dataclass, field
+import time
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Self
 
+from holdall.history.extent import Extent
 from holdall.messages import Json, Message
 
 
@@ -32,6 +36,8 @@ class Record:
     """Its heading's line, counted from 1."""
     end: int
     """Its last line of content."""
+    extents: Mapping[str, Extent] = field(default_factory=dict)
+    """What each file that holds its offloaded text was like when it was stored."""
 
     @property
     def message(self) -> Message | None:
@@ -40,3 +46,29 @@ class Record:
     @property
     def note(self) -> Note | None:
         return self.entry if isinstance(self.entry, Note) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a run of records stands in one part. `Log.relocate` finds it again after an edit by hand."""
+
+    path: str
+    first: int
+    """The number of its first record."""
+    last: int
+    line: int
+    end: int
+    version: str = ""
+    """The version of the part in which it had these lines."""
+
+    def to_json(self) -> Json:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: Json) -> Self:
+        return cls(data["path"], data["first"], data["last"], data["line"], data["end"], data.get("version", ""))
+
+
+def stamp(seconds: float) -> str:
+    """A time as records hold it."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))

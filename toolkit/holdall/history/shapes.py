@@ -1,52 +1,92 @@
-"""The values that a marker may hold. A record with any other is damaged, and is neither written nor read."""
+"""The values that a marker may hold. A record with any other is damaged, and is neither written nor read.
 
+A shape is a type, a union of types, `[shape]` for a list, or a dict of shapes. In a dict, `str` stands for any key,
+and a key with no shape may hold anything.
+"""
+
+from collections.abc import Mapping
 from typing import Any
 
-from holdall.messages import Json
-
-_NUMBER = (int, float)
+_USAGE = {str: int | float}
 _MARKER = {
-    **dict.fromkeys(("at", "name", "timestamp", "call_id", "model", "id", "mime", "path", "url", "source"), str),
-    **dict.fromkeys(("extra", "data"), dict),
-    "parent": str,
     "n": int,
-    "usage": {str: _NUMBER},
-    "call": {**dict.fromkeys(("tokens", "window", "limit", "full"), int), "prompt": str},
+    "at": str,
+    "parent": str,
+    "name": str,
+    "timestamp": str,
+    "call_id": str,
+    "model": str,
+    "id": str,
+    "mime": str,
+    "path": str,
+    "url": str,
+    "source": str,
+    "extra": Mapping,
+    "data": Mapping,
+    "usage": _USAGE,
+    "extents": {str: [int]},
+    "call": {"tokens": int, "window": int, "limit": int, "full": int, "prompt": str, "tools": [str], "masked": [str]},
 }
-_SHRUNK = {"shrunk": [int], "files": {str: str}, "previews": {str: int}}
+_CLEAR = {
+    "shrunk": [int],
+    "files": {str: str},
+    "previews": {str: int},
+    "labels": {str: str},
+    "repeats": {str: int},
+    "tidied": [int],
+}
+_PLACE = {"path": str, "first": int, "last": int, "line": int, "end": int}
 _CARRIED = {
-    **dict.fromkeys(("handoffs", "words_lost"), int),
-    **dict.fromkeys(("summary", "todo"), str),
-    **{name: {str: str} for name in ("pins", "state")},
-    **{name: [str] for name in ("skills", "written", "folders", "offloaded", "spans")},
-    "words": [{"n": int, "text": str, "place": str, "whole": bool}],
+    "handoffs": int,
+    "summary": str,
+    "todo": str,
+    "pins": {str: str},
+    "state": {str: str},
+    "skills": [str],
+    "written": [str],
+    "folders": [str],
+    "offloaded": [str],
+    "spans": [str],
+    "places": [_PLACE],
+    "names": [str],
+    "tools": [str],
+    "began": str,
+    "day": str,
+    "words": [{"n": int, "text": str, "place": str, "whole": bool, "day": str | None}],
+    "words_lost": int,
 }
-_RESTART = {**_SHRUNK, "before": [int], "after": [int], "parts": [str], "carried": _CARRIED, "usage": {str: _NUMBER}}
-_NOTES: dict[str, Any] = {
-    "clear": _SHRUNK,
+_RESTART = {**_CLEAR, "before": [int], "after": [int], "parts": [str], "carried": _CARRIED, "usage": _USAGE}
+_NOTE_DATA: dict[str, Any] = {
+    "clear": _CLEAR,
     "handoff": _RESTART,
     "revision": _RESTART,
     "pause": {"calls": [str]},
+    "day": {"date": str},
     "pin": {"by": str},
 }
 
 
-def checked(kind: str, meta: Json) -> dict[str, Any]:
-    """`meta`, or a `TypeError` that names the wrong value."""
-    _check(kind, meta, _MARKER)
-    if kind in _NOTES:
-        _check("data", meta.get("data", {}), _NOTES[kind])
-    return dict(meta)
+def check(kind: str, values: Any) -> None:
+    """Raise a `TypeError` that names the first wrong value in a marker of this kind."""
+    _check(kind, values, _MARKER)
+    if kind in _NOTE_DATA:
+        _check("data", values.get("data", {}), _NOTE_DATA[kind])
 
 
-def _check(name: str, value: Any, shape: Any, *, complete: bool = False) -> None:
-    """A shape is a type, `[shape]` for a list, or a dict of shapes in which `str` stands for any key."""
-    expected: Any = type(shape) if isinstance(shape, list | dict) else shape
+def _check(name: str, value: Any, shape: Any, *, in_list: bool = False) -> None:
+    if isinstance(shape, list):
+        _check_type(name, value, list | tuple)
+        for inner in value:
+            _check(name, inner, shape[0], in_list=True)
+    elif isinstance(shape, dict):
+        _check_type(name, value, Mapping)
+        keys = shape if in_list else value  # An entry of a list must have every key. Elsewhere any may be missing.
+        for key in keys:
+            _check(key, value.get(key), shape.get(key) or shape.get(str, object))
+    else:
+        _check_type(name, value, shape)
+
+
+def _check_type(name: str, value: Any, expected: Any) -> None:
     if not isinstance(value, expected):
         raise TypeError(f"{name} cannot be {value!r:.40}")
-    if isinstance(shape, list):
-        for inner in value:
-            _check(name, inner, shape[0], complete=True)
-    elif isinstance(shape, dict):
-        for key in shape if complete else value:
-            _check(key, value.get(key), shape.get(key) or shape.get(str, object))

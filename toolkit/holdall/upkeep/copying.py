@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from holdall.errors import Conflict, Forbidden, InvalidInput
+from holdall.history.pointers import blocks
 from holdall.storage import Files, Info, Mount
 from holdall.storage.local import TEMPORARY
 from holdall.storage.paths import BORROWED, CHANGES, FILES, HANDOFF_FILE, HISTORY, RESULTS, STANDARD, join, within
-from holdall.upkeep.conversations import blocks
 from holdall.workspace import Workspace
 
 _FOLDERS = (*STANDARD, *(f"/{path}" for path in BORROWED.values()))

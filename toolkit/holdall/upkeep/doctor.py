@@ -1,23 +1,27 @@
 """Checking a workspace: its storage by trying it, and its files by reading them."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Literal, NamedTuple
 
-from holdall.errors import Conflict, HoldallError
-from holdall.history import markdown
-from holdall.history.session import folder_name
-from holdall.messages import Media, Text
+from holdall.errors import Conflict, HoldallError, NotFound
+from holdall.history import inventory
+from holdall.history.inventory import Conversation
+from holdall.history.names import find_folder
+from holdall.history.pointers import memory_files
 from holdall.storage import Files
-from holdall.storage.paths import HISTORY, MEMORIES, RESULTS, STANDARD, within
-from holdall.upkeep.conversations import Conversation, conversations
+from holdall.storage.paths import HISTORY, MEMORIES, RESULTS
 from holdall.workspace import Workspace
 
 Level = Literal["ok", "warning", "error"]
 _Check = Iterator[tuple[Level, str]]
+
+_NO_BUDGET = 10**9
+_CONFLICT_OR_FENCE = re.compile(r"^(?:(?P<conflict><{7}|>{7})(?: |\r?$)|[ \t]*(?:```|~~~))", re.MULTILINE)
+_STRAY_COPY = re.compile(r"[0-9]{4,}\W.*\.md|[0-9]{4,}\.md\W.*")
 
 
 class Finding(NamedTuple):
@@ -27,9 +31,11 @@ class Finding(NamedTuple):
 
 
 def examine(ws: Workspace) -> Iterator[Finding]:
-    """It changes nothing, but for a trial file in each writable standard folder, which it removes."""
-    checks: dict[str, Callable[[], _Check]] = {at: partial(_access, ws.storage, at) for at in ws.storage.mounts}
-    checks |= {"skills": partial(_skills, ws), "memory": partial(_memory, ws), "history": partial(_history, ws)}
+    """Check a workspace. This changes nothing, but for a trial file in each writable folder, which it removes."""
+    checks: dict[str, Callable[[], _Check]] = {at: partial(_check_access, ws.storage, at) for at in ws.storage.mounts}
+    checks["skills"] = partial(_check_skills, ws)
+    checks["memory"] = partial(_check_memory, ws)
+    checks["history"] = partial(_check_history, ws)
     for subject, check in checks.items():
         try:
             for level, text in check():
@@ -38,7 +44,7 @@ def examine(ws: Workspace) -> Iterator[Finding]:
             yield Finding("error", subject, str(error))
 
 
-def _access(files: Files, at: str) -> _Check:
+def _check_access(files: Files, at: str) -> _Check:
     backend = files.mounts[at].backend
     files.list(at)
     if at not in (HISTORY, RESULTS, MEMORIES) or not files.mounts[at].writable:
@@ -48,7 +54,8 @@ def _access(files: Files, at: str) -> _Check:
     first = files.write(path, b"first", None)
     try:
         second = files.write(path, b"second", first)
-        if files.load(path) != (b"second", second) or path not in [info.path for info in files.list(at)]:
+        is_listed = any(info.path == path for info in files.list(at))
+        if not is_listed or files.load(path) != (b"second", second):
             yield "error", f"{backend.url} does not show what was just written"
         ignored = []
         for condition, expect in (("create-only", None), ("compare-and-swap", first)):
@@ -65,48 +72,64 @@ def _access(files: Files, at: str) -> _Check:
         yield "warning", f"{backend.url} can be written, but by one process at a time only"
 
 
-def _skills(ws: Workspace) -> _Check:
+def _check_skills(ws: Workspace) -> _Check:
     yield "ok", f"{len(ws.skills.list(manual=True)):,} found"
     for problem in ws.skills.problems():
         yield "warning", str(problem)
 
 
-def _memory(ws: Workspace) -> _Check:
+def _check_memory(ws: Workspace) -> _Check:
     yield "ok", f"{len(ws.memory.read().splitlines()):,} lines in {ws.memory.path}"
-    for warning in ws.memory.prompt(budget=10**9).warnings:
+    for warning in ws.memory.prompt(budget=_NO_BUDGET).warnings:
         yield "warning", warning
+    pages = {}
+    for info in memory_files(ws.storage):
+        with suppress(NotFound):
+            pages[info.path] = ws.storage.read(info.path)
+    for info in ws.root.list(""):
+        if info.path.lower() == "agents.md" and not info.is_dir:
+            pages[info.path] = ws.root.read(info.path)
+    for path, data in pages.items():
+        line = _conflict_line(data.decode("utf-8-sig", "replace"))
+        if line:
+            yield (
+                "error",
+                f"{path}, line {line}: a git conflict is not resolved. Keep what is right, and delete the markers.",
+            )
+    ws.memory.log()  # It raises if a change record cannot be read.
 
 
-def _history(ws: Workspace) -> _Check:
-    stored = conversations(ws)
-    paths = {info.path for conversation in stored for info in conversation.files}
+def _conflict_line(text: str) -> int | None:
+    """The first line that starts or ends a git conflict. One inside a code block is an example."""
+    in_code = False
+    for found in _CONFLICT_OR_FENCE.finditer(text):
+        if not found["conflict"]:
+            in_code = not in_code
+        elif not in_code:
+            return text.count("\n", 0, found.start()) + 1
+    return None
+
+
+def _check_history(ws: Workspace) -> _Check:
+    stored = inventory.find_conversations(ws.storage)
     yield "ok", f"{sum(conversation.has_history for conversation in stored):,} conversations found"
-    with ThreadPoolExecutor(8 if ws.storage.backend(HISTORY).remote else 1) as pool:
-        for findings in pool.map(lambda conversation: [*_conversation(ws, conversation, paths)], stored):
-            yield from findings
+    for findings in inventory.map_files(ws.storage, lambda each: list(_check_conversation(ws, each)), stored):
+        yield from findings
 
 
-def _conversation(ws: Workspace, conversation: Conversation, paths: set[str]) -> _Check:
-    folder = f"{HISTORY}/{conversation.folder}"
-    if not conversation.has_history:
-        yield "warning", f"{RESULTS}/{conversation.folder} belongs to no conversation; `holdall gc` removes it"
+def _check_conversation(ws: Workspace, conversation: Conversation) -> _Check:
+    if not conversation.has_history and not conversation.numbered:
+        yield "warning", f"{conversation.files[0].path} belongs to no conversation; `holdall gc` removes it"
         return
-    damage: list[str] = []
     try:
-        if (proper := folder_name(conversation.name)) != conversation.folder:
-            yield "error", f"{folder} cannot be opened until it is renamed to {proper}"
+        proper = find_folder(ws.storage, conversation.name)
+        if proper != conversation.folder:
+            yield "error", f"{conversation.history} cannot be opened until it is renamed to {proper}"
             return
-        number = 0
-        for path in ws.session(conversation.name).log.look():
-            for record in markdown.parse(ws.storage.read(path), path, damage.append):
-                if record.number != number + 1:
-                    yield "warning", f"{path}, line {record.line}: record {record.number} follows record {number}"
-                number = record.number
-                parts = record.message.parts if record.message else ()
-                for named in {part.path for part in parts if isinstance(part, Text | Media) and part.path} - paths:
-                    if not any(within(named, at) for at in STANDARD) or not ws.storage.stat(named):
-                        yield "error", f"{path}, line {record.line}: {named} is missing"
+        for damage in ws.session(conversation.name).check():
+            yield "error" if damage.is_error else "warning", damage.text
     except (HoldallError, UnicodeError) as error:
         yield "error", str(error)
-    for text in damage:
-        yield "warning", text
+    for info in conversation.files:
+        if _STRAY_COPY.fullmatch(info.path.removeprefix(f"{conversation.history}/")):
+            yield "warning", f"{info.path} is not read. If a sync program made it, it may hold messages of its own."

@@ -3,21 +3,27 @@
 import os
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 
 from holdall.errors import Conflict
+from holdall.history import inventory
+from holdall.history.inventory import Conversation
+from holdall.history.pointers import find_pointers, memory_files
 from holdall.storage import Files, Info
 from holdall.storage.local import TEMPORARY
-from holdall.storage.paths import HISTORY, STANDARD
-from holdall.upkeep.conversations import Conversation, conversations, notes, pointers, remove
+from holdall.storage.paths import STANDARD
+from holdall.upkeep.conversations import conversations, remove_families
 from holdall.workspace import Workspace
 
 _STRAY = re.compile(re.escape(TEMPORARY) + "[0-9a-f]{16}")
-_WRITE_SECONDS = 24 * 3600
+_LONGEST_WRITE_SECONDS = 24 * 3600
 """A younger temporary file may belong to a write that is still going on."""
+
+Family = list[Conversation]
+"""A conversation and its subagents'. They stay or go together."""
 
 
 @dataclass(slots=True)
@@ -37,12 +43,13 @@ def find_garbage(ws: Workspace, older_than: timedelta) -> Garbage:
 
 def collect(ws: Workspace, shown: Garbage) -> Garbage:
     """Remove as much of `shown` as is still garbage, and return that."""
-    garbage = _find(ws, shown.cutoff, {conversation.folder for conversation in shown.conversations})
-    now = {conversation.folder: conversation for conversation in conversations(ws)}
-    for conversation in garbage.conversations:  # on a remote backend, only its files show that it is in use
-        if now.get(conversation.folder, conversation) != conversation:
+    garbage = _find(ws, shown.cutoff, among={conversation.folder for conversation in shown.conversations})
+    # Looking for pointers can take long, and a run may have come and gone meanwhile.
+    files_now = {folder.folder: folder.files for folder in inventory.list_folders(ws.storage)}
+    for conversation in garbage.conversations:
+        if files_now.get(conversation.folder, conversation.files) != conversation.files:
             raise Conflict(f"{conversation.name!r} was written to just now, so nothing was removed. Run this again.")
-    remove(ws, [[member.folder for member in family] for family in _families(garbage.conversations).values()])
+    remove_families(ws, _families(garbage.conversations))
     for path in garbage.strays:
         with suppress(FileNotFoundError):
             os.unlink(path)
@@ -50,53 +57,60 @@ def collect(ws: Workspace, shown: Garbage) -> Garbage:
     return garbage
 
 
-def _find(ws: Workspace, cutoff: float, only: set[str] | None = None) -> Garbage:
-    garbage, stored = Garbage(cutoff, strays=_strays(ws.storage)), conversations(ws)
-    old = {
-        name: family
-        for name, family in _families(stored).items()
-        if all((member.updated or cutoff) < cutoff and (only is None or member.folder in only) for member in family)
-    }
+def _find(ws: Workspace, cutoff: float, among: set[str] | None = None) -> Garbage:
+    garbage = Garbage(cutoff, strays=list(_strays(ws.storage)))
+    stored = conversations(ws)
+    old: dict[str, Family] = {}  # By the folder of each member.
+    for family in _families(stored):
+        was_shown = among is None or among.issuperset(member.folder for member in family)
+        if was_shown and all(member.updated and member.updated < cutoff for member in family):
+            old |= {member.folder: family for member in family}
 
-    def spare(name: str, reason: str) -> list[Info]:
-        family = old.pop(name, [])
-        garbage.spared |= {member.name: reason for member in family}
-        return [info for member in family for info in member.files]
+    def spare(folder: str, reason: str) -> list[Info]:
+        """Keep the family that this folder belongs to, and return its files."""
+        files = []
+        for member in old.get(folder, []):
+            del old[member.folder]
+            garbage.spared[member.name] = reason
+            files += member.files
+        return files
 
-    for name in [name for name, family in old.items() if any(_in_use(ws.storage, member) for member in family)]:
-        spare(name, "it is in use")
-    kept = [info for member in stored if _family(member.folder) not in old for info in member.files] + notes(ws)
-    while kept and old:  # what is spared may point further
-        kept = [info for at, to in pointers(ws.storage, kept) for info in spare(_family(to), f"{at} points into it")]
-    garbage.conversations = [member for family in old.values() for member in family]
+    for conversation in stored:
+        if conversation.folder in old and _is_in_use(ws.storage, conversation):
+            spare(conversation.folder, "it is in use")
+    unread = [info for kept in stored if kept.folder not in old for info in kept.files] + memory_files(ws.storage)
+    while unread and old:  # What is spared may point further.
+        pointers = find_pointers(ws.storage, unread)
+        unread = [info for path, folder in pointers for info in spare(folder, f"{path} points into it")]
+    garbage.conversations = [conversation for conversation in stored if conversation.folder in old]
     return garbage
 
 
-def _families(stored: Iterable[Conversation]) -> dict[str, list[Conversation]]:
-    """A conversation and its subagents' stay or go together."""
-    families: dict[str, list[Conversation]] = {}
-    for conversation in stored:
-        families.setdefault(_family(conversation.folder), []).append(conversation)
-    return families
+def _families(stored: list[Conversation]) -> list[Family]:
+    names = {conversation.name for conversation in stored}
+    heads = [conversation for conversation in stored if conversation.parent not in names]
+    return list(inventory.families(stored, heads))
 
 
-def _family(folder: str) -> str:
-    return folder.partition("~")[0] or folder
-
-
-def _in_use(files: Files, conversation: Conversation) -> bool:
+def _is_in_use(files: Files, conversation: Conversation) -> bool:
     if not conversation.has_history:
         return False
-    with suppress(Conflict), files.hold(f"{HISTORY}/{conversation.folder}"):
-        return False
-    return True
+    try:
+        with files.hold(conversation.history):
+            return False
+    except Conflict:
+        return True
 
 
-def _strays(files: Files) -> list[str]:
-    roots = [root for at in STANDARD if files.mounts[at].writable and (root := files.local_path(at))]
-    found = []
-    for folder, _, names in (entry for root in roots for entry in os.walk(root)):
-        for path in (os.path.join(folder, name) for name in filter(_STRAY.fullmatch, names)):
-            with suppress(FileNotFoundError):
-                found += [path] if os.lstat(path).st_mtime < time.time() - _WRITE_SECONDS else []
-    return found
+def _strays(files: Files) -> Iterator[str]:
+    cutoff = time.time() - _LONGEST_WRITE_SECONDS
+    for at in STANDARD:
+        root = files.local_path(at)
+        if not root or not files.mounts[at].writable:
+            continue
+        for folder, _, names in os.walk(root):
+            for name in filter(_STRAY.fullmatch, names):
+                path = os.path.join(folder, name)
+                with suppress(FileNotFoundError):
+                    if os.lstat(path).st_mtime < cutoff:
+                        yield path

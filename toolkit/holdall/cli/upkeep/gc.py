@@ -7,7 +7,6 @@ from datetime import timedelta
 import click
 
 from holdall.cli.common import json_option, open_workspace, say, say_json, say_table, workspace_option
-from holdall.cli.upkeep.sessions import stamp
 
 _SECONDS = {"s": 1, "h": 3600, "d": 86400, "w": 7 * 86400}  # no "m": minutes to some, and months to others
 
@@ -28,6 +27,7 @@ def gc(older_than: timedelta, yes: bool, as_json: bool) -> None:
 
     One stays if a conversation that is kept, or memory, points into it.
     """
+    from holdall.history.records import stamp
     from holdall.upkeep import collect, find_garbage
 
     ws = open_workspace()
@@ -40,7 +40,9 @@ def gc(older_than: timedelta, yes: bool, as_json: bool) -> None:
     for name, reason in garbage.spared.items():
         say(f"Keeping {name}: {reason}.")
     if garbage.conversations:
-        say_table(("Updated", "Bytes", "Name"), [(stamp(c.updated), c.size, c.name) for c in garbage.conversations])
+        say_table(
+            ("Updated", "Bytes", "Name"), [(stamp(c.updated or 0), c.size, c.name) for c in garbage.conversations]
+        )
     for path in garbage.strays:
         say(f"Left by an interrupted write: {path}")
     if not garbage.conversations and not garbage.strays:

@@ -1,0 +1,115 @@
+"""Finding what is missing or broken in a conversation. An edit that docs/history.md permits is not an error."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+from holdall.history import markdown, markers
+from holdall.history.escaping import is_fenced
+from holdall.history.parts import continuation, has_marker, part_index, part_path
+from holdall.history.records import Record
+
+_CONFLICT = re.compile(r"^<{7}( |$)", re.MULTILINE)
+
+
+class Damage(NamedTuple):
+    text: str
+    is_error: bool = True
+    """False if no message that was once stored whole is lost by accident."""
+    breaks_export: bool = False
+    """An export would be wrong, and nothing in it would show that."""
+
+
+@dataclass(slots=True)
+class _PartReport:
+    numbers: list[int] = field(default_factory=list)
+    tears: list[tuple[int, str]] = field(default_factory=list)
+    """Each record that was passed over, with how many whole records of the part come before it."""
+    damage: list[Damage] = field(default_factory=list)
+    goes_on: bool = False
+
+
+class Survey:
+    """Reads parts of one conversation, in any order, and says what is wrong with them."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._reports: dict[int, _PartReport] = {}
+
+    def read(self, data: bytes, path: str) -> list[Record]:
+        index = part_index(path)
+        report = _PartReport(goes_on=data.rstrip().endswith(continuation(index + 1).strip().encode()))
+        records = []
+        for record in markdown.parse(data, path, lambda text: report.tears.append((len(records), text))):
+            records.append(record)
+        report.numbers = [record.number for record in records]
+        if not records and not has_marker(data):
+            report.damage.append(Damage(f"{path} is empty, or holds no history.", breaks_export=True))
+        conflict = _conflict_line(data)
+        if conflict:
+            text = f"{path}, line {conflict}: a git conflict is not resolved. Keep one side, and delete the markers."
+            report.damage.append(Damage(text, breaks_export=True))
+        self._reports[index] = report
+        return records
+
+    def findings(self, paths: Iterable[str]) -> list[Damage]:
+        """What is wrong, given the paths of all the parts that there are."""
+        found = list(self._missing_parts(paths))
+        for index, report in sorted(self._reports.items()):
+            found += report.damage
+            found += self._torn_records(index, report)
+            found += self._misnumbered_records(index, report)
+        return found
+
+    def _missing_parts(self, paths: Iterable[str]) -> Iterator[Damage]:
+        indexes = [0, *map(part_index, paths)]
+        last = self._reports.get(indexes[-1])
+        if last and last.goes_on:
+            indexes.append(indexes[-1] + 2)
+        for before, after in pairwise(indexes):
+            missing = part_path(self._folder, before + 1)
+            if after - before == 2:
+                yield Damage(f"{missing} is missing, with the messages that it held.", breaks_export=True)
+            elif after - before > 2:
+                yield Damage(f"{missing} to {after - 1:04}.md are missing, with their messages.", breaks_export=True)
+
+    def _torn_records(self, index: int, report: _PartReport) -> Iterator[Damage]:
+        """A killed writer's record was never stored, so the next writer uses its number again. That is no loss."""
+        numbers = [self._number_before(index), *report.numbers, self._number_after(index)]
+        for place, text in report.tears:
+            before = numbers[place]
+            after = numbers[place + 1]
+            is_replaced = after is not None and before in (None, after - 1)
+            yield Damage(text, is_error=not is_replaced)
+
+    def _misnumbered_records(self, index: int, report: _PartReport) -> Iterator[Damage]:
+        path = part_path(self._folder, index)
+        for before, number in pairwise([self._number_before(index), *report.numbers]):
+            if before is None or number is None or number == before + 1:
+                continue
+            # A person may delete a record. A number that goes back means that two versions were merged.
+            yield Damage(f"{path}: record {number} follows record {before}.", is_error=number <= before)
+
+    def _number_before(self, index: int) -> int | None:
+        """The number of the last record before a part, if that is known."""
+        if index == 1:
+            return 0
+        report = self._reports.get(index - 1)
+        return report.numbers[-1] if report and report.numbers else None
+
+    def _number_after(self, index: int) -> int | None:
+        report = self._reports.get(index + 1)
+        return report.numbers[0] if report and report.numbers else None
+
+
+def _conflict_line(data: bytes) -> int | None:
+    """The line of the first conflict marker. One inside a fence is a message's own text."""
+    if b"<<<<<<<" not in data:
+        return None
+    for section in markers.sections(markers.decode(data)):
+        found = _CONFLICT.search(section.body)
+        if found and not is_fenced(section.block()):
+            return section.line + section.body.count("\n", 0, found.start())
+    return None

@@ -1,0 +1,60 @@
+"""Telling an offloaded file that was cut short from one that a person has edited."""
+
+import re
+from typing import NamedTuple, Self
+from zlib import crc32
+
+ERASED = "[erased]"
+"""What stands where `Workspace.erase` took text out."""
+
+SAMPLE_BYTES = 1024
+"""So much of each end of a file is enough to measure it."""
+_COMPARED_BYTES = 24
+_LEFT_OUT = re.compile(r"\]\n(?P<start>.*)\n\[\.\.\. (?P<count>[\d,]+) characters left out \.\.\.\]\n(?P<end>.*)", re.S)
+
+
+class Extent(NamedTuple):
+    """A file's size, and checksums of its two ends. The checksums are too short to give away any text."""
+
+    size: int
+    start: int
+    end: int
+
+    @classmethod
+    def of(cls, data: bytes) -> Self:
+        return cls.from_ends(len(data), data[:SAMPLE_BYTES], data[-SAMPLE_BYTES:])
+
+    @classmethod
+    def from_ends(cls, size: int, start: bytes, end: bytes) -> Self:
+        return cls(size, _checksum(_visible(start)[:_COMPARED_BYTES]), _checksum(_visible(end)[-_COMPARED_BYTES:]))
+
+    @classmethod
+    def from_preview(cls, preview: str) -> Self | None:
+        """Release 0.1 stored no extent, but its previews show both ends and count the characters between them."""
+        found = _LEFT_OUT.search(preview)
+        if not found:
+            return None
+        start = found["start"].encode(errors="replace")
+        end = found["end"].encode(errors="replace")
+        left_out = int(found["count"].replace(",", ""))
+        return cls.from_ends(len(start) + left_out + len(end), start, end)
+
+    def was_cut_to(self, data: bytes) -> bool:
+        """Whether `data` looks like the start of this file and no more. An edit by hand leaves the end in place."""
+        if len(data) >= self.size or ERASED.encode() in data:
+            return False
+        now = Extent.of(data)
+        too_short_to_compare = len(_visible(data[:SAMPLE_BYTES])) < _COMPARED_BYTES
+        if now.start != self.start and not too_short_to_compare:
+            return False
+        # A file of like rows ends the same wherever it is cut, so the loss of most of it counts too.
+        return now.end != self.end or now.size < self.size / 2
+
+
+def _visible(data: bytes) -> bytes:
+    """Without what an editor changes unasked: a byte order mark, line endings and trailing space."""
+    return b"".join(data.removeprefix(b"\xef\xbb\xbf").split())
+
+
+def _checksum(data: bytes) -> int:
+    return crc32(data) & 0xFFFF

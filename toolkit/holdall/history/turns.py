@@ -1,0 +1,59 @@
+"""Counting a conversation's user turns, leaving out those that were undone or edited away."""
+
+from collections.abc import Sequence
+
+from holdall.history.records import Record
+from holdall.history.titles import is_from_user
+
+
+def first_record_after(records: Sequence[Record], turns: int) -> Record | None:
+    """The first record that is not part of the first `turns` user turns. None if there are no more turns than that."""
+    abandoned = _abandoned(records)
+    standing = [record.number for record in records if _starts_turn(record) and record.number not in abandoned]
+    if len(standing) <= turns:
+        return None
+    last_kept = standing[turns - 1] if turns else 0
+    next_turn = standing[turns]
+    for place, record in enumerate(records):
+        if not _starts_turn(record) or record.number <= last_kept:
+            continue
+        # An abandoned turn can stay only together with the note that abandons it.
+        if abandoned.get(record.number, next_turn) >= next_turn:
+            return _with_its_recall(records, place)
+    return None
+
+
+def _starts_turn(record: Record) -> bool:
+    return record.message is not None and is_from_user(record.message)
+
+
+def _abandoned(records: Sequence[Record]) -> dict[int, int]:
+    """The number of each user message that a revision took back, with the number of that revision."""
+    abandoned: dict[int, int] = {}
+    standing: set[int] = set()
+    in_view: set[int] = set()
+    for record in records:
+        if _starts_turn(record):
+            standing.add(record.number)
+            in_view.add(record.number)
+        if not record.note or record.note.kind not in ("handoff", "revision"):
+            continue
+        kept = {*record.note.data.get("before", ()), *record.note.data.get("after", ())}
+        if record.note.kind == "revision":
+            # A revision that has text keeps the handoff, and with it the turns that the handoff stands for.
+            dropped = (in_view if record.note.text else standing) - kept
+            abandoned |= dict.fromkeys(dropped, record.number)
+            restored = kept & abandoned.keys()
+            standing = (standing - dropped) | restored
+            for number in restored:
+                del abandoned[number]
+        in_view = standing & kept
+    return abandoned
+
+
+def _with_its_recall(records: Sequence[Record], place: int) -> Record:
+    """Search hits that were shown for a message are stored just before it, and go with it."""
+    before = records[place - 1]
+    if place and before.note and before.note.kind == "recall":
+        return before
+    return records[place]
