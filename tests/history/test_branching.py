@@ -64,7 +64,7 @@ def test_a_branch_of_some_turns_has_the_pins_state_and_handoff_of_that_time(ws, 
     branch = long.branch("b", turns=3)
     upkeep.delete(ws, "a")
     assert branch.export()[-1]["content"] == "Answer 3"
-    for text in ("Handoff 1", "Never deploy", "may_deploy: revoked"):
+    for text in ("Handoff 1", "Never deploy", 'may_deploy: "revoked"'):
         assert text in shown(ws, "b")
     stored = b"".join(ws.storage.read(info.path) for info in ws.storage.walk("/"))
     assert b"Question 4" not in stored and b"Question 5" not in stored and b"later pin" not in stored

@@ -19,8 +19,7 @@ from holdall.history.parents import read_parent
 from holdall.history.parts import HEADER_BYTES, is_numbered, parts_among, starts_as_part
 from holdall.history.titles import TITLE_FILE
 from holdall.storage import Files, Info
-from holdall.storage.local import TEMPORARY
-from holdall.storage.paths import HANDOFF_FILE, HISTORY, RESULTS, within
+from holdall.storage.paths import HANDOFF_FILE, HISTORY, RESULTS, TEMPORARY, within
 
 REQUESTS_AT_ONCE = 8
 

@@ -227,13 +227,13 @@ class Log:
     def _could_bring_back(self) -> bool:
         """Whether writing now could put back files of a conversation that has been deleted.
 
-        Only an append on a disk is sure to notice. A new file has nothing to check, and MinIO accepts a conditional
-        write to an object that is gone.
+        An append notices by itself on a disk, or under a hold. A new file has nothing to check, and MinIO accepts a
+        conditional write to an object that is gone.
         """
         if self._known_to_exist or not self._versions:
             return False
         makes_files = self._attachments.has_unwritten or len(self._open) > 1
-        return makes_files or self.files.backend(self.folder).remote
+        return makes_files or (not self._held and self.files.backend(self.folder).remote)
 
     def _paths_after(self, paths: list[str], number: int) -> list[str]:
         for start in reversed(range(len(paths))):

@@ -5,13 +5,12 @@ Distinct names get distinct folders on every backend, also on a disk that ignore
 
 import hashlib
 import re
-import unicodedata
 from urllib.parse import quote, unquote
 
 from holdall.errors import InvalidInput, NotFound, StorageError
 from holdall.history.parts import HEADER_BYTES, part_path
 from holdall.storage import Files
-from holdall.storage.paths import HISTORY
+from holdall.storage.paths import HISTORY, fold, name_of
 
 MAX_NAME_BYTES = 240
 
@@ -23,13 +22,13 @@ _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|(com|lpt)[0-9¹²³])(\..*)?", r
 
 def folder_name(session: str) -> str:
     """The folder for a new conversation, as one path segment. `session_name` undoes it."""
-    if session == _as_any_disk_compares(session) and not session.endswith("."):
+    if session == fold(session.upper()) and not session.endswith("."):
         return _without_device(_escaped(session))
     return _tagged(session)
 
 
 def session_name(folder: str) -> str:
-    escaped = folder.rpartition("/")[2].partition(_TAG)[0]
+    escaped = name_of(folder).partition(_TAG)[0]
     return unquote(escaped, errors="surrogatepass")
 
 
@@ -60,10 +59,6 @@ def _escaped_character(character: str) -> str:
     if character.isalnum():
         return character
     return quote(character, safe="@+=", errors="surrogatepass")
-
-
-def _as_any_disk_compares(name: str) -> str:
-    return unicodedata.normalize("NFC", name.upper().casefold())
 
 
 def _without_device(folder: str) -> str:

@@ -13,8 +13,7 @@ from holdall.history import inventory
 from holdall.history.inventory import Conversation
 from holdall.history.pointers import find_pointers, memory_files
 from holdall.storage import Files, Info
-from holdall.storage.local import TEMPORARY
-from holdall.storage.paths import STANDARD
+from holdall.storage.paths import STANDARD, TEMPORARY
 from holdall.upkeep.conversations import conversations, remove_families
 from holdall.workspace import Workspace
 
