@@ -7,107 +7,138 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import TypeVar
 
-from holdall import terms
 from holdall.errors import StorageError
 
 T = TypeVar("T")
 
-_FORMAT = 3
+_FORMAT = 4
 """Raise this with any change to passages or terms: a passage is removed by working out its terms again."""
 _SCHEMA = """
-CREATE TABLE sources (id INTEGER PRIMARY KEY, path TEXT UNIQUE, version TEXT, kind TEXT, conversation TEXT);
+CREATE TABLE sources (
+    id INTEGER PRIMARY KEY, path TEXT UNIQUE, version TEXT, kind TEXT, conversation TEXT, turns INTEGER
+);
 CREATE INDEX by_conversation ON sources (conversation);
 CREATE TABLE passages (
-    id INTEGER PRIMARY KEY, source INTEGER, place INTEGER, line INTEGER, date TEXT, speaker TEXT, role TEXT, text TEXT,
-    weight REAL
+    id INTEGER PRIMARY KEY, source INTEGER, place INTEGER,
+    line INTEGER, date TEXT, voice TEXT, speaker TEXT, turn INTEGER, pieces INTEGER, page INTEGER, text TEXT
 );
-CREATE INDEX by_source ON passages (source, place, date, role);
+CREATE INDEX by_source ON passages (source, place, date, voice);
 CREATE TABLE vectors (id INTEGER, model TEXT, vector BLOB, UNIQUE (id, model));
 CREATE VIRTUAL TABLE words USING fts5 (terms, content='', tokenize='ascii');
 """
-_VERSION = zlib.crc32(f"{_FORMAT} {terms.VERSION} {_SCHEMA}".encode()) >> 1
-_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+# Deleted text is overwritten with zeros, and none is ever put in a temporary file.
+_SETTINGS = "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -32000"
+_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+
 logger = logging.getLogger("holdall")
 
 
 def cache_folder() -> Path:
     base = os.environ.get("XDG_CACHE_HOME", "")
-    return Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "holdall")
+    if not os.path.isabs(base):
+        base = os.path.expanduser("~/.cache")
+    return Path(base, "holdall")
 
 
 class Cache:
+    """The index of the workspace at one URL. A file is open only while it is used."""
+
     def __init__(self, url: str) -> None:
-        name = hashlib.sha256(url.encode(errors="surrogatepass")).hexdigest()[:32]
-        self.path = None if url.startswith("memory://") else cache_folder() / "search" / f"{name}.sqlite"
-        self._memory: sqlite3.Connection | None = None
+        self._path: Path | None = None
+        if not url.startswith("memory://"):
+            name = hashlib.sha256(url.encode(errors="surrogatepass")).hexdigest()[:32]
+            self._path = cache_folder() / "search" / f"{name}.sqlite"
+        self._in_memory: sqlite3.Connection | None = None
         self._lock = threading.Lock()
 
     def exists(self) -> bool:
-        return os.path.exists(self.path) if self.path else self._memory is not None
+        if self._path:
+            return os.path.exists(self._path)
+        return self._in_memory is not None
 
     def use(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """Do `work` in one transaction. If the index turns out to be damaged, do it again on an empty one."""
         with self._lock:
-            if self.path and self._make_private(self.path):
-                return self._on_disk(self.path, work)
-            self._memory = self._memory or _connect(":memory:")
-            with self._memory:
-                return work(self._memory)
+            self._prepare_folder()
+            if self._path:
+                return _use_file(self._path, work)
+            if self._in_memory is None:
+                self._in_memory = _connect(":memory:")
+            with self._in_memory:
+                return work(self._in_memory)
 
     def destroy(self) -> None:
         with self._lock:
-            self._memory = None
-            if self.path and os.path.exists(self.path):
-                from filelock import FileLock
+            self._in_memory = None
+            if self._path and self.exists():
+                with _locked(self._path):
+                    _delete(self._path)
 
-                with FileLock(self.path.with_suffix(".lock"), poll_interval=0.005):
-                    Path(f"{self.path}-journal").unlink(missing_ok=True)
-                    self.path.unlink(missing_ok=True)
-
-    def _make_private(self, path: Path) -> bool:
+    def _prepare_folder(self) -> None:
+        if not self._path:
+            return
+        folder = self._path.parent
         try:
-            path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            path.parent.mkdir(mode=0o700, exist_ok=True)
-            path.parent.chmod(0o700)
+            folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.mkdir(mode=0o700, exist_ok=True)
+            folder.chmod(0o700)
         except OSError as error:
             logger.warning("The search index is kept in memory: %s. Set XDG_CACHE_HOME to a writable folder.", error)
-            self.path = None
-        return self.path is not None
+            self._path = None
 
-    @staticmethod
-    def _on_disk(path: Path, work: Callable[[sqlite3.Connection], T]) -> T:
-        from filelock import FileLock
 
-        def attempt() -> T:
-            os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-            with closing(_connect(str(path))) as db, db:
-                return work(db)
+def _use_file(path: Path, work: Callable[[sqlite3.Connection], T]) -> T:
+    try:
+        with _locked(path):
+            try:
+                return _transaction(path, work)
+            except sqlite3.DatabaseError as error:
+                if not _is_damage(error):
+                    raise
+                logger.info("Rebuilding the search index: %s", error)
+            _delete(path)
+            return _transaction(path, work)
+    except sqlite3.DatabaseError as error:
+        raise StorageError(f"The search index {path} cannot be used: {error}. XDG_CACHE_HOME moves it.") from error
 
-        try:
-            with FileLock(path.with_suffix(".lock"), poll_interval=0.005):
-                try:
-                    return attempt()
-                except sqlite3.DatabaseError as error:
-                    if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF not in _DAMAGED:
-                        raise
-                    logger.info("Rebuilding the search index: %s", error)
-                    Path(f"{path}-journal").unlink(missing_ok=True)
-                    path.unlink(missing_ok=True)
-                    return attempt()
-        except sqlite3.DatabaseError as error:
-            raise StorageError(f"The search index {path} cannot be used: {error}. XDG_CACHE_HOME moves it.") from error
+
+def _transaction(path: Path, work: Callable[[sqlite3.Connection], T]) -> T:
+    os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+    with closing(_connect(str(path))) as db, db:
+        return work(db)
+
+
+def _locked(path: Path) -> AbstractContextManager[object]:
+    from filelock import FileLock
+
+    return FileLock(path.with_suffix(".lock"), poll_interval=0.005)
+
+
+def _delete(path: Path) -> None:
+    Path(f"{path}-journal").unlink(missing_ok=True)
+    path.unlink(missing_ok=True)
+
+
+def _is_damage(error: sqlite3.DatabaseError) -> bool:
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT)
+    return code & 0xFF in _DAMAGE_CODES  # the higher bits give details
 
 
 def _connect(path: str) -> sqlite3.Connection:
+    from holdall import terms
+
+    version = zlib.crc32(f"{_FORMAT} {terms.VERSION} {_SCHEMA}".encode()) >> 1
     db = sqlite3.connect(path, check_same_thread=False)
     try:
-        db.executescript("PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -32000")
-        if not (version := db.execute("PRAGMA user_version").fetchone()[0]):
-            db.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {_VERSION}; COMMIT")
-        elif version != _VERSION:
+        db.executescript(_SETTINGS)
+        (stored_version,) = db.execute("PRAGMA user_version").fetchone()
+        if not stored_version:
+            db.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {version}; COMMIT")
+        elif stored_version != version:
             raise sqlite3.DatabaseError("it was made by another version")
     except BaseException:
         db.close()

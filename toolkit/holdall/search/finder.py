@@ -1,33 +1,34 @@
-"""What `Workspace.search` is."""
+"""What `Workspace.search` is.
 
+Every rewritten file is reported to `forget_removed`, so this module is light: what a search needs is imported by it.
+"""
+
+import logging
 import os
 import sqlite3
 from collections.abc import Callable, Iterable
 from datetime import date
-from itertools import islice, zip_longest
+from itertools import islice
 
-from holdall.errors import InvalidInput
-from holdall.history.session import folder_name
-from holdall.messages import sendable
-from holdall.search import index
+from holdall.errors import HoldallError, InvalidInput
+from holdall.history import Session
+from holdall.history.names import session_name
 from holdall.search.cache import Cache
-from holdall.search.dates import bound
-from holdall.search.names import Name, names
-from holdall.search.query import MAX_CHARACTERS, Filter, favour_phrases, holding, match, query_terms
-from holdall.search.rank import Hit, rank
+from holdall.search.filters import Filter, checked_date
+from holdall.search.hit import Hit
 from holdall.search.sources import KINDS, Sources
 from holdall.skills import Skills
 from holdall.storage import Backend, Files
 
-_RANKED = 500
-_CONVERSATION = ("history", "results")
-_RECALL_NAMES = 24
-_RECALL_CHARACTERS = 300
-_RARE = 12
-"""A word that only may be a name is taken for one if at most this many passages have it."""
+_MAX_LIMIT = 1_000_000
+_MAX_RECALLED_NAMES = 24
+
+logger = logging.getLogger("holdall")
 
 
 class Search:
+    """Call it with a query. No hit comes from a path for which `excludes` is true."""
+
     def __init__(
         self,
         root: Backend,
@@ -37,99 +38,115 @@ class Search:
         semantic: bool | None = None,
         excludes: Callable[[str], bool] | None = None,
     ) -> None:
-        self._excludes = excludes or (lambda path: False)
-        setting = os.environ.get("HOLDALL_SEMANTIC", "").strip().lower()
-        self.semantic = setting not in ("", "0", "false", "no", "off") if semantic is None else semantic
-        self._files, self._sources, self._cache = files, Sources(files, skills), Cache(root.url)
+        if semantic is None:
+            semantic = os.environ.get("HOLDALL_SEMANTIC", "").strip().lower() not in ("", "0", "false", "no", "off")
+        self.semantic = semantic
+        self._files = files
+        self._sources = Sources(files, skills, excludes)
+        self._cache = Cache(root.url)
 
     def __call__(
         self,
-        query: str,
+        query: str = "",
         limit: int = 10,
         *,
         session: str | None = None,
         kind: str | Iterable[str] | None = None,
         since: str | date | None = None,
         until: str | date | None = None,
+        asked_in: str | None = None,
     ) -> list[Hit]:
         """The best passages for `query`, best first, from the files as they are now.
 
         Args:
-            query: Plain words. Nothing in it is an operator.
+            query: Plain words. Nothing in it is an operator. With none, the newest that the filters pass is returned.
             limit: The most hits to return.
             session: Only this conversation and its offloaded results.
             kind: One or more of `KINDS`.
             since: The first day, month or year to include, in ISO form.
             until: The last one.
+            asked_in: The conversation that asks. Its current message, which has no answer yet, is left out.
         """
-        kinds = {kind} if isinstance(kind, str) and kind else set(kind or KINDS)
-        if unknown := kinds.difference(KINDS):
-            raise InvalidInput(f"{unknown.pop()!r:.40} is not a kind. The kinds are {', '.join(KINDS)}.")
+        from holdall.search.lookup import look_up
+
         if limit < 0:
             raise InvalidInput(f"The limit must be 0 or more, and is {limit}.")
-        only = Filter(sorted(kinds), None if session is None else folder_name(session), bound(since), bound(until))
-        if not (wanted := query_terms(query)):
-            return []
-        limit = min(limit, 2**31)
-        filtered, depth = only != Filter(sorted(KINDS)), max(_RANKED, 5 * limit)
+        limit = min(limit, _MAX_LIMIT)
+        only = Filter(_checked_kinds(kind), self._folder(session), checked_date(since), checked_date(until))
+        asker = self._folder(asked_in)
 
         def find(db: sqlite3.Connection) -> list[Hit]:
-            self._update(db, only)
-            scores = match(db, wanted, only if filtered else None, depth)
-            favour_phrases(db, scores, query)
-            if self.semantic:
-                from holdall.search.semantic import fuse
-
-                scores = fuse(db, sendable(query[:MAX_CHARACTERS]), only, scores, depth)
-            return list(islice((hit for hit in rank(db, scores, wanted) if not self._excludes(hit.path)), limit))
+            return list(islice(look_up(db, self._sources, query, only, limit, asker, self.semantic), limit))
 
         return self._cache.use(find)
 
     def recall(self, text: str, session: str, in_view: Callable[[str], bool], limit: int = 3) -> list[Hit]:
         """A few short hits from one conversation, for what `text` names and `in_view` does not find."""
-        missing = [name for name in names(text)[: 4 * _RECALL_NAMES] if not in_view(name.text)][:_RECALL_NAMES]
-        if not missing:
+        from holdall.search.names import find_names
+
+        out_of_view = (name for name in find_names(text) if not in_view(name.text))
+        names = list(islice(out_of_view, _MAX_RECALLED_NAMES))
+        if not names:
             return []
-        only, context = Filter(_CONVERSATION, folder_name(session)), query_terms(text)
+        from holdall.search.recall import recall
 
-        def seen(passage: str) -> bool:
-            return passage in text or in_view(passage)
+        only = Filter(frozenset({"history", "results"}), self._folder(session))
 
-        def find(db: sqlite3.Connection) -> list[list[Hit]]:
-            self._update(db, only)
-            return [_mentions(db, name, only, context, seen) for name in missing]
+        def find(db: sqlite3.Connection) -> list[Hit]:
+            return recall(db, self._sources, only, text, names, in_view, limit)
 
-        found = self._cache.use(find)
-        hits = {(hit.path, hit.line): hit for turn in zip_longest(*found) for hit in turn if hit}
-        return [hit for hit in hits.values() if not self._excludes(hit.path)][:limit]
+        return self._cache.use(find)
 
     def forget(self, session: str, *more: str) -> None:
-        """Erase conversations from the index file. Any whose files still exist are indexed again by a later search."""
-        if self._cache.exists():
-            self._cache.use(lambda db: index.forget(db, map(folder_name, (session, *more))))
+        """Erase conversations from the index. Any whose files still exist are indexed again by a later search."""
+        doomed = {session, *more}
+
+        def paths(db: sqlite3.Connection) -> list[str]:
+            rows = db.execute("SELECT path, conversation FROM sources WHERE conversation != ''")
+            return [path for path, folder in rows if session_name(folder) in doomed]
+
+        self._erase(paths)
+
+    def forget_removed(self, path: str) -> None:
+        """Erase a file or folder that was deleted or rewritten. A later search indexes what is left of it."""
+
+        def paths(db: sqlite3.Connection) -> list[str]:
+            # "0" is the character after "/", so this range is all that lies under the path.
+            query = "SELECT path FROM sources WHERE path = :path OR path BETWEEN :path || '/' AND :path || '0'"
+            return [found for (found,) in db.execute(query, {"path": path})]
+
+        try:
+            self._erase(paths)
+        except (HoldallError, OSError) as error:  # the change to the file itself has succeeded
+            logger.warning("The old text of %s may still be in the search index: %s", path, error)
 
     def destroy(self) -> None:
         """Delete this machine's index of the workspace. The next search builds a new one."""
         self._cache.destroy()
 
-    def forget_removed(self, path: str) -> None:
-        """Erase from the index what the file or folder at `path` no longer holds."""
-        if self._cache.exists():
-            self._cache.use(lambda db: index.forget_path(db, path))
+    def _erase(self, find_paths: Callable[[sqlite3.Connection], list[str]]) -> None:
+        if not self._cache.exists():
+            return
+        from holdall.search.index import Index
 
-    def _update(self, db: sqlite3.Connection, only: Filter) -> None:
-        kinds = {*only.kinds, "history"} if "results" in only.kinds else only.kinds  # small results stay in history
-        index.update(db, self._files, self._sources.find(kinds, only.conversation), kinds, only.conversation)
+        def erase(db: sqlite3.Connection) -> None:
+            with Index(db) as index:
+                for path in find_paths(db):
+                    index.remove(path)
+
+        self._cache.use(erase)
+
+    def _folder(self, session: str | None) -> str | None:
+        if session is None:
+            return None
+        return Session(self._files, session).folder.rpartition("/")[2]
 
 
-def _mentions(
-    db: sqlite3.Connection, name: Name, only: Filter, context: list[str], seen: Callable[[str], bool]
-) -> list[Hit]:
-    """The passages that have `name`, those first that share most with the rest of the message."""
-    having = holding(db, name.spellings, only, _RANKED)
-    if not having or (len(having) > _RARE and not name.certain):
-        return []
-    own = frozenset().union(*name.spellings)
-    scores = dict.fromkeys(having, 0.0) | match(db, [*own, *context[:_RECALL_NAMES]], having, _RANKED)
-    hits = islice(rank(db, scores, context), _RARE)
-    return [hit.excerpt(own, _RECALL_CHARACTERS) for hit in hits if not seen(hit.text)]
+def _checked_kinds(kind: str | Iterable[str] | None) -> frozenset[str]:
+    if not kind:
+        return frozenset(KINDS)
+    kinds = frozenset([kind] if isinstance(kind, str) else kind)
+    unknown = sorted(kinds.difference(KINDS))
+    if unknown:
+        raise InvalidInput(f"{unknown[0]!r:.40} is not a kind. The kinds are {', '.join(KINDS)}.")
+    return kinds

@@ -1,4 +1,4 @@
-"""Bringing the index in line with the files."""
+"""Bringing the index in line with the files. What is removed from it leaves no byte behind."""
 
 import logging
 import sqlite3
@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
 from typing import TypeVar
 
 from holdall.errors import HoldallError, NotFound
@@ -17,119 +18,143 @@ from holdall.terms import terms
 
 T = TypeVar("T")
 
-_FETCHES = 16
+_PARALLEL_FETCHES = 16
+_COMMIT_SECONDS = 3
+"""A build that is interrupted loses about this much work."""
+_ROLES = ("user", "assistant", "tool", "system", "developer")
 _COLUMNS = ", ".join(Passage._fields)
 _INSERT = f"INSERT INTO passages (source, place, {_COLUMNS}) VALUES (?, ?{', ?' * len(Passage._fields)})"
+
 logger = logging.getLogger("holdall")
 
 
-def update(
-    db: sqlite3.Connection, files: Files, found: Mapping[str, Source], kinds: Collection[str], conversation: str | None
-) -> None:
-    """`found` is all that exists of these kinds, in this conversation or in the whole workspace."""
-    where, values = f"kind IN ({', '.join('?' * len(kinds))})", [*kinds]
-    if conversation:
-        where, values = f"{where} AND conversation = ?", [*values, conversation]
-    known = dict(db.execute(f"SELECT path, version FROM sources WHERE {where}", values))
-    erased = sum(_remove(db, path) for path in known.keys() - found.keys())
-    changed = [source for path, source in found.items() if known.get(path) != source.info.version]
-    saved = time.monotonic()
-    for source, fetched in progress(_fetch(files, changed), len(changed), "Indexing"):
-        try:
-            first = fetched.result() if fetched else first_block(files, source)
-            erased += _store(db, source, passages(files, source, first))
-        except HoldallError as error:
-            erased += _remove(db, source.info.path)
-            if not isinstance(error, NotFound):
+class Index:
+    """One round of changes. Use it in a `with`, which purges the words of whatever was removed."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._needs_purge = False
+
+    def __enter__(self) -> "Index":
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        if self._needs_purge and error_type is None:
+            # FTS5 only marks words as deleted. Merging drops them, and `secure_delete` zeroes the pages.
+            self._db.execute("INSERT INTO words (words) VALUES ('optimize')")
+
+    def compare(self, found: Mapping[str, Source], kinds: Collection[str], conversation: str | None) -> list[Source]:
+        """Remove the files that are gone, and return those that are new or changed.
+
+        `found` is all that exists of these kinds, in this conversation or in the whole workspace.
+        """
+        query = f"SELECT path, version FROM sources WHERE kind IN ({', '.join('?' * len(kinds))})"
+        values = list(kinds)
+        if conversation:
+            query += " AND conversation = ?"
+            values.append(conversation)
+        versions = dict(self._db.execute(query, values))
+        for path in versions.keys() - found.keys():
+            self.remove(path)
+        return [source for path, source in found.items() if versions.get(path) != source.info.version]
+
+    def add(self, files: Files, sources: Sequence[Source]) -> None:
+        committed = time.monotonic()
+        for source, download in progress(_downloads(files, sources), len(sources), "Indexing"):
+            try:
+                first = download.result() if download else first_block(files, source)
+                self._store(source, passages(files, source, first))
+            except NotFound:
+                self.remove(source.info.path)
+            except HoldallError as error:
                 logger.warning("Search leaves out %s: %s", source.info.path, error)
-        if time.monotonic() > saved + 3 and not erased:  # an interrupted build goes on from here
-            db.commit()
-            saved = time.monotonic()
-    if erased:
-        _scrub(db)
+                self.remove(source.info.path)
+            # A removal is committed only together with its purge.
+            if time.monotonic() > committed + _COMMIT_SECONDS and not self._needs_purge:
+                self._db.commit()
+                committed = time.monotonic()
 
+    def remove(self, path: str) -> None:
+        for (number,) in self._db.execute("DELETE FROM sources WHERE path = ? RETURNING id", [path]).fetchall():
+            self._remove_passages(number, path, 0)
 
-def forget(db: sqlite3.Connection, conversations: Iterable[str]) -> None:
-    query = "SELECT path FROM sources WHERE conversation = ?"
-    if sum(_remove(db, path) for name in conversations for (path,) in db.execute(query, [name]).fetchall()):
-        _scrub(db)
+    def _store(self, source: Source, new: Iterator[Passage]) -> None:
+        path = source.info.path
+        ((number,),) = self._db.execute(
+            "INSERT INTO sources VALUES (NULL, ?, ?, ?, ?, 0)"
+            " ON CONFLICT (path) DO UPDATE SET version = excluded.version, kind = excluded.kind RETURNING id",
+            [path, source.info.version, source.kind, source.conversation],
+        ).fetchall()
 
+        kept, rest = self._skip_stored(number, new)
+        self._remove_passages(number, path, kept)
+        for place, passage in enumerate(rest, kept):
+            row = self._db.execute(_INSERT, [number, place, *passage])
+            words = _passage_terms(path, passage)
+            self._db.execute("INSERT INTO words (rowid, terms) VALUES (?, ?)", [row.lastrowid, words])
 
-def forget_path(db: sqlite3.Connection, path: str) -> None:
-    query = "SELECT path FROM sources WHERE path = :path OR (path > :path || '/' AND path < :path || '0')"
-    if found := db.execute(query, {"path": path}).fetchall():
-        for (inner,) in found:
-            _remove(db, inner)
-        _scrub(db)
+        if source.kind == "history":
+            last_turn = "SELECT coalesce(max(turn), 0) FROM passages WHERE source = :id"
+            self._db.execute(f"UPDATE sources SET turns = ({last_turn}) WHERE id = :id", {"id": number})
 
+    def _skip_stored(self, source: int, new: Iterator[Passage]) -> tuple[int, Iterable[Passage]]:
+        """How many stored passages the file still starts with, and its others. So an append costs only what it adds."""
+        stored = self._db.execute(f"SELECT {_COLUMNS} FROM passages WHERE source = ? ORDER BY place", [source])
+        kept = 0
+        for passage in new:
+            if stored.fetchone() != passage:
+                return kept, chain([passage], new)
+            kept += 1
+        return kept, []
 
-def passage_terms(path: str, passage: Passage) -> str:
-    """A passage is found by its text. A message is also found by its speaker and date, and a file by its name."""
-    if passage.speaker is None:
-        return terms(f"{passage.text} {path.split('/', 2)[-1]}" if passage.line == 1 else passage.text)
-    named = "" if passage.speaker == passage.role else passage.speaker
-    return " ".join([terms(passage.text), terms(named), *date_terms(passage.date or "")])
+    def _remove_passages(self, source: int, path: str, first_place: int) -> None:
+        doomed = "FROM passages WHERE source = ? AND place >= ?"
+        values = [source, first_place]
+        for number, *fields in self._db.execute(f"SELECT id, {_COLUMNS} {doomed}", values):
+            words = _passage_terms(path, Passage(*fields))
+            self._db.execute("INSERT INTO words (words, rowid, terms) VALUES ('delete', ?, ?)", [number, words])
+            self._db.execute("DELETE FROM vectors WHERE id = ?", [number])
+            self._needs_purge = True
+        self._db.execute(f"DELETE {doomed}", values)
 
 
 def progress(items: Iterable[T], total: int, title: str) -> Iterator[T]:
     """`items`, with a bar on a terminal once they have taken a second."""
-    rest, start = iter(items), time.monotonic()
+    rest = iter(items)
+    started = time.monotonic()
     for done, item in enumerate(rest, 1):
         yield item
-        if time.monotonic() > start + 1 and sys.stderr and sys.stderr.isatty():
+        if time.monotonic() > started + 1 and sys.stderr and sys.stderr.isatty():
             from rich.console import Console
             from rich.progress import track
 
             yield from track(rest, title, total, completed=done, console=Console(stderr=True), transient=True)
 
 
-def _fetch(files: Files, sources: Sequence[Source]) -> Iterator[tuple[Source, Future[bytes] | None]]:
-    """Each source, with its download under way if it is remote."""
-    with ThreadPoolExecutor(_FETCHES) as pool:
-        for start in range(0, len(sources), 2 * _FETCHES):
-            yield from [
-                (source, pool.submit(first_block, files, source) if files.backend(source.info.path).remote else None)
-                for source in sources[start : start + 2 * _FETCHES]
-            ]
+def is_a_name(speaker: str | None) -> bool:
+    return bool(speaker) and speaker not in _ROLES
 
 
-def _store(db: sqlite3.Connection, source: Source, new: Iterable[Passage]) -> bool:
-    """Keep the passages that a file still starts with, so that an append costs only what it adds."""
-    path = source.info.path
-    ((number,),) = db.execute(
-        "INSERT INTO sources VALUES (NULL, ?, ?, ?, ?)"
-        " ON CONFLICT (path) DO UPDATE SET version = excluded.version, kind = excluded.kind RETURNING id",
-        [path, source.info.version, source.kind, source.conversation],
-    ).fetchall()
-    same, erased, place = True, False, -1
-    for place, passage in enumerate(new):
-        if same:
-            old = db.execute(f"SELECT {_COLUMNS} FROM passages WHERE source = ? AND place = ?", [number, place])
-            if same := old.fetchone() == passage:
-                continue
-            erased = _truncate(db, number, path, place)
-        row = db.execute(_INSERT, [number, place, *passage])
-        db.execute("INSERT INTO words (rowid, terms) VALUES (?, ?)", [row.lastrowid, passage_terms(path, passage)])
-    return (_truncate(db, number, path, place + 1) or erased) and bool(source.conversation)
+def _passage_terms(path: str, passage: Passage) -> str:
+    """A passage is found by its text. A message is also found by its speaker and date, and a file by its name."""
+    found = [terms(passage.text)]
+    if passage.speaker:
+        found += date_terms(passage.date or "")
+        if is_a_name(passage.speaker):
+            found.append(terms(passage.speaker))
+    elif passage.line == 1 or passage.page == 1:
+        below_top_folder = path.split("/", 2)[-1]
+        found.append(terms(below_top_folder))
+    return " ".join(found)
 
 
-def _remove(db: sqlite3.Connection, path: str) -> bool:
-    """Like `_store`, this tells whether text of a conversation was erased."""
-    rows = db.execute("DELETE FROM sources WHERE path = ? RETURNING id, conversation", [path]).fetchall()
-    return any(_truncate(db, number, path, 0) and conversation for number, conversation in rows)
-
-
-def _truncate(db: sqlite3.Connection, source: int, path: str, place: int) -> bool:
-    rest, values, gone = "FROM passages WHERE source = ? AND place >= ?", [source, place], False
-    for number, *fields in db.execute(f"SELECT id, {_COLUMNS} {rest}", values):
-        words, gone = passage_terms(path, Passage(*fields)), True
-        db.execute("INSERT INTO words (words, rowid, terms) VALUES ('delete', ?, ?)", [number, words])
-    if gone:
-        db.execute(f"DELETE FROM vectors WHERE id IN (SELECT id {rest})", values)
-        db.execute(f"DELETE {rest}", values)
-    return gone
-
-
-def _scrub(db: sqlite3.Connection) -> None:
-    """FTS5 only marks words as deleted. Merging drops them, and `secure_delete` zeroes the pages."""
-    db.execute("INSERT INTO words (words) VALUES ('optimize')")
+def _downloads(files: Files, sources: Sequence[Source]) -> Iterator[tuple[Source, Future[bytes] | None]]:
+    """Each source, with its download under way if it is remote. Batches bound the memory that downloads take."""
+    batch_size = 2 * _PARALLEL_FETCHES
+    with ThreadPoolExecutor(_PARALLEL_FETCHES) as pool:
+        for start in range(0, len(sources), batch_size):
+            batch = sources[start : start + batch_size]
+            remote = [source for source in batch if files.backend(source.info.path).remote]
+            downloads = {source: pool.submit(first_block, files, source) for source in remote}
+            for source in batch:
+                yield source, downloads.get(source)

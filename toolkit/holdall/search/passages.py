@@ -1,135 +1,218 @@
-"""Files as passages: pieces small enough to rank and to show, each with its line."""
+"""Files and conversations as passages: what is indexed, ranked and shown."""
 
 import codecs
 import logging
 import re
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import date, datetime
+from enum import StrEnum
 from itertools import chain
 from typing import NamedTuple
 
+from holdall import documents
 from holdall.errors import NotFound
 from holdall.history import Record, markdown
-from holdall.messages import Text, ToolCall, sendable
+from holdall.messages import Message, Text, ToolCall, sendable
 from holdall.search.sources import Source
+from holdall.search.splitting import split
 from holdall.storage import Files
 
-CHARACTERS = 1_200
 MAX_BYTES = 256 * 1024 * 1024
 """Only this much of a file is indexed."""
+BLOCK_BYTES = 4 * 1024 * 1024
+"""A larger text file is read in blocks of this size."""
 
-_BLOCK = 1024 * 1024
-_BREAKS = (("\n#",), ("\n\n", "\n\r\n"), ("\n",), (". ", "。", "।", "? ", "! ", "},"), (" ", ",", "，", "、"))
-_LOOKUPS = ("search", "grep")
-_READERS = (*_LOOKUPS, "read_file", "ls", "glob")
+_LOOKUP_TOOLS = ("search", "grep")
+_READING_TOOLS = (*_LOOKUP_TOOLS, "read_file", "ls", "glob")
+
 logger = logging.getLogger("holdall")
+
+
+class Voice(StrEnum):
+    """Whose words a passage holds."""
+
+    PERSON = "person"
+    ANSWER = "answer"
+    """A reply that calls no tool."""
+    WORK = "work"
+    """A tool call, what the model said beside one, or the task that it gave a subagent."""
+    TOOL = "tool"
+    FILE = "file"
+    MENU_ENTRY = "menu entry"
+
+
+SPEECH = (Voice.PERSON, Voice.ANSWER)
+"""The voices that make a conversation's turns."""
 
 
 class Passage(NamedTuple):
     line: int
+    date: str | None
+    voice: str
     text: str
-    date: str | None = None
     speaker: str | None = None
-    role: str | None = None
-    weight: float = 1.0
-    """What its score is multiplied by."""
+    turn: int | None = None
+    """For speech: its message's number among the turns of this file."""
+    pieces: int = 1
+    """For speech: how many passages its message has."""
+    page: int | None = None
 
 
 def first_block(files: Files, source: Source) -> bytes:
-    """What `passages` starts from. Fetching is apart from parsing so that many fetches can run at once."""
-    whole = source.kind == "history" or source.info.size <= _BLOCK
-    return files.read(source.info.path, 0, None if whole else _BLOCK)
+    """What `passages` starts from. Fetching is apart from parsing, so that many fetches can run at once."""
+    if _is_history_part(source) or source.info.size <= BLOCK_BYTES:
+        return files.read(source.info.path)
+    return files.read(source.info.path, 0, BLOCK_BYTES)
 
 
 def passages(files: Files, source: Source, first: bytes) -> Iterator[Passage]:
+    if _is_history_part(source):
+        return _history_passages(files, source.info.path, first)
+    return _file_passages(files, source, first)
+
+
+def file_date(source: Source) -> str | None:
+    if not source.info.modified:
+        return None
+    return date.fromtimestamp(source.info.modified).isoformat()
+
+
+def _is_history_part(source: Source) -> bool:
+    return source.kind == "history" and source.info.path.endswith(".md")
+
+
+def _file_passages(files: Files, source: Source, first: bytes) -> Iterator[Passage]:
+    path = source.info.path
+    day = file_date(source)
+    voice = Voice.TOOL if source.kind == "results" else Voice.FILE
+    if source.menu_entry:
+        yield Passage(1, day, Voice.MENU_ENTRY, sendable(source.menu_entry))
+
+    content = documents.kind_of(path, first)
+    if content == documents.PDF:
+        data = first + b"".join(_later_blocks(files, source))
+        yield from _pdf_passages(data, day, voice)
+    elif content in (documents.TEXT, documents.UTF16):
+        for line, text in split(_text_blocks(files, source, first, content)):
+            yield Passage(line, day, voice, text)
+
+
+def _pdf_passages(data: bytes, day: str | None, voice: Voice) -> Iterator[Passage]:
+    """Lines are counted as `read_file` shows them, with one more at the top of each page."""
+    mark_line = 1
+    for page, page_text in enumerate(documents.pdf_pages(data), 1):
+        for line, text in split([page_text], mark_line + 1):
+            yield Passage(line, day, voice, text, page=page)
+        mark_line += page_text.count("\n") + 2
+
+
+def _text_blocks(files: Files, source: Source, first: bytes, content: str) -> Iterable[str]:
+    blocks = chain([first], _later_blocks(files, source))
+    is_html = documents.is_html(source.info.path, first)
+    if source.info.size > BLOCK_BYTES and content == documents.TEXT and not is_html:
+        return codecs.iterdecode(blocks, "utf-8-sig", "replace")
+
+    text = documents.decode(b"".join(blocks)).text.removeprefix("\ufeff")
+    if is_html:
+        text = documents.html_text(text)
+    return [text]
+
+
+def _later_blocks(files: Files, source: Source) -> Iterator[bytes]:
     info = source.info
-    if source.kind == "history":
-        yield from _history(files, info.path, first)
-        return
-    if source.kind != "results" and (first.count(0, 0, 8192) > 4 or first.startswith(b"%PDF-")):
-        return  # binary; a log may have a stray NUL or two
     if info.size > MAX_BYTES:
         logger.warning("Search covers the first %d MB of %s. Use grep for the rest.", MAX_BYTES >> 20, info.path)
-    day = time.strftime("%Y-%m-%d", time.gmtime(info.modified)) if info.modified else None
-    if source.card:
-        yield Passage(1, sendable(source.card), day, weight=2.0)
-    starts = range(_BLOCK, min(info.size, MAX_BYTES), _BLOCK)
-    blocks = chain([first], (files.read(info.path, start, start + _BLOCK) for start in starts))
-    for line, text in split(codecs.iterdecode(blocks, "utf-8-sig", "replace"), 1):
-        yield Passage(line, text, day)
+    for start in range(BLOCK_BYTES, min(info.size, MAX_BYTES), BLOCK_BYTES):
+        yield files.read(info.path, start, start + BLOCK_BYTES)
 
 
-def split(pieces: Iterable[str], line: int) -> Iterator[tuple[int, str]]:
-    """A text that starts at `line`, cut at the strongest break that leaves each passage at least half full."""
-    text = ""
-    for piece in chain(pieces, [None]):
-        text, start = text + (piece or ""), 0
-        while len(text) - start > (0 if piece is None else CHARACTERS):
-            end = _cut(text, start) if len(text) - start > CHARACTERS else len(text)
-            passage = text[start:end]
-            if shown := passage.strip():
-                yield line + passage.count("\n", 0, passage.index(shown[0])), shown.replace("\r\n", "\n")
-            line, start = line + passage.count("\n"), end
-        text = text[start:]
-
-
-def _cut(text: str, start: int) -> int:
-    for marks in _BREAKS:
-        if (at := max(text.rfind(mark, start + CHARACTERS // 2, start + CHARACTERS) for mark in marks)) >= 0:
-            return at + 1
-    return start + CHARACTERS
-
-
-def _history(files: Files, path: str, data: bytes) -> Iterator[Passage]:
+def _history_passages(files: Files, path: str, data: bytes) -> Iterator[Passage]:
     lines = data.decode("utf-8-sig", "replace").replace("\r\n", "\n").split("\n")
-    ours = re.compile(rf"(?<![\w./-])(?:{'|'.join(map(re.escape, files.mounts))})(?![\w.-])")
-    calls: dict[str | None, ToolCall] | None = None
-    today, turn = None, 0 if path.endswith("/0001.md") else 99
-    for record in markdown.parse(data, path, logger.debug):
-        if not (message := record.message) or message.synthetic:
-            continue
-        if calls is None:
-            calls = _calls(_part_before(files, path)) if message.role == "tool" else {}
-        calls |= _calls([record])
+    records = _message_records(data, path)
+    header = markdown.parse_header(data[:2000]) or {}
+    workspace_path = re.compile(rf"(?<![\w./-])(?:{'|'.join(map(re.escape, files.mounts))})(?![\w.-])")
+
+    calls: dict[str | None, ToolCall] = {}
+    if records and records[0][1].role == "tool":  # its call is in the part before
+        calls = {call.id: call for _, message in _part_before(files, path) for call in message.calls}
+
+    turns = 0
+    for record, message in records:
+        calls |= {call.id: call for call in message.calls}
         call = calls.get(message.call_id)
-        # Other programs have tools with these names too. Ours name a path in the workspace.
-        if call and call.name in _READERS and ours.search(_about(call, message.text)):
+        if call and _repeats_the_workspace(call, message, workspace_path):
             continue
+
+        voice = _voice(message, is_subagent="parent" in header)
         speaker = sendable(message.name or (call.name if call else message.role))
-        day, at = sendable(str(message.timestamp or record.at))[:10], record.line
-        today, turn = day, turn + 1 if today in (None, day) else 1
-        for part in message.parts:
-            if isinstance(part, Text) and not part.path:  # an offloaded text is indexed whole, in its own file
-                text = shown = part.text
-            elif isinstance(part, ToolCall) and part.name not in _LOOKUPS:
-                text, shown = part.arguments, f"{part.name} {part.arguments}"
-            else:
-                continue
-            with suppress(ValueError):
-                at = lines.index(text.partition("\n")[0], at, record.end)
-            for line, piece in split([sendable(shown)], at + 1):
-                weight = 1.0 if message.role == "tool" else _telling(piece, turn)
-                yield Passage(line, piece, day, speaker, message.role, weight)
-            at += text.count("\n") + 1
+        day = _day(record, message)
+        pieces = list(_message_pieces(record, message, lines))
+        if voice in SPEECH:
+            turns += 1
+            yield from (Passage(line, day, voice, text, speaker, turns, len(pieces)) for line, text in pieces)
+        else:
+            yield from (Passage(line, day, voice, text, speaker) for line, text in pieces)
 
 
-def _telling(text: str, turn: int) -> float:
-    """A day's first turns bring the news or set the task. A turn that ends in a question asks more than it tells."""
-    return (0.8 + 2.4 / (2 + turn)) * (0.7 if text.endswith(("?", "？", "؟")) else 1)
+def _message_records(data: bytes, path: str) -> list[tuple[Record, Message]]:
+    records = markdown.parse(data, path, logger.debug)
+    return [(record, record.message) for record in records if record.message and not record.message.synthetic]
 
 
-def _about(call: ToolCall, result: str) -> str:
-    return call.arguments[:500] if call.name == "read_file" else result[:300]
+def _part_before(files: Files, path: str) -> list[tuple[Record, Message]]:
+    folder, _, number = path.removesuffix(".md").rpartition("/")
+    before = f"{folder}/{int(number) - 1:04}.md"
+    try:
+        return _message_records(files.read(before), before)
+    except NotFound:
+        return []
 
 
-def _calls(records: Iterable[Record]) -> dict[str | None, ToolCall]:
-    return {call.id: call for record in records if record.message for call in record.message.calls}
+def _repeats_the_workspace(call: ToolCall, result: Message, workspace_path: re.Pattern[str]) -> bool:
+    """Whether a result only shows files that are indexed themselves.
+
+    Other programs have tools with the same names. Holdall's name a path in the workspace.
+    """
+    if call.name == "read_file":
+        return workspace_path.search(call.arguments[:500]) is not None
+    return call.name in _READING_TOOLS and workspace_path.search(result.text[:300]) is not None
 
 
-def _part_before(files: Files, path: str) -> list[Record]:
-    folder, _, name = path.removesuffix(".md").rpartition("/")
-    with suppress(NotFound, ValueError):
-        before = f"{folder}/{int(name) - 1:04}.md"
-        return list(markdown.parse(files.read(before), before, logger.debug))
-    return []
+def _voice(message: Message, *, is_subagent: bool) -> Voice:
+    if message.role == "tool":
+        return Voice.TOOL
+    if message.role == "user" and not is_subagent:
+        return Voice.PERSON
+    if message.role != "assistant" or message.calls:
+        return Voice.WORK
+    if message.name:  # a talk between people is imported with each side's name, and one side as the assistant
+        return Voice.PERSON
+    return Voice.ANSWER
+
+
+def _day(record: Record, message: Message) -> str:
+    """The date that the message gives, or else the local date on which it was stored."""
+    if message.timestamp:
+        return sendable(str(message.timestamp))[:10]
+    with suppress(ValueError, OverflowError, OSError):
+        return datetime.fromisoformat(record.at).astimezone().date().isoformat()
+    return sendable(record.at)[:10]
+
+
+def _message_pieces(record: Record, message: Message, lines: list[str]) -> Iterator[tuple[int, str]]:
+    """The pieces of a message's texts and calls, each with its line in the file that has these `lines`."""
+    lines_above = record.line
+    for part in message.parts:
+        if isinstance(part, Text) and not part.path:  # an offloaded text is indexed whole, in its own file
+            stored = part.text
+            shown = part.text
+        elif isinstance(part, ToolCall) and part.name not in _LOOKUP_TOOLS:
+            stored = part.arguments
+            shown = f"{part.name} {part.arguments}"
+        else:
+            continue
+        with suppress(ValueError):  # its first line was escaped, so the line that was reached so far has to do
+            lines_above = lines.index(stored.partition("\n")[0], lines_above, record.end)
+        yield from split([sendable(shown)], lines_above + 1)
+        lines_above += stored.count("\n") + 1

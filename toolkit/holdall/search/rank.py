@@ -1,103 +1,161 @@
-"""From scored passages to hits. In a conversation, what was said nearby counts too."""
+"""From passages scored by their words to hits. Four rules decide the order, and all their weights are here.
+
+1. Whose words they are matters: people's count most, and tool output and working notes least.
+2. A message gains from the turns around it, since a question and its answer seldom use the same words.
+3. A message gains if the query names its speaker.
+4. A long message counts once, and by how much of it is about the query.
+"""
 
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
-from holdall.history.session import session_name
-from holdall.terms import essential_terms, terms
+from holdall.history.names import session_name
+from holdall.search.filters import Filter
+from holdall.search.hit import Hit
+from holdall.search.index import is_a_name
+from holdall.search.passages import Voice
+from holdall.terms import essential_terms
 
-_NEARBY = {-3: 0.1, -2: 0.3, -1: 0.5, 1: 0.3, 2: 0.25, 3: 0.1}
-"""The share of each neighbour's score. The turn before counts most: an answer seldom repeats the question's words."""
-_SAME_DAY = 0.4
-_NAMED_SPEAKER = 2.0
+# A file has no turns around it to gain from, which its weight makes up for.
+VOICE_WEIGHTS: dict[str, float] = {
+    Voice.PERSON: 2.0,
+    Voice.ANSWER: 1.0,
+    Voice.WORK: 0.5,
+    Voice.TOOL: 0.5,
+    Voice.FILE: 2.0,
+    Voice.MENU_ENTRY: 4.0,
+}
+NEARBY_SHARES = {-2: 0.3, -1: 0.4, 1: 0.7, 2: 0.3}
+"""What a message gains of the score of the turn this far from it."""
+NAMED_SPEAKER_WEIGHT = 3.0
+BEST_PASSAGE_SHARE = 0.5
+"""A message's score is this much of its best passage's, and for the rest the average of all its passages."""
+FURTHER_PASSAGE_WEIGHT = 0.3
+"""For the passages of a message other than its best."""
 
-
-@dataclass(frozen=True, slots=True)
-class Hit:
-    path: str
-    line: int
-    """Where `text` starts, counted from 1. `read_file(path, offset=line - 1)` opens it."""
-    text: str
-    date: str | None = None
-    """YYYY-MM-DD: when it was said, or when the file last changed."""
-    speaker: str | None = None
-    """A message's name, or else its tool or role."""
-    kind: str = "history"
-    session: str | None = None
-
-    @property
-    def heading(self) -> str:
-        """Its place, date and speaker on one line."""
-        return " · ".join(filter(None, [f"{self.path}:{self.line}", self.date, " ".join((self.speaker or "").split())]))
-
-    def excerpt(self, wanted: Collection[str], size: int) -> "Hit":
-        """The `size` characters with most of the terms in `wanted`. The match comes early, so survives a later cut."""
-        if len(self.text) <= size:
-            return self
-        step, start, most = max(size // 8, 1), 0, 0
-        for at in range(0, len(self.text), step):
-            found = len(set(terms(self.text[at : at + size]).split()).intersection(wanted))
-            if found > most or (found and found == most and at <= start + 2 * step):
-                start, most = max(at - step, 0), found
-        text = "…" * (start > 0) + self.text[start : start + size] + "…" * (start + size < len(self.text))
-        return replace(self, text=text, line=self.line + self.text.count("\n", 0, start))
+_COLUMNS = "p.id, p.source, p.line, p.text, p.date, p.voice, p.speaker, p.turn, p.pieces, p.page, path, kind, conversation"
 
 
 class _Row(NamedTuple):
     id: int
-    position: int
+    source: int
     line: int
     text: str
     date: str | None
+    voice: str
     speaker: str | None
-    role: str | None
-    weight: float
+    turn: int | None
+    pieces: int
+    page: int | None
     path: str
     kind: str
     conversation: str
 
 
-def _is_said(row: _Row) -> bool:
-    return row.kind == "history" and row.role != "tool"
+class _Turn(NamedTuple):
+    conversation: str
+    number: int
 
 
 def rank(db: sqlite3.Connection, scores: Mapping[int, float], wanted: Collection[str]) -> Iterator[Hit]:
-    """Best first. A skill comes once, and so does a text that one conversation or file repeats."""
-    found = db.execute(
-        "SELECT p.id, (source << 32) + place, line, text, date, speaker, role, weight, s.path, kind, conversation"
-        " FROM json_each(?) j JOIN passages p ON p.id = j.value JOIN sources s ON s.id = p.source",
-        [json.dumps(list(scores))],
+    """The best hit first."""
+    rows = _load(db, scores)
+    final = {row.id: scores[row.id] for row in rows}
+    final |= _speech_scores(db, [row for row in rows if row.turn], scores, wanted)
+    rows.sort(key=lambda row: final[row.id] * VOICE_WEIGHTS[row.voice], reverse=True)
+    return _distinct_hits(rows)
+
+
+def newest(db: sqlite3.Connection, only: Filter, left_out: Collection[int], limit: int) -> Iterator[Hit]:
+    """With no words to look for: the start of each message, and then of each file, the newest first."""
+    select, values = only.select(_COLUMNS)
+    starts_a_message = "NOT EXISTS (SELECT 1 FROM passages b WHERE b.source = p.source AND b.place = p.place - 1 AND b.turn = p.turn)"
+    rows = db.execute(
+        f"{select} AND iif(p.speaker IS NULL, p.place = 0, {starts_a_message})"
+        " ORDER BY p.turn IS NULL, p.voice != 'file', p.date DESC, conversation DESC, path DESC, p.place DESC LIMIT ?",
+        [*values, limit],
     )
-    rows = list(map(_Row._make, found))
-    nearby: dict[int, float] = defaultdict(float)
-    days: dict[tuple[str, str | None], float] = defaultdict(float)
-    for row in filter(_is_said, rows):
-        own = scores[row.id]
-        days[row.conversation, row.date] = max(days[row.conversation, row.date], own)
-        for step, share in _NEARBY.items():
-            nearby[row.position - step] += share * own
+    return _distinct_hits(row for row in map(_Row._make, rows) if row.id not in left_out)
+
+
+def unanswered_message(db: sqlite3.Connection, conversation: str) -> list[int]:
+    """The passages of a conversation's last turn, if a person said it."""
+    last_part = db.execute(
+        "SELECT id, turns FROM sources WHERE conversation = ? AND turns > 0 ORDER BY length(path) DESC, path DESC",
+        [conversation],
+    ).fetchone()
+    if not last_part:
+        return []
+    rows = db.execute("SELECT id FROM passages WHERE source = ? AND turn = ? AND voice = ?", [*last_part, Voice.PERSON])
+    return [number for (number,) in rows]
+
+
+def _load(db: sqlite3.Connection, numbers: Iterable[int]) -> list[_Row]:
+    rows = db.execute(
+        f"SELECT {_COLUMNS} FROM json_each(?) j JOIN passages p ON p.id = j.value JOIN sources s ON s.id = p.source",
+        [json.dumps(list(numbers))],
+    )
+    return [_Row._make(row) for row in rows]
+
+
+def _speech_scores(
+    db: sqlite3.Connection, rows: list[_Row], scores: Mapping[int, float], wanted: Collection[str]
+) -> dict[int, float]:
+    messages = _by_turn(db, rows)
+    own = {turn: _message_score(passages, scores) for turn, passages in messages.items()}
 
     @cache
-    def named(speaker: str) -> bool:
-        return not essential_terms(speaker).isdisjoint(wanted)
+    def is_named(speaker: str | None) -> bool:
+        return is_a_name(speaker) and not essential_terms(speaker or "").isdisjoint(wanted)
 
-    def score(row: _Row) -> float:
-        own = scores[row.id]
-        if not _is_said(row):
-            # With no neighbours to gain from, these get what a message among like ones would.
-            return own * (1 + _SAME_DAY + _NEARBY[1])
-        total = own + nearby[row.position] + _SAME_DAY * days[row.conversation, row.date]
-        return total * (_NAMED_SPEAKER if row.speaker != row.role and named(row.speaker or "") else 1)
+    final = {}
+    for turn, passages in messages.items():
+        score = own[turn]
+        for distance, share in NEARBY_SHARES.items():
+            score += share * own.get(_Turn(turn.conversation, turn.number + distance), 0)
+        best = max(passages, key=lambda row: scores[row.id])
+        if is_named(best.speaker):
+            score *= NAMED_SPEAKER_WEIGHT
 
+        for row in passages:
+            final[row.id] = FURTHER_PASSAGE_WEIGHT * min(scores[row.id], score)
+        final[best.id] = score
+    return final
+
+
+def _message_score(passages: list[_Row], scores: Mapping[int, float]) -> float:
+    each = [scores[row.id] for row in passages]
+    average = sum(each) / passages[0].pieces
+    return BEST_PASSAGE_SHARE * max(each) + (1 - BEST_PASSAGE_SHARE) * average
+
+
+def _by_turn(db: sqlite3.Connection, rows: list[_Row]) -> dict[_Turn, list[_Row]]:
+    """A conversation is stored in parts, each of which counts its turns from 1. Here they count through."""
+    turns_before = dict(
+        db.execute(
+            "SELECT id, sum(turns) OVER (PARTITION BY conversation ORDER BY length(path), path) - turns FROM sources"
+            " WHERE conversation IN (SELECT value FROM json_each(?)) AND turns > 0",
+            [json.dumps(list({row.conversation for row in rows}))],
+        )
+    )
+    messages = defaultdict(list)
+    for row in rows:
+        messages[_Turn(row.conversation, turns_before[row.source] + row.turn)].append(row)
+    return messages
+
+
+def _distinct_hits(rows: Iterable[_Row]) -> Iterator[Hit]:
+    """A skill comes once, and so does a text that one file, or one speaker on one day, repeats."""
     seen: set[object] = set()
-    for row in sorted(rows, key=lambda row: score(row) * row.weight, reverse=True):
-        key = row.path if row.kind == "skills" else (row.conversation or row.path, row.text, row.speaker, row.date)
+    for row in rows:
+        key: object = (row.conversation or row.path, row.text, row.speaker, row.date)
+        if row.kind == "skills":
+            key = row.path
         if key not in seen:
             seen.add(key)
             session = session_name(row.conversation) or None
-            yield Hit(row.path, row.line, row.text, row.date, row.speaker, row.kind, session)
+            yield Hit(row.path, row.line, row.text, row.date, row.speaker, row.kind, session, row.page)

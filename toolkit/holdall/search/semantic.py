@@ -2,60 +2,80 @@
 
 import os
 import sqlite3
-from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from holdall.errors import HoldallError, needs_extra
 from holdall.search.cache import cache_folder
-from holdall.search.index import progress
-from holdall.search.query import Filter
+from holdall.search.index import is_a_name, progress
+from holdall.messages import sendable
+from holdall.search.filters import Filter
+from holdall.search.matching import MAX_QUERY_CHARACTERS, Scores
 
 with needs_extra("semantic"):
     import numpy as np
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
-_BATCH = 16
-_WEIGHT = 0.8
+_EMBEDDED_AT_ONCE = 16
+_COMPARED_AT_ONCE = 4096
+_MEANING_WEIGHT = 0.8
 """What the nearest passage gains, where the best match of words has 1."""
 
 
-def fuse(db: sqlite3.Connection, query: str, only: Filter, scores: Mapping[int, float], limit: int) -> dict[int, float]:
-    name = os.environ.get("HOLDALL_EMBEDDING_MODEL") or DEFAULT_MODEL
-    model = _load(name)
-    select, values = only.select()
-    _embed_new(db, name, select, values)
-    asked = _unit(next(iter(model.query_embed(query))))
-    rows = db.execute(f"SELECT id, vector FROM vectors WHERE model = ? AND id IN ({select})", [name, *values])
-    near: dict[int, float] = {}
-    while batch := rows.fetchmany(4096):
-        ids, vectors = zip(*batch, strict=True)
-        matrix = np.frombuffer(b"".join(vectors), np.int8).reshape(len(ids), -1)
-        near.update(zip(ids, (matrix.astype(np.float32) @ asked).tolist(), strict=True))
-    nearest = sorted(near, key=near.__getitem__, reverse=True)[:limit]
-    best = max(scores.values(), default=0) or 1
-    fused = {number: score / best for number, score in scores.items()}
+def add_meaning(db: sqlite3.Connection, query: str, only: Filter, scores: Scores, limit: int) -> Scores:
+    """The scores of words, with a gain for the `limit` passages that are nearest to the query in meaning."""
+    model_name = os.environ.get("HOLDALL_EMBEDDING_MODEL") or DEFAULT_MODEL
+    (asked,) = _load(model_name).query_embed(sendable(query[:MAX_QUERY_CHARACTERS]))
+    _embed_new_passages(db, model_name, only)
+    similarity = _similarities(db, model_name, only, _unit(asked))
+    nearest = sorted(similarity, key=similarity.__getitem__, reverse=True)[:limit]
+    if not nearest:
+        return scores
+
+    best_score = max(scores.values(), default=0) or 1
+    combined = {number: score / best_score for number, score in scores.items()}
+    lowest = similarity[nearest[-1]]
+    spread = similarity[nearest[0]] - lowest or 1
     for number in nearest:
-        floor, top = near[nearest[-1]], near[nearest[0]]
-        fused[number] = fused.get(number, 0) + _WEIGHT * ((near[number] - floor) / (top - floor or 1)) ** 2
-    return fused
+        nearness = (similarity[number] - lowest) / spread
+        combined[number] = combined.get(number, 0) + _MEANING_WEIGHT * nearness**2
+    return combined
 
 
-def _embed_new(db: sqlite3.Connection, name: str, select: str, values: list[str]) -> None:
-    missing = db.execute(
-        f"SELECT id FROM passages WHERE id IN ({select} AND NOT EXISTS"
-        " (SELECT 1 FROM vectors v WHERE v.id = p.id AND model = ?)) ORDER BY length(text)",  # like lengths pad least
-        [*values, name],
-    ).fetchall()
-    starts = range(0, len(missing), _BATCH)
+def _similarities(db: sqlite3.Connection, model_name: str, only: Filter, asked: Any) -> Scores:
+    select, values = only.select()
+    rows = db.execute(f"SELECT id, vector FROM vectors WHERE model = ? AND id IN ({select})", [model_name, *values])
+    similarity: Scores = {}
+    while batch := rows.fetchmany(_COMPARED_AT_ONCE):
+        numbers, vectors = zip(*batch, strict=True)
+        matrix = np.frombuffer(b"".join(vectors), np.int8).reshape(len(numbers), -1)
+        products = matrix.astype(np.float32) @ asked
+        similarity.update(zip(numbers, products.tolist(), strict=True))
+    return similarity
+
+
+def _embed_new_passages(db: sqlite3.Connection, model_name: str, only: Filter) -> None:
+    select, values = only.select()
+    is_new = "NOT EXISTS (SELECT 1 FROM vectors v WHERE v.id = p.id AND model = ?)"
+    # Texts of like lengths need the least padding.
+    rows = db.execute(f"{select} AND {is_new} ORDER BY length(p.text)", [*values, model_name])
+    missing = [number for (number,) in rows]
+
+    starts = range(0, len(missing), _EMBEDDED_AT_ONCE)
     for start in progress(starts, len(starts), "Embedding"):
-        batch = missing[start : start + _BATCH]
-        labelled = "SELECT iif(speaker != role, speaker || ': ', '') || text FROM passages WHERE id = ?"
-        vectors = _load(name).passage_embed([db.execute(labelled, row).fetchone()[0] for row in batch])
-        for (number,), vector in zip(batch, vectors, strict=True):
+        batch = missing[start : start + _EMBEDDED_AT_ONCE]
+        vectors = _load(model_name).passage_embed([_text_to_embed(db, number) for number in batch])
+        for number, vector in zip(batch, vectors, strict=True):
             packed = np.round(_unit(vector) * 127).astype(np.int8).tobytes()
-            db.execute("INSERT INTO vectors VALUES (?, ?, ?)", [number, name, packed])
+            db.execute("INSERT INTO vectors VALUES (?, ?, ?)", [number, model_name, packed])
         db.commit()
+
+
+def _text_to_embed(db: sqlite3.Connection, number: int) -> str:
+    speaker, text = db.execute("SELECT speaker, text FROM passages WHERE id = ?", [number]).fetchone()
+    if is_a_name(speaker):
+        return f"{speaker}: {text}"
+    return str(text)
 
 
 def _unit(vector: Any) -> Any:

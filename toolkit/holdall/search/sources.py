@@ -2,123 +2,158 @@
 
 import logging
 import os
+import re
 import time
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from holdall.errors import StorageError
 from holdall.skills import Skills
 from holdall.storage import Files, Info
-from holdall.storage.files import MAX_DEPTH
-from holdall.storage.paths import HISTORY, MEMORIES, RESULTS, SKILLS, within
+from holdall.storage.paths import HISTORY, MAX_DEPTH, MEMORIES, RESULTS, SKILLS, relative, within
 
 KINDS = ("history", "results", "memory", "files", "skills")
-_FOLDERS = {HISTORY: "history", RESULTS: "results", MEMORIES: "memory", SKILLS: "skills"}
-_GENERATED = ("node_modules", "__pycache__", HISTORY[1:], RESULTS[1:])  # a mount may hold the workspace itself
+
+_KIND_OF_FOLDER = {HISTORY: "history", RESULTS: "results", MEMORIES: "memory", SKILLS: "skills"}
+# The last two are there because a mount may hold the workspace itself.
+_GENERATED = ("node_modules", "__pycache__", HISTORY[1:], RESULTS[1:])
+_HISTORY_FOLDER = re.compile(rf"{HISTORY}/[^/]+(/media)?")
+_HISTORY_FILE = re.compile(rf"{HISTORY}/[^/]+/(\d+\.md|media/[^/]+\.pdf)")
 _SETTLED_NS = 2_000_000_000
 """A folder that changed more lately than this can change again and keep its time."""
 
 logger = logging.getLogger("holdall")
 
-_Stamp = tuple[int, int, int] | None
-
 
 class Source(NamedTuple):
+    """A file to search."""
+
     info: Info
     kind: str
     conversation: str = ""
-    """Its conversation's folder name."""
-    card: str = ""
+    """The name of its conversation's folder."""
+    menu_entry: str = ""
     """A skill's name and description."""
 
 
-class _Folder(NamedTuple):
+class _Stamp(NamedTuple):
+    inode: int
+    size: int
+    changed_ns: int
+
+
+class _Listing(NamedTuple):
     sources: list[Source]
     folders: list[str]
-    places: list[str]
-    stamps: list[_Stamp]
+    place: str
+    """Where the folder really is, whatever links led to it."""
+    stamps: dict[str, _Stamp | None]
+    """Of the folder and each of its files, by their paths on disk."""
+
+    def is_current(self) -> bool:
+        return all(_stamp(place) == stamp for place, stamp in self.stamps.items())
 
 
 class Sources:
     """A local folder is listed again only when one `stat` of it, or of a file in it, says that it has changed."""
 
-    def __init__(self, files: Files, skills: Skills) -> None:
-        self.files, self.skills = files, skills
-        self._seen: dict[str, _Folder] = {}
-        self._mounts = files.mounts
+    def __init__(self, files: Files, skills: Skills, excludes: Callable[[str], bool] | None) -> None:
+        self.files = files
+        self._excludes = excludes
+        self._skills = skills
+        self._listings: dict[str, _Listing] = {}
 
     def find(self, kinds: Collection[str], conversation: str | None) -> dict[str, Source]:
-        skills = self.skills.list() if conversation is None and {"skills", "files"} & set(kinds) else []
-        if self._mounts != self.files.mounts:
-            self._mounts, self._seen = self.files.mounts, {}
-        tops = [f"{HISTORY}/{conversation}", f"{RESULTS}/{conversation}"] if conversation else self._tops()
-        found = {s.info.path: s for top in tops if _kind(top) in kinds for s in self._walk(top, ())}
-        listed = {path: source for path, source in found.items() if source.kind != "skills"}
-        for skill in skills:
-            card = f"{skill.name}: {skill.description}"
-            listed.pop(skill.path, None)
-            if "skills" not in kinds:
-                continue
-            if info := found[skill.path].info if skill.path in found else self.files.stat(skill.path):
-                version = f"{info.version} {zlib.crc32(card.encode(errors='replace'))}"
-                listed[skill.path] = Source(info._replace(version=version), "skills", card=card)
-        return listed
+        """Each file of these kinds by its path, in one conversation's folders or in the whole workspace."""
+        found = {}
+        for top in self._top_folders(conversation):
+            if _kind(top) in kinds and top != SKILLS:
+                found |= {source.info.path: source for source in self._walk(top, ()) if source.kind in kinds}
+        if conversation is None and "skills" in kinds:
+            found |= {source.info.path: source for source in self._skill_sources()}
+        return found
 
-    def _tops(self) -> list[str]:
-        mounts = [at for at in self._mounts if at != "/"]
-        return sorted(at for at in mounts if not any(at != other and within(at, other) for other in mounts))
+    def excluded(self, paths: Iterable[str]) -> tuple[str, ...]:
+        """Those that give no hits. They are indexed all the same, so that the steps of a plan share one index."""
+        if not self._excludes:
+            return ()
+        return tuple(filter(self._excludes, paths))
 
-    def _walk(self, path: str, above: tuple[str, ...]) -> Iterator[Source]:
-        folder = self._seen.get(path)
-        if not folder or list(map(_stamp, folder.places)) != folder.stamps:
-            if self.files.backend(path).remote:  # one listing of the whole tree, not one for each folder
-                yield from (_source(info) for info in self.files.walk(path) if _wanted(info, path))
+    def _top_folders(self, conversation: str | None) -> list[str]:
+        if conversation:
+            return [f"{HISTORY}/{conversation}", f"{RESULTS}/{conversation}"]
+        mounts = set(self.files.mounts_for("/")) - {"/"}
+        return sorted(at for at in mounts if not any(within(at, other) for other in mounts - {at}))
+
+    def _skill_sources(self) -> Iterator[Source]:
+        for skill in self._skills.list():
+            entry = f"{skill.name}: {skill.description}"
+            info = self._skills.info(skill)
+            version = f"{info.version} {zlib.crc32(entry.encode(errors='replace'))}"
+            yield Source(info._replace(version=version), "skills", menu_entry=entry)
+
+    def _walk(self, folder: str, above: tuple[str, ...]) -> Iterator[Source]:
+        listing = self._listings.get(folder)
+        if not listing or not listing.is_current():
+            if self.files.backend(folder).remote:  # one listing of the whole tree, not one for each folder
+                yield from (_source(info) for info in self.files.walk(folder) if _is_wanted(info, folder))
                 return
-            folder = self._list(path)
-        yield from folder.sources
-        if folder.folders and (place := (folder.places or [path])[0]) not in above and len(above) < MAX_DEPTH:
-            for inner in folder.folders:
-                yield from self._walk(inner, (*above, place))
+            listing = self._list(folder)
+        yield from listing.sources
 
-    def _list(self, path: str) -> _Folder:
-        settled = time.time_ns() - _SETTLED_NS
+        if listing.place in above or len(above) >= MAX_DEPTH:  # a link may lead back up
+            return
+        for inner in listing.folders:
+            yield from self._walk(inner, (*above, listing.place))
+
+    def _list(self, folder: str) -> _Listing:
+        settled_before = time.time_ns() - _SETTLED_NS
         try:
-            infos = [info for info in self.files.list(path) if _wanted(info, path)]
+            infos = [info for info in self.files.list(folder) if _is_wanted(info, folder)]
         except StorageError as error:
-            logger.warning("Search leaves out %s: %s", path, error)
-            return _Folder([], [], [], [])
+            logger.warning("Search leaves out %s: %s", folder, error)
+            infos = []
         sources = [_source(info) for info in infos if not info.is_dir]
-        local = self.files.local_path(path)
-        places = [local, *(f"{local}{source.info.path[len(path) :]}" for source in sources)] if local else []
-        folder = _Folder(sources, [info.path for info in infos if info.is_dir], places, list(map(_stamp, places)))
-        if local and all(stamp and stamp[2] < settled for stamp in folder.stamps):
-            self._seen[path] = folder
-        return folder
+        folders = [info.path for info in infos if info.is_dir]
+
+        on_disk = self.files.local_path(folder)
+        if not on_disk:
+            return _Listing(sources, folders, folder, {})
+        places = [on_disk] + [os.path.join(on_disk, relative(source.info.path, folder)) for source in sources]
+        listing = _Listing(sources, folders, on_disk, {place: _stamp(place) for place in places})
+        if all(stamp and stamp.changed_ns < settled_before for stamp in listing.stamps.values()):
+            self._listings[folder] = listing
+        return listing
 
 
-def _stamp(place: str) -> _Stamp:
+def _stamp(place: str) -> _Stamp | None:
     try:
         status = os.stat(place)
     except OSError:
         return None
-    return status.st_ino, status.st_size, status.st_ctime_ns
+    # On Windows, ctime is when the file was made.
+    return _Stamp(status.st_ino, status.st_size, max(status.st_ctime_ns, status.st_mtime_ns))
 
 
 def _kind(path: str) -> str:
-    return _FOLDERS.get("/" + path.split("/", 2)[1], "files")
+    top = "/" + path.split("/", 2)[1]
+    return _KIND_OF_FOLDER.get(top, "files")
 
 
-def _wanted(info: Info, top: str) -> bool:
-    names = info.path[len(top) + 1 :].split("/")
+def _is_wanted(info: Info, folder: str) -> bool:
+    names = relative(info.path, folder).split("/")
     if any(name.startswith(".") for name in names):
         return False
-    if (kind := _kind(info.path)) == "history":
-        depth = info.path.count("/")
-        return depth == 2 if info.is_dir else depth == 3 and info.path.endswith(".md")
+    kind = _kind(info.path)
+    if kind == "history":
+        pattern = _HISTORY_FOLDER if info.is_dir else _HISTORY_FILE
+        return pattern.fullmatch(info.path) is not None
     return kind == "results" or not any(name in _GENERATED for name in names)
 
 
 def _source(info: Info) -> Source:
     kind = _kind(info.path)
-    return Source(info, kind, info.path.split("/")[2] if kind in ("history", "results") else "")
+    if kind in ("history", "results"):
+        return Source(info, kind, conversation=info.path.split("/")[2])
+    return Source(info, kind)
