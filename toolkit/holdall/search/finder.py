@@ -80,6 +80,15 @@ class Search:
 
         return self._cache.use(find)
 
+    def conversations(
+        self, limit: int = 20, *, since: str | date | None = None, until: str | date | None = None
+    ) -> list[str]:
+        """The names of the conversations in which a person spoke in this period, the latest first."""
+        from holdall.search import lookup, rows
+
+        only = Filter(frozenset({"history"}), None, checked_date(since), checked_date(until))
+        return self._cache.use(lambda db: rows.conversations(db, lookup.update(db, self._sources, only), limit))
+
     def recall(self, text: str, session: str, in_view: Callable[[str], bool], limit: int = 3) -> list[Hit]:
         """A few short hits from one conversation, for what `text` names and `in_view` does not find."""
         from holdall.search.names import find_names

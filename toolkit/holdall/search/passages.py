@@ -11,6 +11,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from holdall import documents
+from holdall.documents.views import view_of
 from holdall.errors import NotFound
 from holdall.history import Record, markdown
 from holdall.messages import Message, Text, ToolCall, sendable
@@ -89,13 +90,22 @@ def _file_passages(files: Files, source: Source, first: bytes) -> Iterator[Passa
     if source.menu_entry:
         yield Passage(1, day, Voice.MENU_ENTRY, sendable(source.menu_entry))
 
-    content = documents.kind_of(path, first)
-    if content == documents.PDF:
-        data = first + b"".join(_later_blocks(files, source))
-        yield from _pdf_passages(data, day, voice)
-    elif content in (documents.TEXT, documents.UTF16):
-        for line, text in split(_text_blocks(files, source, first, content)):
-            yield Passage(line, day, voice, text)
+    view = view_of(path, first)
+    if view is None and documents.kind_of(path, first) != documents.TEXT:
+        return
+    blocks = chain([first], _later_blocks(files, source))
+    if view == documents.PDF:
+        yield from _pdf_passages(b"".join(blocks), day, voice)
+        return
+
+    text_blocks: Iterable[str]
+    if view is None and source.info.size > BLOCK_BYTES:
+        text_blocks = codecs.iterdecode(blocks, "utf-8-sig", "replace")
+    else:  # as `read_file` shows it, so that the lines are the same
+        whole = documents.readable_text(path, b"".join(blocks)) or ""
+        text_blocks = [whole.removeprefix("\ufeff")]
+    for line, text in split(text_blocks):
+        yield Passage(line, day, voice, text)
 
 
 def _pdf_passages(data: bytes, day: str | None, voice: Voice) -> Iterator[Passage]:
@@ -105,18 +115,6 @@ def _pdf_passages(data: bytes, day: str | None, voice: Voice) -> Iterator[Passag
         for line, text in split([page_text], mark_line + 1):
             yield Passage(line, day, voice, text, page=page)
         mark_line += page_text.count("\n") + 2
-
-
-def _text_blocks(files: Files, source: Source, first: bytes, content: str) -> Iterable[str]:
-    blocks = chain([first], _later_blocks(files, source))
-    is_html = documents.is_html(source.info.path, first)
-    if source.info.size > BLOCK_BYTES and content == documents.TEXT and not is_html:
-        return codecs.iterdecode(blocks, "utf-8-sig", "replace")
-
-    text = documents.decode(b"".join(blocks)).text.removeprefix("\ufeff")
-    if is_html:
-        text = documents.html_text(text)
-    return [text]
 
 
 def _later_blocks(files: Files, source: Source) -> Iterator[bytes]:

@@ -9,15 +9,14 @@
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
-from holdall.history.names import session_name
-from holdall.search.filters import Filter
 from holdall.search.hit import Hit
 from holdall.search.index import is_a_name
 from holdall.search.passages import Voice
+from holdall.search.rows import Row, distinct_hits, load_rows
 from holdall.terms import essential_terms
 
 # A file has no turns around it to gain from, which its weight makes up for.
@@ -37,24 +36,6 @@ BEST_PASSAGE_SHARE = 0.5
 FURTHER_PASSAGE_WEIGHT = 0.3
 """For the passages of a message other than its best."""
 
-_COLUMNS = "p.id, p.source, p.line, p.text, p.date, p.voice, p.speaker, p.turn, p.pieces, p.page, path, kind, conversation"
-
-
-class _Row(NamedTuple):
-    id: int
-    source: int
-    line: int
-    text: str
-    date: str | None
-    voice: str
-    speaker: str | None
-    turn: int | None
-    pieces: int
-    page: int | None
-    path: str
-    kind: str
-    conversation: str
-
 
 class _Turn(NamedTuple):
     conversation: str
@@ -63,47 +44,15 @@ class _Turn(NamedTuple):
 
 def rank(db: sqlite3.Connection, scores: Mapping[int, float], wanted: Collection[str]) -> Iterator[Hit]:
     """The best hit first."""
-    rows = _load(db, scores)
+    rows = load_rows(db, scores)
     final = {row.id: scores[row.id] for row in rows}
     final |= _speech_scores(db, [row for row in rows if row.turn], scores, wanted)
     rows.sort(key=lambda row: final[row.id] * VOICE_WEIGHTS[row.voice], reverse=True)
-    return _distinct_hits(rows)
-
-
-def newest(db: sqlite3.Connection, only: Filter, left_out: Collection[int], limit: int) -> Iterator[Hit]:
-    """With no words to look for: the start of each message, and then of each file, the newest first."""
-    select, values = only.select(_COLUMNS)
-    starts_a_message = "NOT EXISTS (SELECT 1 FROM passages b WHERE b.source = p.source AND b.place = p.place - 1 AND b.turn = p.turn)"
-    rows = db.execute(
-        f"{select} AND iif(p.speaker IS NULL, p.place = 0, {starts_a_message})"
-        " ORDER BY p.turn IS NULL, p.voice != 'file', p.date DESC, conversation DESC, path DESC, p.place DESC LIMIT ?",
-        [*values, limit],
-    )
-    return _distinct_hits(row for row in map(_Row._make, rows) if row.id not in left_out)
-
-
-def unanswered_message(db: sqlite3.Connection, conversation: str) -> list[int]:
-    """The passages of a conversation's last turn, if a person said it."""
-    last_part = db.execute(
-        "SELECT id, turns FROM sources WHERE conversation = ? AND turns > 0 ORDER BY length(path) DESC, path DESC",
-        [conversation],
-    ).fetchone()
-    if not last_part:
-        return []
-    rows = db.execute("SELECT id FROM passages WHERE source = ? AND turn = ? AND voice = ?", [*last_part, Voice.PERSON])
-    return [number for (number,) in rows]
-
-
-def _load(db: sqlite3.Connection, numbers: Iterable[int]) -> list[_Row]:
-    rows = db.execute(
-        f"SELECT {_COLUMNS} FROM json_each(?) j JOIN passages p ON p.id = j.value JOIN sources s ON s.id = p.source",
-        [json.dumps(list(numbers))],
-    )
-    return [_Row._make(row) for row in rows]
+    return distinct_hits(rows)
 
 
 def _speech_scores(
-    db: sqlite3.Connection, rows: list[_Row], scores: Mapping[int, float], wanted: Collection[str]
+    db: sqlite3.Connection, rows: list[Row], scores: Mapping[int, float], wanted: Collection[str]
 ) -> dict[int, float]:
     messages = _by_turn(db, rows)
     own = {turn: _message_score(passages, scores) for turn, passages in messages.items()}
@@ -127,13 +76,13 @@ def _speech_scores(
     return final
 
 
-def _message_score(passages: list[_Row], scores: Mapping[int, float]) -> float:
+def _message_score(passages: list[Row], scores: Mapping[int, float]) -> float:
     each = [scores[row.id] for row in passages]
     average = sum(each) / passages[0].pieces
     return BEST_PASSAGE_SHARE * max(each) + (1 - BEST_PASSAGE_SHARE) * average
 
 
-def _by_turn(db: sqlite3.Connection, rows: list[_Row]) -> dict[_Turn, list[_Row]]:
+def _by_turn(db: sqlite3.Connection, rows: list[Row]) -> dict[_Turn, list[Row]]:
     """A conversation is stored in parts, each of which counts its turns from 1. Here they count through."""
     turns_before = dict(
         db.execute(
@@ -146,16 +95,3 @@ def _by_turn(db: sqlite3.Connection, rows: list[_Row]) -> dict[_Turn, list[_Row]
     for row in rows:
         messages[_Turn(row.conversation, turns_before[row.source] + row.turn)].append(row)
     return messages
-
-
-def _distinct_hits(rows: Iterable[_Row]) -> Iterator[Hit]:
-    """A skill comes once, and so does a text that one file, or one speaker on one day, repeats."""
-    seen: set[object] = set()
-    for row in rows:
-        key: object = (row.conversation or row.path, row.text, row.speaker, row.date)
-        if row.kind == "skills":
-            key = row.path
-        if key not in seen:
-            seen.add(key)
-            session = session_name(row.conversation) or None
-            yield Hit(row.path, row.line, row.text, row.date, row.speaker, row.kind, session, row.page)

@@ -6,10 +6,10 @@ from functools import cache
 from typing import Any
 
 from holdall.errors import HoldallError, needs_extra
-from holdall.search.cache import cache_folder
-from holdall.search.index import is_a_name, progress
 from holdall.messages import sendable
+from holdall.search.cache import cache_folder
 from holdall.search.filters import Filter
+from holdall.search.index import is_a_name, progress
 from holdall.search.matching import MAX_QUERY_CHARACTERS, Scores
 
 with needs_extra("semantic"):

@@ -67,9 +67,9 @@ class Sources:
     def find(self, kinds: Collection[str], conversation: str | None) -> dict[str, Source]:
         """Each file of these kinds by its path, in one conversation's folders or in the whole workspace."""
         found = {}
-        for top in self._top_folders(conversation):
+        for top in self._top_folders(kinds, conversation):
             if _kind(top) in kinds and top != SKILLS:
-                found |= {source.info.path: source for source in self._walk(top, ()) if source.kind in kinds}
+                found |= {source.info.path: source for source in self._walk(top) if source.kind in kinds}
         if conversation is None and "skills" in kinds:
             found |= {source.info.path: source for source in self._skill_sources()}
         return found
@@ -80,32 +80,37 @@ class Sources:
             return ()
         return tuple(filter(self._excludes, paths))
 
-    def _top_folders(self, conversation: str | None) -> list[str]:
+    def _top_folders(self, kinds: Collection[str], conversation: str | None) -> list[str]:
         if conversation:
             return [f"{HISTORY}/{conversation}", f"{RESULTS}/{conversation}"]
+        if "files" not in kinds:
+            return list(_KIND_OF_FOLDER)
         mounts = set(self.files.mounts_for("/")) - {"/"}
         return sorted(at for at in mounts if not any(within(at, other) for other in mounts - {at}))
 
     def _skill_sources(self) -> Iterator[Source]:
+        infos = self._skills.infos()
         for skill in self._skills.list():
             entry = f"{skill.name}: {skill.description}"
-            info = self._skills.info(skill)
+            info = infos.get(skill.path, Info(skill.path))
             version = f"{info.version} {zlib.crc32(entry.encode(errors='replace'))}"
             yield Source(info._replace(version=version), "skills", menu_entry=entry)
 
-    def _walk(self, folder: str, above: tuple[str, ...]) -> Iterator[Source]:
-        listing = self._listings.get(folder)
-        if not listing or not listing.is_current():
-            if self.files.backend(folder).remote:  # one listing of the whole tree, not one for each folder
-                yield from (_source(info) for info in self.files.walk(folder) if _is_wanted(info, folder))
-                return
-            listing = self._list(folder)
-        yield from listing.sources
-
-        if listing.place in above or len(above) >= MAX_DEPTH:  # a link may lead back up
+    def _walk(self, top: str) -> Iterator[Source]:
+        if self.files.backend(top).remote:  # one listing of the whole tree, not one for each folder
+            yield from (_source(info) for info in self.files.walk(top) if _is_wanted(info, top))
             return
-        for inner in listing.folders:
-            yield from self._walk(inner, (*above, listing.place))
+
+        pending: list[tuple[str, tuple[str, ...]]] = [(top, ())]
+        while pending:
+            folder, above = pending.pop()
+            listing = self._listings.get(folder)
+            if not listing or not listing.is_current():
+                listing = self._list(folder)
+            if listing.place in above or len(above) > MAX_DEPTH:  # a link may lead back up
+                continue
+            yield from listing.sources
+            pending += [(inner, (*above, listing.place)) for inner in reversed(listing.folders)]
 
     def _list(self, folder: str) -> _Listing:
         settled_before = time.time_ns() - _SETTLED_NS

@@ -2,62 +2,93 @@
 
 import builtins
 import threading
-from collections.abc import Callable, Iterator
-from difflib import get_close_matches
-from functools import cached_property, lru_cache, partial
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 
 from holdall.errors import NotFound
 from holdall.request import Section
+from holdall.skills.folder import SkillFolder
 from holdall.skills.menu import render
-from holdall.skills.skill import CLUTTER, Problem, Skill, read_document
-from holdall.skills.sources import SkillSources, Source, find_sources
-from holdall.storage import Backend, Files, Info
-from holdall.storage.paths import normalise
+from holdall.skills.places import SkillSources, find_folders
+from holdall.skills.skill import CLUTTER, Problem, Skill, comparable, is_skill_file, read_document
+from holdall.storage import Backend, Files, Info, Mount
+from holdall.storage.paths import SKILLS, name_of, normalise, parent_of, relative
 
-MAX_LISTED = 50
+MAX_LISTED_FILES = 50
 
-_EMPTY = Section("", ())
+_MANY_SKILLS = 100
+_MOUNTS_HOLD_SECONDS = 1.0
+"""With many skills a look for changes can be slow, so the use of a file goes by a look up to this old."""
+
+
+@dataclass
+class _Choice:
+    """The skills that won over others of their names."""
+
+    by_name: dict[str, Skill] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    menus: dict[tuple[int, bool], Section] = field(default_factory=dict, compare=False)
 
 
 class Skills:
-    """Each call looks for changes first. Skills from other places are mounted read-only in `files`."""
+    """Each call looks for changes first. Skills from other places show read-only in `files`, under /skills."""
 
     def __init__(self, root: Backend, files: Files, storage: Files, sources: SkillSources) -> None:
-        self.files, self.storage = files, storage
-        self._root, self._settings = root, sources
+        self.files = files
+        self.storage = storage
+        self._root = root
+        self._sources = sources
         self._lock = threading.Lock()
-        self._by_name: dict[str, Skill] = {}
-        self._problems: list[Problem] = []
-        self._menu: Callable[[int], Section] = lambda budget: _EMPTY
+        self._folders: builtins.list[SkillFolder] | None = None
+        self._choice = _Choice()
+        self._infos: dict[str, Info] = {}
+        self._mounts: dict[str, Mount] = {}
+        self._mounts_hold_until = 0.0
+        files.provide(SKILLS, self._current_mounts)
 
     def refresh(self) -> None:
         """Look anew on next use, however lately a remote backend was asked."""
         with self._lock:
-            for source in self._sources:
-                source.watch.reset()
+            self._mounts_hold_until = 0.0
+            for folder in self._folders or ():
+                folder.watch.reset()
 
-    def menu(self, budget: int) -> Section:
+    def menu(self, budget: int, *, can_search: bool = True) -> Section:
         """The skills for the prompt, in at most `budget` tokens. The same object for as long as nothing changes."""
-        self._current()
-        return self._menu(budget)
+        choice = self._current()
+        key = (budget, can_search)
+        if key not in choice.menus:
+            offered = [skill for skill in choice.by_name.values() if not skill.manual]
+            choice.menus[key] = render(offered, choice.problems, budget, can_search)
+        return choice.menus[key]
 
     def list(self, *, manual: bool = False) -> list[Skill]:
         """What the model may use, by source and then by name. With `manual`, also what only the user may start."""
-        return [skill for skill in self._current().values() if manual or not skill.manual]
+        return [skill for skill in self._current().by_name.values() if manual or not skill.manual]
 
     def problems(self) -> builtins.list[Problem]:
         """What could not be loaded, and then what had to be guessed."""
-        self._current()
-        return [*self._problems]
+        return self._current().problems.copy()
 
     def get(self, name: str) -> Skill:
-        """A skill by name, in any letter case, manual or not."""
-        skills = self._current()
-        if skill := skills.get(name.lower()):
-            return skill
-        near = "".join(f" Did you mean {skills[key].name!r}?" for key in get_close_matches(name.lower(), skills, 1))
-        raise NotFound(f"There is no skill named {name!r}.{near}")
+        """A skill by name, in any letter case and Unicode form, manual or not."""
+        skills = self._current().by_name
+        if comparable(name) in skills:
+            return skills[comparable(name)]
+        from difflib import get_close_matches
+
+        message = f"There is no skill named {name!r}."
+        for near in get_close_matches(comparable(name), skills, n=1):
+            message += f" Did you mean {skills[near].name!r}?"
+        raise NotFound(message)
+
+    def infos(self) -> Mapping[str, Info]:
+        """The size, time and version of each skill's SKILL.md, by its path."""
+        self._current()
+        return self._infos
 
     def body(self, name: str) -> str:
         """A skill's instructions, without the front matter."""
@@ -65,69 +96,95 @@ class Skills:
 
     def prompt(self, name: str, task: str = "") -> str:
         """The message with which a user starts a skill."""
-        skill, body = self.get(name), self.body(name).strip().replace("$ARGUMENTS", task)
+        skill = self.get(name)
         request = f"Follow the skill {skill.name}, which is below and in {skill.path}. {task}".strip()
-        return "\n\n".join(filter(None, [request, body, self.appendix(skill.path)]))
+        body = self.body(name).strip().replace("$ARGUMENTS", task)
+        return "\n\n".join(part for part in (request, body, self.appendix(skill.path)) if part)
 
     def appendix(self, path: str) -> str:
         """What to show after the file at `path`: if it is a skill, a list of the skill's other files."""
         path = normalise(path)
-        if not path.lower().endswith("/skill.md") or path not in {skill.path for skill in self.list(manual=True)}:
+        if not is_skill_file(path) or path not in self.infos():
             return ""
-        folder = path.rpartition("/")[0]
-        others = (info.path[len(folder) + 1 :] for info in contents(self.files, folder) if info.path != path)
-        lines = [*islice(others, MAX_LISTED), *("(more: use ls)" for _ in islice(others, 1))]
-        heading = f"This skill's other files, in {folder}/, to read only when needed:"
-        return "\n".join([heading, *lines]) if lines else ""
+        folder = parent_of(path)
+        others = (relative(info.path, folder) for info in contents(self.files, folder) if info.path != path)
+        lines = [*islice(others, MAX_LISTED_FILES)]
+        if not lines:
+            return ""
+        if next(others, None):
+            lines.append("(more: use ls)")
+        return "\n".join([f"This skill's other files, in {folder}/, to read only when needed:", *lines])
 
-    @cached_property
-    def _sources(self) -> builtins.list[Source]:
-        return [*find_sources(self._root, self.files, self._settings)]
+    def _current_mounts(self) -> Mapping[str, Mount]:
+        """`files` asks for every path under /skills that is used, which a grep does thousands of times."""
+        if len(self._infos) < _MANY_SKILLS or time.monotonic() > self._mounts_hold_until:
+            self._current()
+        return self._mounts
 
-    def _current(self) -> dict[str, Skill]:
+    def _current(self) -> _Choice:
         with self._lock:
-            if sum(source.update() for source in self._sources):
-                self._choose()
-            return self._by_name
+            is_first_look = self._folders is None
+            if self._folders is None:
+                self._folders = [*find_folders(self._root, self.files, self._sources)]
+            changes = [folder.update() for folder in self._folders]
+            if is_first_look or any(changes):
+                self._choose(self._folders)
+            self._mounts_hold_until = time.monotonic() + _MOUNTS_HOLD_SECONDS
+            return self._choice
 
-    def _choose(self) -> None:
-        chosen: dict[str, tuple[Source, Skill]] = {}
-        by_name: dict[str, Skill] = {}
-        problems: list[Problem] = []
-        for source in self._sources:
-            won: dict[str, Skill] = {}
-            inner = tuple(f"{at}/" for at in self.files.mounts if at.startswith(f"{source.at}/"))
-            for skill in source.skills:
-                if not self._settings.admits(skill.name):
-                    continue
-                if skill.path.startswith(inner):
-                    problems.append(Problem(skill.path, 0, "is covered by a mount", True))
-                    continue
-                first_source, first = chosen.setdefault(skill.name.lower(), (source, skill))
-                if first is skill:
-                    won[skill.name.lower()] = skill
-                elif first_source.place(first) != source.place(skill):
-                    problems.append(Problem(skill.path, 0, f"is shadowed by {first.path}, of the same name", True))
-            by_name |= sorted(won.items())
-            unused = {skill.path for skill in source.skills} - {skill.path for skill in won.values()}
-            problems += [problem for problem in source.problems if problem.path not in unused]
-            if won or source.at in self.files.mounts:
-                self.files.mount(source.at, source.view(won.values()))
-        problems.sort(key=lambda problem: not problem.skipped)
-        if ([*by_name.values()], problems) != ([*self._by_name.values()], self._problems):
-            self._by_name, self._problems = by_name, problems
-            offered = [skill for skill in by_name.values() if not skill.manual]
-            self._menu = lru_cache(8)(partial(render, offered, problems))  # agents may differ in their budgets
+    def _choose(self, folders: Sequence[SkillFolder]) -> None:
+        choice = _Choice()
+        folder_of: dict[str, SkillFolder] = {}
+        infos = {}
+        mounts = {}
+        for folder in folders:
+            winners: dict[str, Skill] = {}
+            for skill in self._usable(folder, choice.problems):
+                name = comparable(skill.name)
+                rival = choice.by_name.get(name) or winners.get(name)
+                if rival is None:
+                    winners[name] = skill
+                    folder_of[name] = folder
+                    infos[skill.path] = folder.info(skill)
+                elif folder_of[name].real_url(rival) != folder.real_url(skill):
+                    text = f"is shadowed by {rival.path}, of the same name"
+                    choice.problems.append(Problem(skill.path, 0, text, skipped=True))
+
+            choice.by_name.update(sorted(winners.items()))
+            losers = {skill.path for skill in folder.skills} - infos.keys()
+            choice.problems += [problem for problem in folder.problems if problem.path not in losers]
+            if winners or folder.at in self.files.mounts:
+                mounts[folder.at] = folder.view(winners.values())
+
+        choice.problems.sort(key=lambda problem: not problem.skipped)
+        self._infos = infos
+        self._mounts = mounts
+        # An edit of a skill's body changes nothing here, and so keeps the menus.
+        if choice != self._choice or [*choice.by_name] != [*self._choice.by_name]:
+            self._choice = choice
+
+    def _usable(self, folder: SkillFolder, problems: builtins.list[Problem]) -> Iterator[Skill]:
+        """The folder's skills that the settings admit and the agent can read."""
+        mounted_inside = tuple(f"{at}/" for at in self.files.mounts if at.startswith(f"{folder.at}/"))
+        for skill in folder.skills:
+            if not self._sources.admits(skill.name) or self.files.excludes(skill.path):
+                continue
+            if skill.path.startswith(mounted_inside):
+                problems.append(Problem(skill.path, 0, "is covered by a mount", skipped=True))
+            else:
+                yield skill
 
 
 def contents(files: Files, folder: str) -> Iterator[Info]:
-    """The files of a skill's folder, nearest first, without hidden files and build products."""
-    pending: list[tuple[str, tuple[str, ...]]] = [(folder, ())]
-    for inner, above in pending:  # grows as folders are read
-        if (place := files.local_path(inner) or inner) in above:  # a link led back up
+    """The files of a skill's folder, nearest first, without dot files and build products."""
+    pending: deque[tuple[str, tuple[str, ...]]] = deque([(folder, ())])
+    while pending:
+        current, above = pending.popleft()
+        place = files.local_path(current) or current
+        if place in above:  # a link led back up
             continue
-        for info in files.list(inner):
-            name = info.path.rpartition("/")[2]
+        for info in files.list(current):
+            name = name_of(info.path)
             if name.startswith(".") or name in CLUTTER:
                 continue
             if info.is_dir:

@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+import unicodedata
+from codecs import BOM_UTF8
+from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,51 +13,67 @@ from holdall.frontmatter import Document
 from holdall.skills.catalog import Skills, contents
 from holdall.skills.skill import FILE_NAME, MAX_NAME, Problem, Skill, read_document
 from holdall.storage import Files
+from holdall.storage.paths import name_of, relative
 
 NAME_RULE = f"up to {MAX_NAME} lower-case letters and digits, with single hyphens between them"
 MAX_COMPATIBILITY = 500
 
 _TEXT_FIELDS = ("license", "compatibility", "allowed-tools")
 _FIELDS = ("name", "description", "metadata", "disable-model-invocation", *_TEXT_FIELDS)
-_ELSEWHERE = re.compile(r"[A-Za-z][\w+.-]*:|/|$")
-_BUNDLED = re.compile(r"(?:\./)?(?:scripts|references|assets)/[\w./-]+\.\w+")
+_NOT_RELATIVE = re.compile(r"[A-Za-z][\w+.-]*:|/|$")
+_UNQUOTED_WITH_HASH = re.compile(r"""[^:]*:\s*[^\s"'|>].*\s#""")
+_BUNDLED_FILE = re.compile(r"(?:\./)?(?:scripts|references|assets)/[\w./-]+\.\w+")
 
 
 def is_valid_name(name: str) -> bool:
+    name = unicodedata.normalize("NFKC", name)
     return len(name) <= MAX_NAME and name == name.lower() and all(part.isalnum() for part in name.split("-"))
 
 
-def lint(skills: Skills, names: tuple[str, ...] = ()) -> list[Problem]:
+def lint(skills: Skills, names: Sequence[str] = ()) -> list[Problem]:
     """Every problem of the named skills, or of all."""
-    chosen = [skills.get(name) for name in names] or skills.list(manual=True)
-    paths = {skill.path for skill in chosen}
-    problems = [problem for problem in skills.problems() if not names or problem.path in paths]
+    chosen = skills.list(manual=True)
+    problems = skills.problems()
+    if names:
+        chosen = [skills.get(name) for name in names]
+        paths = {skill.path for skill in chosen}
+        problems = [problem for problem in problems if problem.path in paths]
+
     for skill in chosen:
         data = skills.files.read(skill.path)
         document = read_document(data)
-        found = [*_check_file(skill, data, document), *_check_links(skills.files, skill, document)]
-        problems += [Problem(skill.path, *problem) for problem in found]
+        problems += _check_file(skill.path, data, document)
+        problems += _check_fields(skill.path, data, document)
+        problems += _check_links(skills.files, skill, document)
     return sorted(problems)
 
 
-def _check_file(skill: Skill, data: bytes, document: Document) -> Iterator[tuple[int, str]]:
-    if not skill.path.endswith(f"/{FILE_NAME}"):
-        yield 1, f"the file must be named {FILE_NAME}, in that letter case"
-    if data.startswith(b"\xef\xbb\xbf"):
-        yield 1, "the file starts with a byte order mark, which hides the front matter from other programs"
+def _check_file(path: str, data: bytes, document: Document) -> Iterator[Problem]:
+    if name_of(path) != FILE_NAME:
+        yield Problem(path, 1, f"the file must be named {FILE_NAME}, in that letter case")
+    if data.startswith(BOM_UTF8):
+        yield Problem(
+            path, 1, "the file starts with a byte order mark, which hides the front matter from other programs"
+        )
     if not document.fields.get("name"):
-        yield 1, "there is no name"
-    lines = defaultdict(str, enumerate((line.decode(errors="replace").strip() for line in data.splitlines()), 1))
+        yield Problem(path, 1, "there is no name")
+
+
+def _check_fields(path: str, data: bytes, document: Document) -> Iterator[Problem]:
+    lines = dict(enumerate(data.splitlines(), 1))
     for key, value in document.fields.items():
-        if key in _FIELDS and key not in lines[number := document.lines[key]].partition(":")[0]:
-            yield number, f"the key must be written {key}"
-        if fault := _check_field(key, value):
-            yield document.lines[key], fault
-    if re.match(r"""[^:]*:\s*[^\s"'|>].*\s#""", lines[(number := document.lines.get("description", 1))]):
-        yield number, "other programs end the description at the #; put it in quotes"
+        number = document.lines[key]
+        typed = lines.get(number, b"").decode(errors="replace").strip()
+        if key in _FIELDS and key not in typed.partition(":")[0]:
+            yield Problem(path, number, f"the key must be written {key}")
+        if key == "description" and _UNQUOTED_WITH_HASH.match(typed):
+            yield Problem(path, number, "other programs end the description at the #; put it in quotes")
+        fault = _fault_of_value(key, value)
+        if fault:
+            yield Problem(path, number, fault)
 
 
-def _check_field(key: str, value: Any) -> str | None:
+def _fault_of_value(key: str, value: Any) -> str | None:
     if key not in _FIELDS:
         return f"{key} is not a field of the specification; put it under metadata"
     if key == "name" and value and not is_valid_name(value):
@@ -70,29 +87,38 @@ def _check_field(key: str, value: Any) -> str | None:
     return None
 
 
-def _check_links(files: Files, skill: Skill, document: Document) -> Iterator[tuple[int, str]]:
+def _check_links(files: Files, skill: Skill, document: Document) -> Iterator[Problem]:
     for line, target in dict.fromkeys(_links(document.body)):
         path = posixpath.normpath(f"{skill.folder}/{target}")
-        try:
-            exists = files.stat(path)
-        except HoldallError:
-            exists = None
-        if not exists:
-            near = [info.path for info in contents(files, skill.folder) if info.path.lower() == path.lower()]
-            hint = f"; the file is {near[0][len(skill.folder) + 1 :]}" if near else ""
-            yield document.body_line + line, f"the link to {target} leads nowhere{hint}"
+        if _exists(files, path):
+            continue
+        text = f"the link to {target} leads nowhere"
+        for info in contents(files, skill.folder):
+            if info.path.lower() == path.lower():
+                text += f"; the file is {relative(info.path, skill.folder)}"
+                break
+        yield Problem(skill.path, document.body_line + line, text)
+
+
+def _exists(files: Files, path: str) -> bool:
+    try:
+        return files.stat(path) is not None
+    except HoldallError:  # the agent may not open it
+        return False
 
 
 def _links(body: str) -> Iterator[tuple[int, str]]:
-    """Relative links and images, and code spans that name a bundled file, each with its line from 0."""
+    """Relative links and images, and code spans that name a bundled file, each with its line counted from 0."""
     from markdown_it import MarkdownIt
 
     for block in MarkdownIt().parse(body):
         line = block.map[0] if block.map else 0
         for token in block.children or ():
-            line += token.type in ("softbreak", "hardbreak")
-            target = re.split("[#?]", str(token.attrs.get("href") or token.attrs.get("src") or ""))[0]
-            if not _ELSEWHERE.match(target):
+            address = str(token.attrs.get("href") or token.attrs.get("src") or "")
+            target = re.split("[#?]", address)[0]
+            if token.type in ("softbreak", "hardbreak"):
+                line += 1
+            elif not _NOT_RELATIVE.match(target):
                 yield line, unquote(target)
-            elif token.type == "code_inline" and _BUNDLED.fullmatch(token.content):
+            elif token.type == "code_inline" and _BUNDLED_FILE.fullmatch(token.content):
                 yield line, token.content

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from holdall import frontmatter
@@ -17,6 +18,8 @@ HEAD_BYTES = frontmatter.MAX_BYTES + 1024
 """This much of a SKILL.md is enough to list the skill."""
 CLUTTER = frozenset({"node_modules", "__pycache__", "__MACOSX"})
 
+_TOOL_FOLDERS = frozenset({".git", ".hg", ".svn", ".venv", ".tox", ".cache", ".mypy_cache", ".ruff_cache", ".Trash"})
+_COLLECTIONS = (".curated", ".experimental", ".system")
 _WAYS_TO_SAY_NO = ("", "false", "no", "off", "0", "null")
 _NOT_PROSE = re.compile(
     r"""<!--.*?(?:-->|\Z)                    # a comment
@@ -67,11 +70,23 @@ def is_skill_file(path: str) -> bool:
     return path.rpartition("/")[2].lower() == FILE_NAME.lower()
 
 
-def is_part(name: str, is_dir: bool) -> bool:
+def may_lead_to_a_skill(name: str, is_dir: bool) -> bool:
     """Whether a file is a SKILL.md, or a folder may hold one."""
     if is_dir:
-        return not name.startswith(".") and name not in CLUTTER
+        return name not in CLUTTER and name not in _TOOL_FOLDERS
     return is_skill_file(name)
+
+
+def hiding_folder(path: str) -> str | None:
+    """The dot folder that keeps the SKILL.md at `path` from being used, such as .archive or .drafts.
+
+    Published repositories keep skills in two kinds of dot folder: in collections such as .curated, and in a coding
+    agent's folder, as in .claude/skills.
+    """
+    for name, next_name in pairwise(path.split("/")):
+        if name.startswith(".") and name not in _COLLECTIONS and next_name not in ("skills", "skill"):
+            return name
+    return None
 
 
 def read_document(data: bytes) -> Document:

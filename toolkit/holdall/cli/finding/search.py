@@ -34,7 +34,6 @@ def search(
     as_json: bool,
 ) -> None:
     """Search history, results, memory, files and skills, best hit first."""
-    from holdall.search.query import query_terms
 
     text, workspace = " ".join(query), open_workspace(semantic=semantic)
     if session and not workspace.session(session).exists():
@@ -44,7 +43,7 @@ def search(
         say_json([asdict(hit) for hit in hits])
         return
     for hit in hits:
-        shown = hit.excerpt(query_terms(text), _CHARACTERS)
+        shown = hit.excerpt(text, _CHARACTERS)
         say(f"{shown.heading}\n{indent(shown.text, '  ')}\n")
     if not hits:
         say("No hits.", err=True)
