@@ -16,7 +16,7 @@ def runner(ws, approve=lambda _: True, **options):
 
 
 def test_output_errors_and_exit_code(ws):
-    assert runner(ws)(r"echo é; printf 'b\r\n\377' >&2; cat; exit 3") == "é\nb\r\n\ufffd\n[Exit code 3.]"
+    assert runner(ws)(r"echo é; printf 'b\r\n\377' >&2; cat; exit 3") == "é\nb\r\n\\xff\n[Exit code 3.]"
     runner(ws)('echo hi > a.txt; cp a.txt "$FILES/b.txt"')
     assert ws.files.read("/files/b.txt") == b"hi\n"
 
@@ -24,13 +24,13 @@ def test_output_errors_and_exit_code(ws):
 @pytest.mark.parametrize("answer", [False, None, "no"])
 def test_only_true_approves(ws, answer):
     asked = []
-    ws.files.write("/memories/a b.txt", b"")
+    ws.files.write("/files/d/a b.txt", b"")
     with pytest.raises(HoldallError, match="did not approve"):
         runner(ws, lambda text: asked.append(text) or answer)(
-            "touch $FILES/x", cwd="/memories", stdin="/memories/a b.txt"
+            "touch $FILES/x", cwd="/files/d", stdin="/files/d/a b.txt"
         )
-    assert asked == ["cd /memories\nexec < '/memories/a b.txt'\ntouch $FILES/x"]
-    assert ws.files.list("/files") == []
+    assert asked == ["cd /files/d\nexec < '/files/d/a b.txt'\ntouch $FILES/x"]
+    assert not ws.files.stat("/files/x")
 
 
 def test_approval_cannot_be_left_out(ws):
@@ -66,7 +66,9 @@ def test_long_output_comes_whole_in_pieces(ws, monkeypatch):
     assert "the output passed" in runner(ws)("seq 1000; sleep 30")
 
 
-@pytest.mark.parametrize("arguments", [{"cwd": "/etc"}, {"cwd": "/files/none"}, {"stdin": "/.env"}, {"cwd": "/"}])
+@pytest.mark.parametrize(
+    "arguments", [{"cwd": "/etc"}, {"cwd": "/files/none"}, {"stdin": "/.env"}, {"cwd": "/"}, {"cwd": "/memories"}]
+)
 def test_paths_stay_in_the_workspace(ws, arguments):
     with pytest.raises(HoldallError):
         runner(ws)("true", **arguments)
@@ -104,3 +106,20 @@ def test_an_agent_finds_a_new_skill_and_keeps_its_long_output(ws):
     assert ["Counts far." in "".join(request.system) for request in model.requests] == [False, False, True, True]
     stored = b"".join(ws.files.read(info.path) for info in ws.files.walk("/large_tool_results"))
     assert "".join(f"{n}\n" for n in range(1, 100_001)).encode() + b"[Exit code 0.]" in stored
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_skill_finds_its_scripts_through_its_variable(tmp_path, remote):
+    ws = Workspace("memory://" if remote else tmp_path)
+    for name in ("tea", "rum"):
+        ws.storage.write(f"/skills/{name}/SKILL.md", b"---\ndescription: Pours.\n---\nPour.")
+        for script in (name, "both"):
+            ws.storage.write(f"/skills/{name}/scripts/{script}", f"#!/bin/sh\necho {name}".encode(), executable=True)
+    asked = []
+    run = runner(ws, lambda text: asked.append(text) or True)
+    assert run("${CLAUDE_SKILL_DIR}/scripts/tea") == "tea\n[Exit code 0.]"
+    assert asked[0].startswith("CLAUDE_SKILL_DIR=/skills/tea\n")
+    assert run('sh "$CLAUDE_SKILL_DIR"/scripts/both', cwd="/skills/rum").startswith("rum")
+    with pytest.raises(HoldallError, match="/skills/rum or /skills/tea"):
+        run("${CLAUDE_SKILL_DIR}/scripts/both")
+    assert ("are gone" in run("touch out.txt", cwd="/skills/rum")) == remote

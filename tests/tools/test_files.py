@@ -10,40 +10,15 @@ from hypothesis import strategies as st
 from holdall import Workspace, tokens
 from holdall.errors import Conflict, Forbidden, HoldallError, InvalidInput, NotFound, ToolError
 from holdall.messages import Media
-from holdall.tools import grep
+from holdall.tools import grep, grep_output
 from holdall.tools.files import file_tools
+from tests.support.file_tools import Model
+from tests.support.pdfs import make_pdf
 from tests.support.s3 import *  # noqa: F403
 from tests.support.s3 import counting
 
 FILE = "/files/a.txt"
-FOOTER = re.compile(r"\n\[Lines [^\n]* offset=(\d+)\]\Z")
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
-
-
-class Model:
-    """Calls the tools through JSON, as a model does, and holds each result to the budget."""
-
-    def __init__(self, ws, budget=1000):
-        self.tools, self.budget = {t.name: t for t in file_tools(ws, "s", lambda: budget)}, budget
-
-    def __getattr__(self, name):
-        tool = self.tools[name]
-
-        def call(*given, **named):
-            arguments = dict(zip(tool.spec.parameters["properties"], given, strict=False)) | named
-            result = tool.function(**tool.arguments(json.dumps(arguments)))
-            assert isinstance(result, Media) or tokens.count(result.encode().decode()) <= self.budget
-            return result
-
-        return call
-
-    def pages(self, path, **options):
-        offset = 0
-        while footer := FOOTER.search(page := self.read_file(path, offset, **options)):
-            assert int(footer[1]) > offset
-            offset = int(footer[1])
-            yield page[: footer.start()]
-        yield page
 
 
 @pytest.fixture
@@ -56,7 +31,7 @@ def test_specs_are_small_and_calls_on_one_file_are_ordered(model):
         {"type": "function", "function": {"name": name, "description": t.spec.description, **t.spec.parameters}}
         for name, t in model.tools.items()
     ]
-    assert tokens.count(json.dumps(specs)) < 700
+    assert tokens.count(json.dumps(specs)) < 560
     assert {name for name, t in model.tools.items() if not t.read_only} == {"write_file", "edit_file"}
     spellings = {"read_file": "files/a.txt", "write_file": "/files//./a.txt", "edit_file": "/files/b/../a.txt"}
     assert {model.tools[name].order_by({"file_path": path}) for name, path in spellings.items()} == {FILE}
@@ -104,11 +79,11 @@ def test_outline(ws, model):
 
 
 def test_media_is_known_by_content_and_limited(ws, model):
-    for data, mime in ((PNG, "image/png"), (b"%PDF-1.7\n", "application/pdf"), (b"\xff\xd8\xff\xe0", "image/jpeg")):
+    for data, mime in ((PNG, "image/png"), (make_pdf([""]), "application/pdf"), (b"\xff\xd8\xff\xe0", "image/jpeg")):
         ws.files.write("/files/scan", data)
         assert model.read_file("/files/scan") == Media(mime, data, name="scan")
-    ws.files.write("/files/fake.png", b"<html>404")
-    assert model.read_file("/files/fake.png") == "<html>404"
+    ws.files.write("/files/fake.png", b"404")
+    assert model.read_file("/files/fake.png") == "404"
     ws.files.write("/files/scan", PNG + bytes(4_000_000))
     with pytest.raises(InvalidInput, match="that models take"):
         model.read_file("/files/scan")
@@ -117,10 +92,17 @@ def test_media_is_known_by_content_and_limited(ws, model):
 @pytest.mark.parametrize(("data", "cause"), [(b"PK\3\4\0word", "binary"), ("word".encode("utf-16"), "UTF-16")])
 def test_other_files_are_named_and_left_alone(ws, model, data, cause):
     ws.files.write(FILE, data)
-    for call in (model.read_file, lambda p: model.edit_file(p, "w", "x"), lambda p: model.write_file(p, "x", True)):
+    if cause == "binary":
+        assert cause in model.grep("word")
         with pytest.raises(InvalidInput, match=cause):
-            call(FILE)
-    assert cause in model.grep("word")
+            model.read_file(FILE)
+    else:
+        assert model.read_file(FILE) == "word"
+    for call in (lambda: model.edit_file(FILE, "w", "x"), lambda: model.write_file(FILE, "x", True)):
+        with pytest.raises(InvalidInput, match=cause):
+            call()
+    with pytest.raises(Conflict):
+        model.write_file(FILE, "x")
     assert ws.files.read(FILE) == data
 
 
@@ -191,7 +173,7 @@ def test_glob(ws, model, pattern, names):
 def test_internal_folders_are_skipped_unless_asked_for(ws, model):
     for folder in ("/conversation_history/s/.state", "/memories/.log", "/files/.notes"):
         ws.storage.write(f"{folder}/a.md", b"word")
-    assert model.grep("word") == "/files/.notes/a.md\n1: word"
+    assert model.grep("word") == "/files/.notes/a.md\n1: word\n[1 match]"
     assert model.glob("a.md") == "/files/.notes/a.md (4 B)"
     assert "word" in model.grep("word", "/memories/.log")
 
@@ -308,15 +290,16 @@ def test_history_and_skills_are_read_only(model):
 
 def test_grep_patterns(ws, model):
     ws.files.write(FILE, "\ufeffÉcole\r\nf(x costs $5\r\nend".encode())
-    assert model.grep("^école$", ignore_case=True) == f"{FILE}\n1: École"
-    assert model.grep(r"[$]5$|\$6") == f"{FILE}\n2: f(x costs $5"
-    assert model.grep("f(x").startswith(f"{FILE}\n2: f(x costs $5\n[Not a valid RE2 regex")
+    assert model.grep("^école$", ignore_case=True) == f"{FILE}\n1: École\n[1 match]"
+    assert model.grep(r"[$]5$|\$6") == f"{FILE}\n2: f(x costs $5\n[1 match]"
+    assert re.match(rf"\[Not a valid RE2 regex.*\n{FILE}\n2: f", model.grep("f(x"))
+    assert re.fullmatch(r"\[Not a valid RE2 regex.*\nNo matches.", model.grep("g(x"))
     assert model.grep(r"5\s*end") == model.grep("end", glob="*.md") == "No matches."
     assert "never spans lines" in model.grep("5\nend")
     assert grep.grep(ws.files, "$5", literal=True).hits[FILE][0].line == 2
-    assert "not all was searched" in grep.show(grep.grep(ws.files, "end", seconds=0), 100)
+    assert "not all was searched" in grep_output.show(grep.grep(ws.files, "end", seconds=0), 100)
     ws.files.write(FILE, b"a" * 100_000)
-    assert model.grep("(a+)+b").startswith("No matches.\n[The pattern is a regex")
+    assert model.grep("(a+)+b") == "No matches."
     with pytest.raises(InvalidInput):
         model.grep("a" * 20_000)
 
@@ -374,7 +357,7 @@ def test_a_name_with_a_backslash_is_found_but_never_made(ws, tmp_path):
     tools = {tool.name: tool.function for tool in file_tools(ws, None, lambda: 4000)}
     (tmp_path / "files").mkdir()
     (tmp_path / "files/a\\b.txt").write_text("needle")
-    assert tools["grep"]("needle") == "/files/a\\b.txt\n1: needle"
+    assert tools["grep"]("needle") == "/files/a\\b.txt\n1: needle\n[1 match]"
     tools["edit_file"]("/files/a\\b.txt", "needle", "pin")
     assert tools["read_file"]("/files/a\\b.txt") == "pin"
     for append in (False, True):
@@ -387,3 +370,86 @@ def test_no_file_is_made_under_a_file_where_listings_would_miss_it(s3):
     model.write_file(FILE, "x")
     with pytest.raises(InvalidInput, match="is a file"):
         model.write_file(f"{FILE}/b/c.txt", "x")
+
+
+def test_masked_data_is_never_replaced_by_its_mask(tmp_path):
+    ws = Workspace(tmp_path, redact=lambda text: re.sub(r"\w+@\w+\.com", "[email]", text))
+    model = Model(ws)
+    ws.files.write(FILE, b"name,mail\nAnn,ann@example.com\n")
+    model.read_file(FILE)
+    attempts = [
+        lambda: model.write_file(FILE, "name,mail\nAnn,[email]\nBo,none\n"),
+        lambda: model.write_file(FILE, "name,mail\nAnn,ann@example.com\nBo,none\n"),
+        lambda: model.edit_file(FILE, "Ann,[email]", "Anne,[email]"),
+        lambda: model.edit_file(FILE, "Ann,ann@example.com", "Anne,ann@example.com"),
+    ]
+    for attempt in attempts:
+        with pytest.raises(InvalidInput, match="masked"):
+            attempt()
+    model.edit_file(FILE, "Ann,", "Anne,")
+    model.write_file(FILE, "Bo,none\n", append=True)
+    assert ws.files.read(FILE) == b"name,mail\nAnne,ann@example.com\nBo,none\n"
+
+
+@pytest.mark.parametrize(
+    ("stored", "typed"), [("Shot 9.41\u202fAM.txt", "Shot 9.41 AM.txt"), ("Cafe\u0301/Ann’s.txt", "Café/Ann's.txt")]
+)
+def test_a_name_that_looks_the_same_finds_its_file(ws, model, stored, typed):
+    ws.files.write(f"/files/{stored}", b"one")
+    assert model.read_file(f"/files/{typed}") == "one"
+    model.write_file(f"/files/{typed}", "two")
+    model.edit_file(f"/files/{typed}", "two", "three")
+    assert [ws.files.read(info.path) for info in ws.files.walk("/files")] == [b"three"]
+
+
+def test_a_pdf_is_read_and_searched_by_page(ws, model):
+    pdf = make_pdf([f"Clause {number}\n" + "The parties agree.\n" * 20 for number in range(1, 71)])
+    ws.files.write("/files/a.pdf", pdf)
+    assert re.search(r"^\[Page 1\]\nClause 1\n.*pages 1-\d+ of 70", model.read_file("/files/a.pdf"), re.DOTALL)
+    assert re.findall(r"Clause (\d+)", "".join(model.pages("/files/a.pdf"))) == [str(n) for n in range(1, 71)]
+    offset = re.search(r"Page 40 \(offset=(\d+)", model.read_file("/files/a.pdf", outline=True))[1]
+    assert model.read_file("/files/a.pdf", int(offset)).startswith("[Page 40]\nClause 40")
+    assert f"{int(offset) + 2} (page 40): Clause 40" in model.grep("Clause 40")
+    assert model.read_file("/files/a.pdf", raw=True).data == pdf
+    ws.files.write("/files/a.pdf", pdf[:300])
+    with pytest.raises(InvalidInput, match=r"a\.pdf: The PDF cannot be read"):
+        model.read_file("/files/a.pdf")
+
+
+def test_html_is_read_as_text_and_edited_as_source(ws, model):
+    source = '<html><style>p {}</style><h1 class="big">Tides</h1></html>'
+    ws.files.write("/files/a.html", source.encode())
+    assert model.read_file("/files/a.html").startswith("# Tides\n\n[This is the page's text. raw=true")
+    with pytest.raises(Conflict, match="raw=true"):
+        model.write_file("/files/a.html", "# Tides")
+    assert source in model.grep("big")
+    assert model.read_file("/files/a.html", raw=True) == source
+    model.write_file("/files/a.html", "new")
+    ws.storage.write("/large_tool_results/s/page.html", source.encode())
+    assert "1: # Tides" in model.grep("Tides") and "raw=true" in model.grep("big")
+
+
+def test_a_stored_json_result_is_read_by_record(ws, model):
+    text = json.dumps({"orders": [{"id": number} for number in range(3000)]})
+    path = "/large_tool_results/s/r.json"
+    ws.storage.write(path, text.encode())
+    assert model.grep('"id": 1234', path).splitlines()[1] == '1237: {"id": 1234}, '
+    assert model.read_file(path, 1236, 1).startswith('{"id": 1234}, \n')
+    assert "".join(model.pages(path)).replace("\n", "") == model.read_file(path, raw=True)[:100] + text[100:]
+
+
+def test_history_shows_speakers_and_no_bookkeeping(ws, model):
+    call = {"id": "1", "type": "function", "function": {"name": "fetch", "arguments": '{"q": "tide"}'}}
+    messages = [
+        {"role": "user", "content": "When is the tide?"},
+        {"role": "assistant", "content": "I look up the tide.", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "name": "fetch", "content": "tide: 6"},
+    ]
+    ws.session("s").extend(messages)
+    part = "/conversation_history/s/0001.md"
+    hits = re.findall(r"(\d+) \((.*?)\): (.*)", model.grep("tide", part))
+    assert [who for _, who, _ in hits] == ["user", "assistant", "call of fetch", "result of fetch"]
+    assert all(model.read_file(part, int(line) - 1, 1).startswith(text) for line, _, text in hits)
+    assert "holdall:" not in model.read_file(part) and model.grep("call_id") == "No matches."
+    ws.storage.write("/conversation_history/s/0002.md", ws.files.read(part))
+    assert model.read_file(part).endswith("[The conversation goes on in /conversation_history/s/0002.md]")

@@ -7,9 +7,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from holdall.documents.cells import ColumnProfile, ColumnType, column_types, is_number, is_value
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 EXTENSIONS = (".csv", ".tsv", ".tab", ".psv")
 
@@ -67,7 +70,7 @@ def find_layout(path: str, head: str) -> Layout | None:
     return _layout(delimiter, rows, header)
 
 
-def _reader(lines: Iterable[str], delimiter: str) -> "csv.Reader":
+def _reader(lines: Iterable[str], delimiter: str) -> "Reader":
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 

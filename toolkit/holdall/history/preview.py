@@ -204,7 +204,3 @@ def extension_for(text: str) -> str:
 
 
 Sketch = PreviewBuilder
-
-
-def shape(text: str) -> tuple[str, str]:
-    return extension_for(text), ""

@@ -23,9 +23,10 @@ with needs_extra("langchain"):
     from deepagents.backends import protocol as da
     from langgraph.config import get_config
 
-_PAGE = 12_000  # tokens; Deep Agents cuts a page at 80,000 characters, unknown to the guard on overwriting
+# Deep Agents cuts a page at 80,000 characters. The guard on overwriting would not know, so pages stay below that.
+_PAGE_TOKENS = 12_000
+# Where Deep Agents keeps its own offloaded results, summaries and media, beside the folders of conversations.
 _ARCHIVE = re.compile(rf"({RESULTS}|{HISTORY})/[^/]+|{HISTORY}/media/[^/]+(?<!\.md)")
-_CODES: dict[type, str] = {NotFound: da.FILE_NOT_FOUND, Forbidden: da.PERMISSION_DENIED}
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -52,15 +53,16 @@ class HoldallBackend(da.BackendProtocol):
         self.workspace = as_workspace(workspace)
         self._owner = copy(self.workspace)
         self._owner.files = self.workspace.storage
-        self._editors = lru_cache(OPEN_CONVERSATIONS)(lambda workspace, thread, _: Editor(workspace, thread))
+        self._editors = lru_cache(OPEN_CONVERSATIONS)(self._new_editor)
 
     @_reporting(da.LsResult)
     def ls(self, path: str) -> da.LsResult:
-        return da.LsResult(entries=[*map(_entry, listing.ls(self.workspace.files, path))])
+        return da.LsResult(entries=[_entry(info) for info in listing.ls(self.workspace.files, path)])
 
     @_reporting(da.GlobResult)
     def glob(self, pattern: str, path: str | None = None) -> da.GlobResult:
-        return da.GlobResult(matches=[*map(_entry, listing.glob(self.workspace.files, pattern, path or "/"))])
+        infos = listing.glob(self.workspace.files, pattern, path or "/")
+        return da.GlobResult(matches=[_entry(info) for info in infos])
 
     @_reporting(da.GrepResult)
     def grep(
@@ -68,23 +70,41 @@ class HoldallBackend(da.BackendProtocol):
     ) -> da.GrepResult:
         most = grep.MAX_HITS if max_count is None else max_count
         found = grep.grep(
-            self.workspace.files, pattern, path or "/", glob, literal=True, most=most, seconds=da.DEFAULT_GREP_TIMEOUT
+            self.workspace.files,
+            pattern,
+            path or "/",
+            glob,
+            literal=True,
+            skip_ignored=False,  # The result has no place to say that a folder was skipped.
+            most=most,
+            seconds=da.DEFAULT_GREP_TIMEOUT,
         )
-        hits = [da.GrepMatch(path=at, line=hit.line, text=hit.text) for at in found.hits for hit in found.hits[at]]
-        stopped = any(note.startswith("Stopped") for note in found.notes)
-        return da.GrepResult(matches=hits[:most], truncated=bool(found.more) or len(hits) > most or stopped)
+        matches = [
+            da.GrepMatch(path=file, line=hit.line, text=hit.text) for file, hits in found.hits.items() for hit in hits
+        ]
+        is_truncated = bool(found.more) or len(matches) > most or not found.is_complete
+        return da.GrepResult(matches=matches[:most], truncated=is_truncated)
 
     @_reporting(da.ReadResult)
     def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> da.ReadResult:
-        content, info, page = reading.read(self.workspace, file_path, max(offset, 0), limit, budget=_PAGE)
-        if isinstance(content, Media):
-            return da.ReadResult(file_data={"content": base64.b64encode(content.data).decode(), "encoding": "base64"})
-        assert page
-        self._editor(info.path).saw(info, page)
-        if not page.text or (page.next or 0) >= CURSOR:  # within a long line, only the footer can say how to go on
-            return da.ReadResult(file_data={"content": page.text and content, "encoding": "utf-8"})
-        text, last = page.text.replace("\r\n", "\n"), page.line + 1 + page.text.count("\n", 0, -1)
-        return da.ReadResult(None, {"content": text, "encoding": "utf-8"}, page.total, page.line + 1, last, page.next)
+        # Deep Agents' read_file has no way to ask for a file as it is, so that is what it always gets.
+        shown = reading.read(self.workspace, file_path, max(offset, 0), limit, budget=_PAGE_TOKENS, raw=True)
+        if isinstance(shown.content, Media):
+            content = base64.b64encode(shown.content.data).decode()
+            return da.ReadResult(file_data={"content": content, "encoding": "base64"})
+        self._editor(shown.info.path).saw(shown)
+        page = shown.page
+        if not page or not page.text:
+            return da.ReadResult(file_data={"content": "", "encoding": "utf-8"})
+        if page.next and page.next >= CURSOR:  # Within a long line, only the footer can say how to go on.
+            return da.ReadResult(file_data={"content": shown.content, "encoding": "utf-8"})
+        return da.ReadResult(
+            file_data={"content": page.text.replace("\r\n", "\n"), "encoding": "utf-8"},
+            total_lines=page.total,
+            start_line=page.line + 1,
+            end_line=page.line + 1 + page.text.count("\n", 0, -1),
+            next_offset=page.next,
+        )
 
     @_reporting(da.WriteResult)
     def write(self, file_path: str, content: str) -> da.WriteResult:
@@ -93,7 +113,7 @@ class HoldallBackend(da.BackendProtocol):
 
     @_reporting(da.EditResult)
     def edit(self, file_path: str, old_string: str, new_string: str, replace_all: bool = False) -> da.EditResult:
-        count = self._editor(file_path).edit(file_path, old_string, new_string, replace_all)
+        _, count = self._editor(file_path).edit(file_path, old_string, new_string, replace_all)
         return da.EditResult(path=file_path, occurrences=count)
 
     @_reporting(da.DeleteResult)
@@ -102,41 +122,68 @@ class HoldallBackend(da.BackendProtocol):
         return da.DeleteResult(path=file_path)
 
     def download_files(self, paths: list[str]) -> list[da.FileDownloadResponse]:
-        return [self._transfer(da.FileDownloadResponse(path), None) for path in paths]
+        return [self._download(path) for path in paths]
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[da.FileUploadResponse]:
-        return [self._transfer(da.FileUploadResponse(path), data) for path, data in files]
+        return [self._upload(path, data) for path, data in files]
 
-    def _transfer(self, response: Any, data: bytes | None) -> Any:
+    def _download(self, given: str) -> da.FileDownloadResponse:
         try:
-            path = normalise(response.path)
+            path = normalise(given)
             files = self._editor(path).workspace.files
-            if data is None and path == "/AGENTS.md" and "/" not in files.mounts:  # Holdall loads it as memory too
+            if path == "/AGENTS.md" and "/" not in files.mounts:  # Holdall loads it as memory too.
                 files = Files({"/": Mount(self.workspace.root)})
-            if (info := files.stat(path)) and info.is_dir:
-                response.error = da.IS_DIRECTORY
-            elif data is None:
-                response.content = files.read(path)
-            elif within(path, MEMORIES):
+            if _is_folder(files, path):
+                return da.FileDownloadResponse(given, error=da.IS_DIRECTORY)
+            return da.FileDownloadResponse(given, content=files.read(path))
+        except HoldallError as error:
+            return da.FileDownloadResponse(given, error=_code_of(error))
+
+    def _upload(self, given: str, data: bytes) -> da.FileUploadResponse:
+        """Only programs upload, so the guards against a model's mistakes do not apply."""
+        try:
+            path = normalise(given)
+            files = self._editor(path).workspace.files
+            if _is_folder(files, path):
+                return da.FileUploadResponse(given, error=da.IS_DIRECTORY)
+            if within(path, MEMORIES):
                 self.workspace.memory.update(path, lambda _: data)
             else:
                 files.write(path, data)
+            return da.FileUploadResponse(given)
         except HoldallError as error:
-            response.error = _CODES.get(type(error), str(error))
-        return response
+            return da.FileUploadResponse(given, error=_code_of(error))
 
     def _editor(self, path: str) -> Editor:
-        """One for each thread and subagent. Deep Agents keeps its own archives beside Holdall's conversations."""
+        """One for each thread and subagent, since each knows only what it has read itself."""
         settings: dict[str, Any] = {}
-        with suppress(RuntimeError):  # called outside a graph
+        with suppress(RuntimeError):  # It was called outside a graph.
             settings = get_config()["configurable"]
-        thread, outer = settings.get("thread_id"), settings.get("checkpoint_ns", "").rpartition("|")[0]
-        archive = _ARCHIVE.fullmatch(normalise(path))
-        return self._editors(self._owner if archive else self.workspace, thread and str(thread), outer)
+        thread = settings.get("thread_id")
+        subagent = settings.get("checkpoint_ns", "").rpartition("|")[0]
+        is_archive = bool(_ARCHIVE.fullmatch(normalise(path)))
+        return self._editors(str(thread) if thread else None, subagent, is_archive)
+
+    def _new_editor(self, thread: str | None, subagent: str, is_archive: bool) -> Editor:
+        return Editor(self._owner if is_archive else self.workspace, thread)
+
+
+def _is_folder(files: Files, path: str) -> bool:
+    info = files.stat(path)
+    return info is not None and info.is_dir
+
+
+def _code_of(error: HoldallError) -> str:
+    if isinstance(error, NotFound):
+        return da.FILE_NOT_FOUND
+    if isinstance(error, Forbidden):
+        return da.PERMISSION_DENIED
+    return str(error)
 
 
 def _entry(info: Info) -> da.FileInfo:
-    entry = da.FileInfo(path=info.path + "/" * info.is_dir, is_dir=info.is_dir, size=info.size)
+    path = f"{info.path}/" if info.is_dir else info.path
+    entry = da.FileInfo(path=path, is_dir=info.is_dir, size=info.size)
     if info.modified:
         entry["modified_at"] = datetime.fromtimestamp(info.modified, UTC).isoformat()
     return entry

@@ -11,22 +11,30 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from holdall import documents
 from holdall.concurrency import current
-from holdall.errors import InvalidInput, ToolError
+from holdall.documents.kinds import HEAD
+from holdall.errors import HoldallError, InvalidInput, ToolError
 from holdall.skills.catalog import contents
+from holdall.storage import Files
 from holdall.storage.fetch import check_size
-from holdall.storage.paths import FILES, normalise, within
+from holdall.storage.paths import FILES, MEMORIES, normalise, relative, within
 from holdall.tools.function import Tool, tool
+from holdall.tools.listing import find_file
 from holdall.workspace import Workspace
 
 MAX_OUTPUT = 2 * 1024**3
 
 _PIECE = 1024 * 1024
+_POLL_SECONDS = 0.05
 # Only these are passed on: a list of what to withhold would miss the next provider's key.
 _INHERITED = ("PATH", "HOME", "USER", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "VIRTUAL_ENV", "SSL_CERT_FILE")
+_SKILL_DIR = "CLAUDE_SKILL_DIR"
+_USE_OF_SKILL_DIR = re.compile(rf"""\$\{{?{_SKILL_DIR}\b\}}?["']?(?:/([^\s"';|&<>()]+))?""")
 
 
 def execute_tool(
@@ -40,7 +48,8 @@ def execute_tool(
 
     Args:
         workspace: Where the command's folder and input are.
-        approve: Is shown each command, after a line for its folder and input if it has any. Only True lets it run.
+        approve: Is shown each command, after a line each for its folder, skill and input if it has any. Only True lets
+            it run.
         timeout: Seconds after which the command is killed, with its process group.
         env: More environment variables for the command.
     """
@@ -54,24 +63,26 @@ def execute_tool(
     def execute(command: str, cwd: str = FILES, stdin: str | None = None) -> Iterator[str]:
         """Run a shell command in the workspace folder cwd (a skill's, for its scripts). Workspace paths do not exist \
 in the shell: use relative ones, $FILES for /files, or name a workspace file as stdin."""
-        cwd, stdin = normalise(cwd), normalise(stdin) if stdin else None
         if "\0" in command:
             raise ToolError("A command cannot hold a NUL character.")
-        variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        variables |= {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1", **(env or {})}
-        if files := workspace.files.local_path(FILES):
-            os.makedirs(files, exist_ok=True)
-            variables["FILES"] = files
-        elif re.search(r"\$\{?FILES\b", command):
-            raise ToolError(f"{FILES} is not on this machine's disk. Give a file as stdin instead.")
+        cwd = normalise(cwd)
+        if within(cwd, MEMORIES):
+            raise ToolError(f"Commands cannot run in {MEMORIES}. Use the file tools, which keep a record of changes.")
+        stdin = find_file(workspace.files, stdin).path if stdin else None
+        skill = _skill_named_by(workspace, command, cwd)
+        variables = _variables(workspace.files, command) | dict(env or {})
         with ExitStack() as stack:
-            folder = _folder(workspace, cwd, stack)
-            feed = stack.enter_context(_input(workspace, stdin)) if stdin else subprocess.DEVNULL
-            setup = f"cd {shlex.quote(cwd)}\n" if cwd != FILES else ""
-            setup += f"exec < {shlex.quote(stdin)}\n" if stdin else ""
-            if approve(setup + command) is not True:
+            folders = _Folders(workspace, stack)
+            # With /files stored elsewhere, a skill's script still runs: in its own folder.
+            runs_in_skill = skill and cwd == FILES and "FILES" not in variables
+            folder = folders.on_disk(skill if skill and runs_in_skill else cwd)
+            if skill:
+                variables[_SKILL_DIR] = folders.on_disk(skill)
+            feed = stack.enter_context(_input(workspace.files, stdin)) if stdin else subprocess.DEVNULL
+            if approve(_for_approval(command, cwd, skill, stdin)) is not True:
                 raise ToolError("The user did not approve this command. Do not try to get the same effect another way.")
-            output = tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace", newline="")  # noqa: SIM115
+            # Bytes that are not UTF-8 come back as \xNN, so that none is lost.
+            output = tempfile.TemporaryFile("w+", encoding="utf-8", errors="backslashreplace", newline="")  # noqa: SIM115
             process = subprocess.Popen(
                 command,
                 shell=True,
@@ -82,37 +93,125 @@ in the shell: use relative ones, $FILES for /files, or name a workspace file as 
                 stderr=output,
                 start_new_session=True,
             )
-            return _pieces(output, _wait(process, output, timeout))
+            ending = _wait(process, output, timeout)
+            return _pieces(output, ending + folders.note_on_changes())
 
     return tool(execute, order_by=lambda _: "execute")
 
 
-def _folder(workspace: Workspace, cwd: str, stack: ExitStack) -> str:
-    """The real folder, or a passing copy if it belongs to a skill that is stored elsewhere."""
-    skills, files = workspace.skills.list(manual=True), workspace.files
-    if place := files.local_path(cwd):
-        if not os.path.isdir(place):
-            raise ToolError(f"{cwd} is not a folder that a command can run in.")
-        return place
-    if not (home := next((skill.folder for skill in skills if within(cwd, skill.folder)), None)):
-        raise ToolError(f"{cwd} is not on this machine's disk. Commands can run in a skill's folder, given as cwd.")
-    infos, copy = [*contents(files, home)], Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="holdall-")))
-    check_size(len(infos), sum(info.size for info in infos), home)
-    for info in infos:
-        (target := copy / info.path[len(home) + 1 :]).parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(files.read(info.path))
-        target.chmod(0o700)
-    if not (inner := copy / cwd[len(home) + 1 :]).is_dir():
-        raise ToolError(f"{cwd} is not a folder.")
-    return str(inner)
+def _for_approval(command: str, cwd: str, skill: str | None, stdin: str | None) -> str:
+    lines = []
+    if cwd != FILES:
+        lines.append(f"cd {shlex.quote(cwd)}")
+    if skill:
+        lines.append(f"{_SKILL_DIR}={shlex.quote(skill)}")
+    if stdin:
+        lines.append(f"exec < {shlex.quote(stdin)}")
+    return "\n".join([*lines, command])
+
+
+def _variables(files: Files, command: str) -> dict[str, str]:
+    variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    variables |= {"PYTHONUNBUFFERED": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+    if folder := files.local_path(FILES):
+        os.makedirs(folder, exist_ok=True)
+        variables["FILES"] = folder
+    elif re.search(r"\$\{?FILES\b", command):
+        raise ToolError(f"{FILES} is not on this machine's disk. Give a file as stdin instead.")
+    return variables
+
+
+def _skill_named_by(workspace: Workspace, command: str, cwd: str) -> str | None:
+    """The skill that the command means by $CLAUDE_SKILL_DIR: the one that it runs in, or that has the file it names."""
+    uses = _USE_OF_SKILL_DIR.findall(command)
+    if not uses:
+        return None
+    if home := _skill_at(workspace, cwd):
+        return home
+    named = next((name for name in uses if name), "")
+    owners = [
+        skill.folder for skill in workspace.skills.list(manual=True) if _has(workspace.files, skill.folder, named)
+    ]
+    if len(owners) != 1:
+        choices = f" It could be {' or '.join(owners[:5])}." if owners else ""
+        raise ToolError(f"It is not clear which skill ${_SKILL_DIR} means.{choices} Give the skill's folder as cwd.")
+    return owners[0]
+
+
+def _skill_at(workspace: Workspace, path: str) -> str | None:
+    around = [skill.folder for skill in workspace.skills.list(manual=True) if within(path, skill.folder)]
+    return max(around, key=len, default=None)
+
+
+def _has(files: Files, folder: str, name: str) -> bool:
+    try:
+        return files.stat(f"{folder}/{name}") is not None
+    except HoldallError:
+        return False
+
+
+@dataclass(frozen=True, slots=True)
+class _Copy:
+    folder: Path
+    before: dict[Path, int]
+
+
+class _Folders:
+    """Real folders for workspace paths. A skill that is stored elsewhere is copied, for the time of one command."""
+
+    def __init__(self, workspace: Workspace, stack: ExitStack) -> None:
+        self._workspace = workspace
+        self._stack = stack
+        self._copies: dict[str, _Copy] = {}
+
+    def on_disk(self, path: str) -> str:
+        if place := self._workspace.files.local_path(path):
+            if not os.path.isdir(place):
+                raise ToolError(f"{path} is not a folder that a command can run in.")
+            return place
+        home = _skill_at(self._workspace, path)
+        if not home:
+            raise ToolError(
+                f"{path} is not on this machine's disk. Commands can run in a skill's folder, given as cwd."
+            )
+        if home not in self._copies:
+            self._copies[home] = self._copy(home)
+        inner = self._copies[home].folder / relative(path, home)
+        if not inner.is_dir():
+            raise ToolError(f"{path} is not a folder.")
+        return str(inner)
+
+    def note_on_changes(self) -> str:
+        if all(_times_of_files(copy.folder) == copy.before for copy in self._copies.values()):
+            return ""
+        return " It ran in a copy of the skill, so the files that it wrote there are gone. Print what must be kept."
+
+    def _copy(self, home: str) -> _Copy:
+        files = self._workspace.files
+        infos = list(contents(files, home))
+        check_size(len(infos), sum(info.size for info in infos), home)
+        folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="holdall-")))
+        for info in infos:
+            target = folder / relative(info.path, home)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(files.read(info.path))
+            target.chmod(0o700)
+        return _Copy(folder, _times_of_files(folder))
+
+
+def _times_of_files(folder: Path) -> dict[Path, int]:
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}
 
 
 @contextmanager
-def _input(workspace: Workspace, path: str) -> Iterator[IO[bytes]]:
+def _input(files: Files, path: str) -> Iterator[IO[bytes]]:
     """A copy, so that the command cannot write to the file through its descriptor."""
     with tempfile.TemporaryFile() as copy:
-        while piece := workspace.files.read(path, copy.tell(), copy.tell() + 8 * _PIECE):
-            copy.write(piece)
+        if files.pdf_as_text and documents.kind_of(path, files.read(path, 0, HEAD)) == documents.PDF:
+            copy.write(documents.pdf_text(files.read(path)).encode())
+        else:
+            while piece := files.read(path, copy.tell(), copy.tell() + 8 * _PIECE):
+                copy.write(piece)
         copy.seek(0)
         yield copy
 
@@ -125,12 +224,16 @@ def _wait(process: "subprocess.Popen[bytes]", output: IO[str], timeout: float) -
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
 
-    if scope := current.get():  # an interrupt does not reach this thread, or the command's session
-        scope.on_cancel(lambda: kill() if process.returncode is None else None)
+    def kill_if_running() -> None:
+        if process.returncode is None:
+            kill()
+
+    if scope := current.get():  # An interrupt reaches neither this thread nor the command's session.
+        scope.on_cancel(kill_if_running)
     try:
         while time.monotonic() < deadline:
             with suppress(subprocess.TimeoutExpired):
-                return f"Exit code {process.wait(0.05)}."
+                return f"Exit code {process.wait(_POLL_SECONDS)}."
             if os.fstat(output.fileno()).st_size > MAX_OUTPUT:
                 return f"Killed: the output passed {MAX_OUTPUT >> 20:,} MB."
         return f"Killed: the time limit of {timeout:g} seconds passed."
@@ -142,7 +245,8 @@ def _wait(process: "subprocess.Popen[bytes]", output: IO[str], timeout: float) -
 def _pieces(output: IO[str], ending: str) -> Iterator[str]:
     with output:
         output.seek(0)
-        last = "\n"
+        ends_with_line = True
         while piece := output.read(_PIECE):
-            yield (last := piece)
-        yield f"[{ending}]" if last.endswith("\n") else f"\n[{ending}]"
+            ends_with_line = piece.endswith("\n")
+            yield piece
+        yield f"[{ending}]" if ends_with_line else f"\n[{ending}]"

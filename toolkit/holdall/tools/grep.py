@@ -1,40 +1,37 @@
-"""Searching files of any size and number, and sharing a token budget among what is found."""
+"""Searching files of any size and number."""
 
-import codecs
-import re
 import time
 from collections import Counter
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Literal
 
-from holdall import tokens
+from holdall import documents
+from holdall.concurrency import check_cancelled
+from holdall.documents.encodings import UTF8
+from holdall.documents.views import view_of
 from holdall.errors import HoldallError, InvalidInput
-from holdall.messages import sendable
+from holdall.history.reading import is_part
 from holdall.storage import Files, Info
-from holdall.storage.pages import CURSOR, PagedFile
+from holdall.storage.pages import PagedFile
+from holdall.storage.paths import RESULTS, within
 from holdall.tools import listing
-from holdall.tools.reading import kind_of
+from holdall.tools.ignoring import IgnoredFolders
+from holdall.tools.patterns import Pattern
+from holdall.tools.reading import require_text
+from holdall.tools.scanning import BLOCK, MARGIN, Hit, Scan, Search
+from holdall.tools.views import View, open_view
 
 MAX_HITS = 200
+MAX_CONTEXT = 50
 
-_CHUNK, _OVERLAP = 4 << 20, 1 << 16
-_AROUND = 200  # bytes shown on each side of a match
-_BATCH, _REMOTE_READERS = 32, 16
-_LINE_END = re.compile(r"(\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^]])*+\])|\$")
-_CONTINUATION = bytes(range(0x80, 0xC0))
+Mode = Literal["content", "count", "files_with_matches", "matches"]
 
-
-class Hit(NamedTuple):
-    line: int
-    """Counted from 1."""
-    text: str
-    """The line, or the part of a long one around the match, with "…" where it is cut."""
-    offset: int
-    """Opens the file where `text` starts."""
+_BATCH = 32
+_REMOTE_READERS = 16
+_COUNTING_SECONDS = 5.0  # How long a search that shows lines goes on only to count the rest.
 
 
 @dataclass(slots=True)
@@ -42,8 +39,18 @@ class Found:
     hits: dict[str, list[Hit]] = field(default_factory=dict)
     more: dict[str, int] = field(default_factory=dict)
     """For a file with further matches, the offset of the first of them."""
+    counts: dict[str, int] = field(default_factory=dict)
+    """All the matches in each file that has any."""
+    lines: int = 0
+    """The lines that those matches are on."""
+    texts: Counter[bytes] = field(default_factory=Counter)
+    """What matched, and how often. Only the mode `matches` fills it."""
+    is_complete: bool = True
+    """False if the search was stopped, so that there may be more than was counted."""
+    warnings: list[str] = field(default_factory=list)
+    """What is wrong with the pattern."""
     notes: list[str] = field(default_factory=list)
-    """What was not searched, or not as asked."""
+    """What was not searched, or not as it is stored."""
 
 
 def grep(
@@ -55,124 +62,117 @@ def grep(
     ignore_case: bool = False,
     literal: bool = False,
     offset: int = 0,
+    output_mode: Mode = "content",
+    context: int = 0,
+    skip_ignored: bool = True,
     most: int = MAX_HITS,
     seconds: float = 60.0,
 ) -> Found:
     """Match line by line. Each file that matches gives at least one hit, and enough for its share of `most`."""
-    found, skipped, deadline = Found(), [], time.monotonic() + seconds
-    regex = _compile(pattern, literal, ignore_case, found.notes)
-    start = (0, 0)
-    if offset:
-        if (top := listing.find(files, path)).is_dir:
-            raise InvalidInput("offset needs the path of one file.")
-        start = PagedFile(files, top).locate(offset)
-
-    def search(limit: int, info: Info) -> list[Hit] | str:
-        try:
-            return list(islice(_hits(files, info, regex, start, deadline), limit + 1))
-        except HoldallError as error:
-            return str(error)
-
-    candidates, room = listing.glob(files, glob, path), most
+    if not 0 <= context <= MAX_CONTEXT:
+        raise InvalidInput(f"context is a number of lines, from 0 to {MAX_CONTEXT}.")
+    started = time.monotonic()
+    compiled = Pattern(pattern, literal=literal, ignore_case=ignore_case)
+    counting = _COUNTING_SECONDS if output_mode == "content" else seconds
+    search = Search(compiled, started + seconds, started + counting, context, keeps_texts=output_mode == "matches")
+    if offset and listing.find(files, path).is_dir:
+        raise InvalidInput("offset needs the path of one file.")
+    ignored = IgnoredFolders(files)
+    candidates = listing.glob(files, glob, path, ignored if skip_ignored else None)
+    searcher = _Searcher(files, search, offset, most)
     with ThreadPoolExecutor(_REMOTE_READERS) as pool:
-        while time.monotonic() < deadline and (batch := list(islice(candidates, _BATCH))):
-            limit = max(room, most // (len(found.hits) + 1), 1)
-            remote = any(files.backend(info.path).remote for info in (batch[0], batch[-1]))
-            for info, hits in zip(batch, (pool.map if remote else map)(partial(search, limit), batch), strict=True):
-                if isinstance(hits, str):
-                    skipped.append(hits)
-                elif hits:
-                    found.hits[info.path], room = hits[:limit], room - len(hits)
-                    if len(hits) > limit:
-                        found.more[info.path] = hits[limit].offset
-    if not found.hits and not regex.options.literal and re.search(r"(?<!\\)[([$?+]", pattern):
-        found.notes.append("The pattern is a regex: put \\ before any of ( ) [ $ ? + that is meant as text.")
-    if time.monotonic() >= deadline:
-        found.notes.append(f"Stopped after {seconds:g} s, so not all was searched. Narrow the path.")
-    if skipped:
-        found.notes.append(f"{len(skipped):,} file(s) not searched. First: {skipped[0][:200]}")
+        while time.monotonic() < search.deadline and (batch := list(islice(candidates, _BATCH))):
+            check_cancelled()
+            searcher.search(batch, pool)
+    found = searcher.found
+    found.warnings = compiled.warnings
+    if time.monotonic() >= search.deadline:
+        found.is_complete = False
+        found.notes.append(f"Stopped after {seconds:g} s, so not all was searched. Narrow the path or the pattern.")
+    found.notes += ignored.notes() + searcher.notes()
     return found
 
 
-def show(found: Found, budget: int) -> str:
-    """Each file gets its first hit before any gets its second. What is left out is said."""
-    notes = [f"[{note}]" for note in found.notes]
-    if not found.hits:
-        return sendable("\n".join(["No matches.", *notes]))
-    budget -= tokens.count("\n".join(notes)) + min(budget // 4, 150)
-    turns = sorted((rank, path) for path, hits in found.hits.items() for rank in range(len(hits)))[:MAX_HITS]
-    # A file's first hit also pays for its path, and for the line that says where its other hits start.
-    costs = [_line(found.hits[path][rank]) + ("" if rank else f"\n{path}\n{_onward(CURSOR)}") for rank, path in turns]
-    counts = Counter(path for _, path in turns[: max(listing.fitting(costs, budget), 1)])
-    lines = []
-    for path, count in counts.items():
-        hits = found.hits[path]
-        lines += [path, *map(_line, hits[:count])]
-        if (onward := hits[count].offset if count < len(hits) else found.more.get(path)) is not None:
-            lines.append(_onward(onward))
-    if left := Counter(path.rpartition("/")[0] for path in found.hits if path not in counts):
-        folders = [f"{count:,} in {folder}" for folder, count in left.most_common(5)]
-        where = ", ".join(folders[: listing.fitting(folders, min(budget // 8, 100))])
-        notes.insert(0, f"[{left.total():,} more files match{where and ': ' + where}. Narrow the path or glob.]")
-    return sendable("\n".join(lines + notes))
+class _Searcher:
+    def __init__(self, files: Files, search: Search, offset: int, most: int) -> None:
+        self.found = Found()
+        self._files = files
+        self._search = search
+        self._offset = offset
+        self._most = most
+        self._room = most
+        self._failures: list[str] = []
+        self._encodings: dict[str, str] = {}
+        self._has_html_source = False
 
+    def search(self, batch: list[Info], pool: ThreadPoolExecutor) -> None:
+        share = max(self._room, self._most // (len(self.found.hits) + 1), 1)
+        scan = partial(self._scan_or_note, most=share + 1)  # One more shows where to go on.
+        is_remote = any(self._files.backend(info.path).remote for info in (batch[0], batch[-1]))
+        scans = pool.map(scan, batch) if is_remote else map(scan, batch)
+        for info, result in zip(batch, scans, strict=True):
+            self._take(info.path, result, share)
 
-def _line(hit: Hit) -> str:
-    return f"{hit.line}{f' (offset={hit.offset})' * (hit.offset >= CURSOR)}: {hit.text}"
+    def notes(self) -> list[str]:
+        notes = []
+        if self._has_html_source:
+            notes.append("Lines in HTML are of its source: open them with raw=true.")
+        if self._encodings:
+            path, encoding = next(iter(self._encodings.items()))
+            notes.append(f"{len(self._encodings):,} file(s) are not UTF-8. First: {path}, searched as {encoding}.")
+        if self._failures:
+            notes.append(f"{len(self._failures):,} file(s) not searched. First: {min(self._failures)[:200]}")
+        return notes
 
-
-def _onward(offset: int) -> str:
-    return f"[More: grep this file with offset={offset}]"
-
-
-def _compile(pattern: str, literal: bool, ignore_case: bool, notes: list[str]) -> Any:
-    listing.check_length(pattern)
-    compile_regex = partial(listing.compile_regex, case_sensitive=not ignore_case, never_nl=True)
-    if "\n" in pattern or r"\n" in pattern:
-        notes.append("A match never spans lines.")
-    if not literal:
-        try:
-            compile_regex(pattern)
-            return compile_regex("(?m)" + _LINE_END.sub(lambda token: token[1] or r"(?:\r?$)", pattern))
-        except InvalidInput as error:
-            notes.append(f"Not a valid RE2 regex ({error}), so it was taken as plain text.")
-    return compile_regex(pattern, literal=True)
-
-
-def _hits(files: Files, info: Info, regex: Any, start: tuple[int, int], deadline: float) -> Iterator[Hit]:
-    """Each chunk is read with some of its neighbours, and reports the matches that start in it."""
-    resume, breaks = start
-    for first in range(resume, info.size, _CHUNK):
-        if time.monotonic() > deadline:
+    def _take(self, path: str, scan: Scan, share: int) -> None:
+        found = self.found
+        found.is_complete &= scan.is_complete
+        if scan.encoding != UTF8:
+            self._encodings[path] = scan.encoding
+        if not scan.matches:
             return
-        base = max(first - _AROUND - 1, 0)
-        data = files.read(info.path, base, min(first + _CHUNK + _OVERLAP, info.size))
-        if first == 0 and (kind := kind_of(info.path, data)) != "text":
-            raise InvalidInput(f"{info.path} is not UTF-8 text ({kind}).")
-        if base == 0 and data.startswith(codecs.BOM_UTF8):
-            base, data = 3, data[3:]
-        counted, stop = max(first - base, 0), min(first + _CHUNK - base, len(data) + (data[-1:] != b"\n"))
-        at = max(resume - base, counted)
-        while at < stop and (match := regex.search(data, at)) and match.start() < stop:
-            breaks += data.count(b"\n", counted, match.start())
-            counted = match.start()
-            text, deep, at = _excerpt(data, match.start(), match.end(), info.size - base)
-            resume = base + at
-            yield Hit(breaks + 1, text, breaks if deep is None else CURSOR + base + deep)
-        if first + _CHUNK < info.size:
-            breaks += data.count(b"\n", counted, stop)
+        found.hits[path] = scan.hits[:share]
+        if len(scan.hits) > share:
+            found.more[path] = scan.hits[share].offset
+        found.counts[path] = scan.matches
+        found.lines += scan.lines
+        found.texts.update(scan.texts)
+        self._room -= len(scan.hits)
 
+    def _scan_or_note(self, info: Info, most: int) -> Scan:
+        if not info.size or time.monotonic() >= self._search.deadline:
+            return Scan()
+        try:
+            return self._scan(info, most)
+        except HoldallError as error:
+            self._failures.append(str(error))
+            return Scan()
 
-def _excerpt(data: bytes, start: int, end: int, file_end: int) -> tuple[str, int | None, int]:
-    """The text around a match; where it starts, unless with its line; and where to search on."""
-    left = data.rfind(b"\n", max(start - _AROUND - 1, 0), start) + 1
-    deep = not left and start > _AROUND
-    if deep:
-        left = start - len(data[start - _AROUND : start].lstrip(_CONTINUATION))
-    reach = min(min(end, start + _AROUND) + _AROUND, len(data))
-    right = data.find(b"\n", start, reach + 1)
-    cut = right < 0 and reach < file_end
-    right = reach if right < 0 else right
-    text = codecs.getincrementaldecoder("utf-8")("replace").decode(data[left:right], final=not cut)
-    onward = max(end, right - _AROUND // 4) if cut else right + 1
-    return "…" * deep + text.rstrip("\r") + "…" * cut, left if deep else None, onward
+    def _scan(self, info: Info, most: int) -> Scan:
+        files = self._files
+        first_block = files.read(info.path, 0, min(BLOCK + MARGIN, info.size))
+
+        def read(start: int, end: int) -> bytes:
+            return first_block[start:end] if end <= len(first_block) else files.read(info.path, start, end)
+
+        # Most parts of a history have no match, and need not be parsed to show that.
+        if is_part(info.path) and not (scan := self._search.scan(read, info.size, most=1)).matches:
+            return scan
+        is_html = view_of(info.path, first_block) == documents.HTML
+        # A project's HTML is code. A page that a tool fetched is text, unless only its source matches.
+        view = open_view(files, info, first_block, raw=is_html and not within(info.path, RESULTS))
+        if view:
+            scan = self._scan_view(info, view, most)
+            if scan.matches or not is_html:
+                return scan
+        require_text(info.path, first_block)
+        start = PagedFile(files, info).locate(self._offset) if self._offset else (0, 0)
+        scan = self._search.scan(read, info.size, most, start)
+        self._has_html_source |= is_html and scan.matches > 0
+        return scan
+
+    def _scan_view(self, info: Info, view: View, most: int) -> Scan:
+        position = view.paged(self._files, info).locate(self._offset) if self._offset else (0, 0)
+        scan = self._search.scan(lambda start, end: view.content[start:end], len(view.content), most, position)
+        scan.hits = [hit._replace(origin=view.origin(hit.line)) for hit in scan.hits]
+        return scan

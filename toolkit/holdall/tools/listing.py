@@ -1,38 +1,64 @@
 """Finding files: by path, by folder and by glob pattern."""
 
-import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from typing import Any
 
 from holdall import tokens
 from holdall.errors import Forbidden, HoldallError, InvalidInput, NotFound
 from holdall.messages import sendable
-from holdall.storage import Files, Info
+from holdall.storage import Files, Info, globs
 from holdall.storage.paths import HISTORY, MEMORIES, normalise, within
+from holdall.tools.ignoring import IgnoredFolders
 
-MAX_PATTERN = 10_000
-
-_GLOB_TOKEN = re.compile(r"\*\*/|\*\*|\[[^][/]+\]|\{[^{}]*,[^{}]*\}|.", re.DOTALL)
-_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+_FOOTER_TOKENS = 30
+_PLAIN_PUNCTUATION = str.maketrans("‘’“”‐‑–—", "''\"\"----", "\u200b\u200e\u200f\u2060\ufeff")
 
 
 def find(files: Files, path: str) -> Info:
-    """The file or folder, or an error that names one spelled alike but for letter case."""
+    """The file or folder, or the only one whose name looks the same. An error suggests another letter case."""
     path = normalise(path)
+    error: HoldallError = NotFound(f"{path} does not exist.")
     try:
         if info := files.stat(path):
             return info
-        error: HoldallError = NotFound(f"{path} does not exist.")
     except Forbidden as refusal:
         error = refusal
-    near = ["/"]
-    with suppress(HoldallError):
-        for name in path.casefold().split("/")[1:]:
-            near = [info.path for at in near for info in files.list(at) if info.path.casefold().endswith("/" + name)]
-        if near and path not in near:
-            error = NotFound(f"{path} does not exist. Did you mean {near[0]}? Letter case matters.")
+    if twin := look_alike(files, path):
+        return twin
+    near = _same_by(files, path, lambda name: _as_it_looks(name).casefold())
+    if near and near[0].path != path:
+        raise NotFound(f"{path} does not exist. Did you mean {near[0].path}? Letter case matters.")
     raise error
+
+
+def find_file(files: Files, path: str) -> Info:
+    info = find(files, path)
+    if info.is_dir:
+        raise InvalidInput(f"{info.path} is a folder. List it with ls.")
+    return info
+
+
+def look_alike(files: Files, path: str) -> Info | None:
+    """The one file that a person would take for `path`. A macOS screenshot has a narrow space before "AM"."""
+    alike = _same_by(files, path, _as_it_looks)
+    if len(alike) == 1 and alike[0].path != path:
+        return alike[0]
+    return None
+
+
+def _as_it_looks(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).translate(_PLAIN_PUNCTUATION)
+
+
+def _same_by(files: Files, path: str, key: Callable[[str], str]) -> list[Info]:
+    found = [Info("/", is_dir=True)]
+    try:
+        for name in path.split("/")[1:]:
+            inside = [info for folder in found if folder.is_dir for info in files.list(folder.path)]
+            found = [info for info in inside if key(info.path.rpartition("/")[2]) == key(name)]
+    except HoldallError:
+        return []
+    return found
 
 
 def ls(files: Files, path: str = "/") -> list[Info]:
@@ -40,46 +66,44 @@ def ls(files: Files, path: str = "/") -> list[Info]:
     return files.list(info.path) if info.is_dir else [info]
 
 
-def glob(files: Files, pattern: str | None, path: str = "/") -> Iterator[Info]:
-    """The files under `path` that match, by name. A pattern without a slash matches names at any depth."""
+def glob(files: Files, pattern: str | None, path: str = "/", ignored: IgnoredFolders | None = None) -> Iterator[Info]:
+    """The files under `path` that match, by name. A pattern without a slash matches names at any depth.
+
+    With `ignored`, the folders that git ignores are passed over, and noted there.
+    """
     top = find(files, path)
-    matches = _matcher(pattern, top.path) if pattern else None
-    folder = top.path
-    if pattern and "/" in pattern and top.is_dir:  # walk no more than the pattern can match
-        fixed = normalise(re.split(r"[*?[{]", _absolute(pattern, folder))[0].rpartition("/")[0])
-        folder = fixed if within(fixed, folder) else folder
-    for info in files.walk(folder) if top.is_dir else [top]:
-        internal = "/." in info.path[len(folder) : info.path.rfind("/")]
-        if internal and info.path.startswith((HISTORY + "/", MEMORIES + "/")):
-            continue
-        if matches is None or matches(info.path):
-            yield info
+    matches = globs.matching(pattern, top.path) if pattern else None
+    candidates: Iterator[Info] = iter([top])
+    if top.is_dir:
+        candidates = _walk(files, globs.fixed_folder(pattern or "", top.path), pattern or "", ignored)
+    return (info for info in candidates if matches is None or matches(info.path))
 
 
-def compile_regex(pattern: str, **settings: bool) -> Any:
-    """RE2 takes time in proportion to the text, whatever pattern a model writes."""
-    import re2
+def _walk(files: Files, top: str, pattern: str, ignored: IgnoredFolders | None) -> Iterator[Info]:
+    def enters(folder: Info) -> bool:
+        name = folder.path.rpartition("/")[2]
+        if within(folder.path, HISTORY) or within(folder.path, MEMORIES):
+            return not name.startswith(".")  # These hold the program's own records.
+        return ignored is None or name in pattern.split("/") or not ignored.skips(folder.path, top)
 
-    options = re2.Options()
-    for name, value in {"log_errors": False, "never_capture": True, **settings}.items():
-        setattr(options, name, value)
-    try:
-        return re2.compile(sendable(pattern).encode(), options)
-    except re2.error as error:
-        raise InvalidInput(error.args[0].decode(errors="replace")[:100]) from None
+    return files.walk(top, enters)
 
 
-def check_length(pattern: str) -> None:
-    if not 0 < len(pattern) <= MAX_PATTERN:
-        raise InvalidInput(f"A pattern must have 1 to {MAX_PATTERN:,} characters.")
+def show_entries(entries: Sequence[Info], budget: int, notes: Sequence[str] = ()) -> str:
+    footer = [f"[{note}]" for note in notes]
+    lines = [_entry(info) for info in entries[:budget]]
+    shown = lines[: fitting(lines, budget - _FOOTER_TOKENS - tokens.count("\n".join(footer)))]
+    if not entries:
+        shown.append("No files.")
+    elif len(shown) < len(entries):
+        shown.append(f"[{len(entries) - len(shown):,} more left out. Use glob with a narrower pattern.]")
+    return sendable("\n".join(shown + footer))
 
 
-def show_entries(entries: Sequence[Info], budget: int) -> str:
-    lines = [f"{info.path}/" if info.is_dir else f"{info.path} ({size(info.size)})" for info in entries[:budget]]
-    shown = lines[: fitting(lines, budget - 30)]
-    if left := len(entries) - len(shown):
-        shown.append(f"[{left:,} more left out. Use glob with a narrower pattern.]")
-    return sendable("\n".join(shown)) or "No files."
+def _entry(info: Info) -> str:
+    if info.is_dir:
+        return f"{info.path}/"
+    return f"{info.path} ({size(info.size)})"
 
 
 def fitting(lines: Sequence[str], budget: int) -> int:
@@ -92,32 +116,8 @@ def fitting(lines: Sequence[str], budget: int) -> int:
 
 
 def size(count: int) -> str:
-    return f"{count} B" if count < 1000 else f"{count // 1000} kB" if count < 10**6 else f"{count / 10**6:.4g} MB"
-
-
-def _absolute(pattern: str, folder: str) -> str:
-    return normalise(pattern if pattern.startswith("/") else f"{folder}/{pattern}")
-
-
-def _matcher(pattern: str, folder: str) -> Callable[[str], bool]:
-    check_length(pattern)
-    regex = compile_regex(glob_regex(_absolute(pattern, folder) if "/" in pattern else "**/" + pattern))
-    return lambda path: regex.fullmatch(sendable(path).encode()) is not None
-
-
-def glob_regex(pattern: str) -> str:
-    parts = []
-    for token in _GLOB_TOKEN.findall(pattern):
-        literal = re.escape(token)
-        if token in _WILDCARDS or len(token) == 1:
-            parts.append(_WILDCARDS.get(token, literal))
-            continue
-        if token[0] == "{":
-            choices = "|".join(map(glob_regex, token[1:-1].split(",")))
-        else:
-            negated = token[1] in "!^" and len(token) > 3
-            spans = re.findall(r"(.)(?:-(.))?", token[1 + negated : -1])
-            members = "".join(f"{re.escape(low)}-{re.escape(max(low, high))}" for low, high in spans)
-            choices = f"[{'^/' * negated}{members}]"
-        parts.append(f"(?:{choices}|{literal})")  # note[1].md is also a name
-    return "".join(parts)
+    if count < 1000:
+        return f"{count} B"
+    if count < 10**6:
+        return f"{count // 1000} kB"
+    return f"{count / 10**6:.4g} MB"

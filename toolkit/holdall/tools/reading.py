@@ -1,31 +1,31 @@
-"""A file as a model should see it: a page of text, an outline, or an image or PDF."""
+"""A file as a model should see it: a page of text, an outline, or an image."""
 
-import codecs
-import re
+from bisect import bisect_right
 from typing import NamedTuple
 
-from holdall import tokens
+from holdall import documents, tokens
+from holdall.documents import kind_of as kind_of
+from holdall.documents.encodings import UTF8
+from holdall.documents.readers import NO_TEXT
 from holdall.errors import InvalidInput
-from holdall.memory.page import outline as parts
+from holdall.history.reading import next_part
+from holdall.memory.page import outline as markdown_sections
 from holdall.messages import Media, sendable
 from holdall.storage import Files, Info
-from holdall.storage.pages import CURSOR, HEAD, Page, PagedFile
-from holdall.storage.paths import HISTORY, RESULTS
-from holdall.tools.listing import find, fitting, size
+from holdall.storage.pages import CURSOR, Page, PagedFile
+from holdall.tools.listing import find_file, fitting, size
+from holdall.tools.views import TRANSCRIPT, View, open_view, page_starts
 from holdall.workspace import Workspace
 
 MAX_OUTLINE = 2_000_000
-MAX_IMAGE, MAX_PDF = 3_750_000, 15_000_000  # as base64, the 5 MB and 20 MB that the strictest providers take
+# As base64, these are the 5 MB and 20 MB that the strictest providers take.
+MAX_IMAGE = 3_750_000
+MAX_PDF = 15_000_000
 
-_FOOTER_TOKENS = 60
-_SIGNATURES = {
-    "image/png": rb"\x89PNG\r\n\x1a\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a.{0,32}\x00",
-    "image/webp": rb"RIFF....WEBP",
-    "application/pdf": rb"%PDF-\d",
-}
-_SIGNATURE = re.compile(b"|".join(b"(%b)" % start for start in _SIGNATURES.values()), re.DOTALL)
+BYTE_OFFSETS = f"An offset over {CURSOR:,} is that plus a position in bytes, for a line too long to show whole."
+
+_FOOTER_TOKENS = 100
+_MAX_HEADING = 120
 
 
 class Reading(NamedTuple):
@@ -33,35 +33,64 @@ class Reading(NamedTuple):
     """What to show a model: for text, the page and its footer."""
     info: Info
     page: Page | None = None
+    is_converted: bool = False
+    """The page is of text that was made from the file, and not of the file's own bytes."""
 
 
-def read(workspace: Workspace, path: str, offset: int = 0, limit: int | None = None, *, budget: int) -> Reading:
+def read(
+    workspace: Workspace, path: str, offset: int = 0, limit: int | None = None, *, budget: int, raw: bool = False
+) -> Reading:
+    """With `raw`, a web page gives its source, and a PDF the file itself."""
     if limit is not None and limit < 1:
         raise InvalidInput("limit is a number of lines, at least 1. Leave it out to get as many as fit.")
-    info = _find_file(workspace.files, path)
-    file = PagedFile(workspace.files, info)
+    files = workspace.files
+    info = find_file(files, path)
+    file = PagedFile(files, info)
     kind = kind_of(info.path, file.head)
-    if kind in _SIGNATURES:
-        if info.size > (most := MAX_PDF if kind == "application/pdf" else MAX_IMAGE):
-            raise InvalidInput(f"{info.path} ({kind}, {size(info.size)}) is over the {size(most)} that models take.")
-        return Reading(Media(kind, workspace.files.read(info.path), name=info.path.rpartition("/")[2]), info)
-    require_text(info.path, file.head)
-    appendix = workspace.skills.appendix(info.path) if info.path.lower().endswith("/skill.md") else ""
-    appendix = tokens.cut(appendix, budget // 3)
-    page = file.page(offset, limit, budget - _FOOTER_TOKENS - tokens.count(appendix))
-    ending = "\n".join(filter(None, [appendix if page.next is None else "", _footer(page, info)]))
-    return Reading(f"{page.text}\n{ending}" if ending and page.text else page.text or ending, info, page)
+    only_as_text = kind == documents.PDF and files.pdf_as_text
+    view = open_view(files, info, file.head, raw=raw and not only_as_text)
+    if kind in documents.MEDIA_TYPES and not only_as_text and (view is None or _is_scan(view, info)):
+        return Reading(_media(files, info, kind), info)
+    if view is None:
+        require_text(info.path, file.head)
+    else:
+        file = view.paged(files, info)
+
+    appendix = ""
+    if info.path.lower().endswith("/skill.md"):
+        appendix = tokens.cut(workspace.skills.appendix(info.path), budget // 3)
+    room = budget - _FOOTER_TOKENS - tokens.count(appendix)
+    page = file.page(offset, limit, room)
+    notes = []
+    if not page.exact and view is None:
+        page, encoding = _decoded(files, info, page)
+        notes.append(_encoding_note(encoding))
+    if view:
+        notes += _view_notes(files, info, view, page)
+    notes += _position_notes(info, page)
+
+    pieces = [page.text]
+    if page.next is None:
+        pieces.append(appendix)
+    if notes:
+        pieces.append(f"[{' '.join(notes)}]")
+    return Reading("\n".join(piece for piece in pieces if piece), info, page, is_converted=view is not None)
 
 
 def outline(files: Files, path: str, offset: int = 0, *, budget: int) -> str:
-    """The Markdown headings after `offset` lines, each with the offset that opens it."""
-    info = _find_file(files, path)
-    if info.size > MAX_OUTLINE:
-        raise InvalidInput(f"{info.path} is over {size(MAX_OUTLINE)}, too large to outline. Use grep for '^#+ '.")
-    data = files.read(info.path)
-    require_text(info.path, data)
-    sections = parts(data.decode("utf-8-sig", "replace").split("\n"))[1:]
-    headings = [(s.start, f"{'#' * int(s.tokens[0].tag[1])} {s.title[:120]}") for s in sections if s.start >= offset]
+    """The headings after `offset` lines, or a PDF's pages, each with the offset that opens it."""
+    info = find_file(files, path)
+    head = PagedFile(files, info).head
+    view = open_view(files, info, head)
+    if view and view.kind == documents.PDF:
+        headings = [(line, f"Page {number}") for number, line in enumerate(page_starts(view.content), 1)]
+    else:
+        if (len(view.content) if view else info.size) > MAX_OUTLINE:
+            raise InvalidInput(f"{info.path} is over {size(MAX_OUTLINE)}, too large to outline. Use grep for '^#+ '.")
+        if view is None:
+            require_text(info.path, head)
+        headings = _markdown_headings(view.content if view else files.read(info.path))
+    headings = [(line, title) for line, title in headings if line >= offset]
     lines = [f"{title} (offset={line})" for line, title in headings]
     shown = lines[: fitting(lines, budget - _FOOTER_TOKENS)]
     if left := headings[len(shown) :]:
@@ -69,35 +98,78 @@ def outline(files: Files, path: str, offset: int = 0, *, budget: int) -> str:
     return sendable("\n".join(shown)) or "No Markdown headings."
 
 
-def kind_of(path: str, head: bytes) -> str:
-    """By a file's first bytes: "text", "UTF-16", "binary", or the type of an image or PDF."""
-    if path.startswith((RESULTS + "/", HISTORY + "/")) and path.endswith((".txt", ".md", ".json", ".csv")):
-        return "text"  # it left the window as text, so it must come back whatever it holds
-    if found := _SIGNATURE.match(head):
-        return [*_SIGNATURES][(found.lastindex or 1) - 1]
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "UTF-16"
-    return "binary" if head.find(b"\0", 0, HEAD) >= 0 else "text"
-
-
 def require_text(path: str, head: bytes) -> None:
-    if (kind := kind_of(path, head)) != "text":
+    kind = kind_of(path, head)
+    if kind == documents.BINARY and head.startswith(b"PAR1"):
+        raise InvalidInput(f"{path} is a Parquet table, not text. Read it with query.")
+    if kind != documents.TEXT:
         raise InvalidInput(f"{path} is not UTF-8 text ({kind}). It must be converted before it can be used as text.")
 
 
-def _find_file(files: Files, path: str) -> Info:
-    if (info := find(files, path)).is_dir:
-        raise InvalidInput(f"{info.path} is a folder. List it with ls.")
-    return info
+def _markdown_headings(data: bytes) -> list[tuple[int, str]]:
+    lines = documents.decode(data).text.removeprefix("\ufeff").split("\n")
+    headings = []
+    for section in markdown_sections(lines)[1:]:
+        level = int(section.tokens[0].tag.removeprefix("h"))
+        headings.append((section.start, f"{'#' * level} {section.title[:_MAX_HEADING]}"))
+    return headings
 
 
-def _footer(page: Page, info: Info) -> str:
-    notes = [] if page.exact else ["\ufffd stands for bytes that are not UTF-8."]
+def _is_scan(view: View, info: Info) -> bool:
+    """A PDF with no text is of use only as the file itself."""
+    pages_without_text = view.content.count(NO_TEXT.encode())
+    return pages_without_text > 0 and pages_without_text == len(page_starts(view.content)) and info.size <= MAX_PDF
+
+
+def _media(files: Files, info: Info, kind: str) -> Media:
+    most = MAX_PDF if kind == documents.PDF else MAX_IMAGE
+    if info.size > most:
+        raise InvalidInput(f"{info.path} ({kind}, {size(info.size)}) is over the {size(most)} that models take.")
+    return Media(kind, files.read(info.path), name=info.path.rpartition("/")[2])
+
+
+def _decoded(files: Files, info: Info, page: Page) -> tuple[Page, str]:
+    text, encoding = documents.decode(files.read(info.path, page.start, page.end))
+    return page._replace(text=text), encoding
+
+
+def _encoding_note(encoding: str) -> str:
+    if encoding == UTF8:
+        return "\ufffd stands for bytes that are not UTF-8."
+    return f"The file is not UTF-8. It is shown as {encoding}."
+
+
+def _view_notes(files: Files, info: Info, view: View, page: Page) -> list[str]:
+    if view.kind == documents.HTML and page.start == 0:
+        return ["This is the page's text. raw=true gives its HTML, which edits need."]
+    if view.kind == documents.PDF:
+        return [_pdf_note(view.content, page, can_be_sent=not files.pdf_as_text and info.size <= MAX_PDF)]
+    if view.kind == TRANSCRIPT and page.next is None and (following := next_part(files, info.path)):
+        return [f"The conversation goes on in {following}"]
+    return []
+
+
+def _pdf_note(content: bytes, page: Page, *, can_be_sent: bool) -> str:
+    starts = page_starts(content)
+    first = bisect_right(starts, page.line)
+    last = bisect_right(starts, page.line + page.text.count("\n", 0, -1))
+    note = f"The text of pages {first}-{last} of {len(starts)}."
+    if page.start > 0:
+        return note
     if page.next is not None:
-        first, last = page.line + 1, page.line + 1 + page.text.count("\n", 0, -1)
-        where = f"Lines {first}-{last} of {page.total or 'a file of ' + size(info.size)}"
-        within = f", up to byte {page.end} of {info.size}" if page.next >= CURSOR else ""
-        notes.append(f"{where}{within}. Go on with offset={page.next}")
-    elif not page.text:
-        notes.append("The file is empty.")
-    return f"[{' '.join(notes)}]" if notes else ""
+        note += " outline=true gives each page's offset."
+    if can_be_sent:
+        note += " raw=true sends the PDF itself, with its pictures."
+    return note
+
+
+def _position_notes(info: Info, page: Page) -> list[str]:
+    if page.next is None:
+        return [] if page.text else ["The file is empty."]
+    first = page.line + 1
+    last = first + page.text.count("\n", 0, -1)
+    whole = page.total or f"a file of {size(info.size)}"
+    notes = [f"Lines {first}-{last} of {whole}."]
+    if page.next >= CURSOR:
+        notes.append(BYTE_OFFSETS)
+    return [*notes, f"Go on with offset={page.next}"]
