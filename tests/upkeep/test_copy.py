@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 from holdall import Agent, Context, Workspace
 from holdall.cli import main
+from holdall.history import catalog
 from holdall.testing import ScriptedModel, call
 from holdall.upkeep import copy, examine
 
@@ -135,3 +136,42 @@ def test_forgotten_facts_stay_private_and_out_of_git(tmp_path):
     assert not (tmp_path / "memories/.changes").stat().st_mode & 0o077
     assert Workspace(tmp_path).memory.log() == source.memory.log()
     assert not copy(Workspace(tmp_path), source).left
+
+
+def test_the_order_of_conversations_and_execute_bits_go_there_and_back(s3, tmp_path):
+    source, back = Workspace(tmp_path / "source"), Workspace(tmp_path / "back")
+    names = ["m", "z", "a", "k", "b"]
+    for name in names:
+        say(source, "word " * 50_000 if name == "m" else "hello", name)
+    source.storage.write("/skills/a/run.sh", b"true")
+    (tmp_path / "source/skills/a/run.sh").chmod(0o4750)
+    copy(source, Workspace(s3))
+    copy(Workspace(s3), back)
+    copy(source, Workspace(tmp_path / "beside"))
+    for place in (s3, tmp_path / "back", tmp_path / "beside"):
+        assert [each.name for each in catalog.recent(Workspace(place).storage)] == names[::-1]
+    assert (tmp_path / "back/skills/a/run.sh").stat().st_mode & 0o7100 == 0o100
+    assert (tmp_path / "beside/skills/a/run.sh").stat().st_mode & 0o7777 == 0o750
+
+
+def test_users_are_copied_with_the_whole_or_one_alone(ws, tmp_path, tmp_path_factory):
+    ws.storage.write("/skills/a/SKILL.md", b"---\nname: a\ndescription: A.\n---\nText")
+    for name in ("ana", "Ben/2"):
+        say(ws.user(name), f"I am {name}")
+        ws.user(name).memory.add(f"Is {name}.")
+    whole, alone = tmp_path_factory.mktemp("whole"), tmp_path_factory.mktemp("alone")
+    assert holdall_copy(tmp_path, whole).exit_code == 0
+    assert [texts(Workspace(whole).user(name)) for name in ("ana", "Ben/2")] == [["I am ana"], ["I am Ben/2"]]
+    assert holdall_copy(tmp_path, alone, "--user", "ana").exit_code == 0
+    assert texts(Workspace(alone)) == ["I am ana"] and "Is ana." in Workspace(alone).memory.read()
+    assert sorted(path.name for path in alone.iterdir()) == ["conversation_history", "memories"]
+    assert "no user" in holdall_copy(tmp_path, alone, "--user", "nobody").stderr
+
+
+def test_only_skills_are_taken_through_a_linked_skills_folder(tmp_path):
+    for name in ("home/taxes.pdf", "home/a/SKILL.md", "home/a/scripts/run.sh", "source/files/a"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("x")
+    (tmp_path / "source/skills").symlink_to(tmp_path / "home")
+    copy(Workspace(tmp_path / "source"), target := Workspace("memory://"))
+    assert [info.path for info in target.root.walk("")] == ["files/a", "skills/a/SKILL.md", "skills/a/scripts/run.sh"]

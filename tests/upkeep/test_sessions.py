@@ -12,7 +12,7 @@ from holdall import Context, Workspace
 from holdall.cli import main
 from holdall.errors import Conflict
 from holdall.messages import user
-from holdall.upkeep import collect, find_garbage
+from holdall.upkeep import collect, examine, find_garbage
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw=="}}
 TALK = [
@@ -255,3 +255,18 @@ def test_branch_and_rename(holdall, ws):
     holdall("sessions", "rename", "a", "c")
     assert "exists" in holdall("sessions", "rename", "b", "c", status=1)
     assert {name: ws.session(name).export() for name in ws.sessions()} == {"b": TALK[:2], "c": TALK}
+
+
+def test_users_are_listed_checked_collected_and_deleted(holdall, ws, tmp_path):
+    for name in ("ana", "ben"):
+        ws.user(name).session("old").extend(TALK)
+    age(tmp_path, 40)
+    say(ws.user("ben"), "new")
+    assert holdall("users", "list") == "ana\nben\n"
+    ws.user("ana").storage.delete("/large_tool_results/old")
+    assert [finding.subject for finding in examine(ws) if finding.level != "ok"] == ["user ana"]
+    assert "Removed 2 conversations" in holdall("gc", "--older-than", "30d", "--yes")
+    assert ws.user("ben").sessions() == ["new"]
+    holdall("users", "delete", "ben")
+    assert json.loads(holdall("users", "list", "--json")) == ["ana"]
+    assert "no user" in holdall("users", "delete", "ben", status=1)

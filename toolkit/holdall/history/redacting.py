@@ -26,7 +26,7 @@ def redacted_json(text: str, redact: Redact) -> str:
 
     The text keeps its spelling wherever nothing is masked. Text that is not JSON is redacted as it is.
     """
-    if not _is_json(text):
+    if not is_json(text):
         return redact(text)
 
     def redact_string(found: re.Match[str]) -> str:
@@ -37,7 +37,7 @@ def redacted_json(text: str, redact: Redact) -> str:
     by_string = _JSON_STRING.sub(redact_string, text)
     # A hook may also match a number, or a key together with its value.
     as_a_whole = redact(by_string)
-    if as_a_whole == by_string or _is_json(as_a_whole):
+    if as_a_whole == by_string or is_json(as_a_whole):
         return as_a_whole
     return json.dumps(_redacted_members(json.loads(by_string), redact), ensure_ascii=False)
 
@@ -86,7 +86,7 @@ def _redacted_members(value: Any, redact: Redact, key: str | None = None) -> Any
     return masked.removeprefix(label).strip('"')
 
 
-def _is_json(text: str) -> bool:
+def is_json(text: str) -> bool:
     try:
         json.loads(text)
     except (ValueError, RecursionError):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from holdall.errors import Conflict, HoldallError, NotFound
@@ -36,6 +37,8 @@ def examine(ws: Workspace) -> Iterator[Finding]:
     checks["skills"] = partial(_check_skills, ws)
     checks["memory"] = partial(_check_memory, ws)
     checks["history"] = partial(_check_history, ws)
+    for user in ws.users():
+        checks[f"user {user}"] = partial(_check_user, ws, user)
     for subject, check in checks.items():
         try:
             for level, text in check():
@@ -70,6 +73,13 @@ def _check_access(files: Files, at: str) -> _Check:
         yield "ok", f"{backend.url} can be written, and enforces conditional writes"
     else:
         yield "warning", f"{backend.url} can be written, but by one process at a time only"
+
+
+def _check_user(ws: Workspace, user: str) -> _Check:
+    theirs = ws.user(user)
+    for level, text in chain(_check_memory(theirs), _check_history(theirs)):
+        if level != "ok":  # With thousands of users, only the faults are worth a line.
+            yield level, text
 
 
 def _check_skills(ws: Workspace) -> _Check:

@@ -33,11 +33,16 @@ class Garbage:
     """Temporary files on this machine's disk that killed writers left."""
     spared: dict[str, str] = field(default_factory=dict)
     """Why each old conversation that stays does."""
+    users: dict[str, "Garbage"] = field(default_factory=dict)
+    """The same for each user's own workspace."""
 
 
 def find_garbage(ws: Workspace, older_than: timedelta) -> Garbage:
     """What `collect` would remove."""
-    return _find(ws, time.time() - older_than.total_seconds())
+    cutoff = time.time() - older_than.total_seconds()
+    garbage = _find(ws, cutoff)
+    garbage.users = {user: _find(ws.user(user), cutoff) for user in ws.users()}
+    return garbage
 
 
 def collect(ws: Workspace, shown: Garbage) -> Garbage:
@@ -53,6 +58,7 @@ def collect(ws: Workspace, shown: Garbage) -> Garbage:
         with suppress(FileNotFoundError):
             os.unlink(path)
     garbage.spared = shown.spared | garbage.spared
+    garbage.users = {user: collect(ws.user(user), theirs) for user, theirs in shown.users.items()}
     return garbage
 
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from holdall.cli.common import open_workspace, say
+from holdall.cli.common import counted, open_workspace, say
+from holdall.errors import NotFound
 
 if TYPE_CHECKING:
     from holdall.workspace import Workspace
@@ -15,23 +16,30 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("source")
 @click.argument("target")
+@click.option("--user", metavar="ID", help="Copy only this user's own files, as a workspace of their own.")
 @click.option("--overwrite", is_flag=True, help="Replace files that are different in TARGET.")
-def copy(source: str, target: str, overwrite: bool) -> None:
+def copy(source: str, target: str, user: str | None, overwrite: bool) -> None:
     """Copy the workspace at SOURCE to TARGET, each a path or a URL.
 
     Run it again after an interruption, or to bring TARGET up to date. It deletes nothing.
     """
     from holdall import upkeep
 
-    here, there = _open(source), _open(target)
+    here = _open(source)
+    if user is not None:
+        if user not in here.users():
+            raise NotFound(f"{here.root.url} has no user {user!r}. `holdall users list` shows those there are.")
+        here = here.user(user)
+    there = _open(target)
     with click.progressbar(length=100, label="Copying", file=sys.stderr) as bar:
-        copied = upkeep.copy(
-            here,
-            there,
-            overwrite=overwrite,
-            on_progress=lambda done, total: bar.update(100 * done // (total or 1) - bar.pos),
-        )
-    say(f"Copied {copied.files:,} files, {copied.size:,} bytes. {copied.present:,} were there already.")
+
+        def show_progress(done: int, total: int) -> None:
+            percent = 100 * done // max(total, 1)
+            if percent > bar.pos:
+                bar.update(percent - bar.pos)
+
+        copied = upkeep.copy(here, there, overwrite=overwrite, on_progress=show_progress)
+    say(f"Copied {counted(copied.files, 'file')}, {copied.size:,} bytes. {copied.present:,} were there already.")
     for path, reason in copied.left.items():
         say(f"Not copied: {path}: {reason}.", err=True)
     sys.exit(1 if copied.left else 0)
@@ -39,13 +47,21 @@ def copy(source: str, target: str, overwrite: bool) -> None:
 
 def _open(place: str) -> "Workspace":
     """As its own holdall.toml sets it up, since that may put history or memory elsewhere."""
-    from holdall.cli.settings import config
     from holdall.workspace import Workspace
 
-    path, meta = config.find(place), click.get_current_context().meta
-    home = path and config.read(path).values.get("workspace", path.parent)
-    if not home or os.path.realpath(home) != os.path.realpath(os.path.expanduser(place)):
+    if not _has_own_settings(place):
         return Workspace(place)
+    meta = click.get_current_context().meta
     meta.pop("settings", None)
     meta["workspace"] = place
     return open_workspace()
+
+
+def _has_own_settings(place: str) -> bool:
+    from holdall.cli.settings import config
+
+    path = config.find(place)
+    if not path:
+        return False
+    home = config.read(path).values.get("workspace", path.parent)
+    return os.path.realpath(home) == os.path.realpath(os.path.expanduser(place))

@@ -3,18 +3,24 @@
 import re
 import sys
 from datetime import timedelta
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from holdall.cli.common import json_option, open_workspace, say, say_json, say_table, workspace_option
+from holdall.cli.common import counted, json_option, open_workspace, say, say_json, say_table, workspace_option
 
-_SECONDS = {"s": 1, "h": 3600, "d": 86400, "w": 7 * 86400}  # no "m": minutes to some, and months to others
+if TYPE_CHECKING:
+    from holdall.upkeep.garbage import Garbage
+
+_AGE = re.compile(r"(?P<number>\d{1,7}) ?(?P<unit>s|seconds?|h|hours?|d|days?|w|weeks?)")
+_SECONDS = {"s": 1, "h": 3600, "d": 86400, "w": 7 * 86400}  # There is no "m": some read it as minutes, some as months.
 
 
 def _age(context: click.Context, parameter: click.Parameter, value: str) -> timedelta:
-    if not (found := re.fullmatch(r"(\d{1,7}) ?(s|seconds?|h|hours?|d|days?|w|weeks?)", value.strip().lower())):
+    age = _AGE.fullmatch(value.strip().lower())
+    if not age:
         raise click.BadParameter("Give a number and one of s, h, d and w, as in 12h or 30d.")
-    return timedelta(seconds=int(found[1]) * _SECONDS[found[2][0]])
+    return timedelta(seconds=int(age["number"]) * _SECONDS[age["unit"][0]])
 
 
 @click.command()
@@ -27,28 +33,53 @@ def gc(older_than: timedelta, yes: bool, as_json: bool) -> None:
 
     One stays if a conversation that is kept, or memory, points into it.
     """
-    from holdall.history.records import stamp
     from holdall.upkeep import collect, find_garbage
 
     ws = open_workspace()
     garbage = find_garbage(ws, older_than)
     if as_json:
-        garbage = collect(ws, garbage) if yes else garbage
-        names = [conversation.name for conversation in garbage.conversations]
-        say_json({"removed": yes, "conversations": names, "strays": garbage.strays, "kept": garbage.spared})
+        if yes:
+            garbage = collect(ws, garbage)
+        say_json({"removed": yes, **_as_json(garbage)})
         return
+    _show(garbage)
+    if _totals(garbage) == (0, 0):
+        say("Nothing to remove.")
+    elif yes or (sys.stdin.isatty() and click.confirm("Remove these for good?")):
+        conversations, strays = _totals(collect(ws, garbage))
+        say(f"Removed {counted(conversations, 'conversation')} and {counted(strays, 'stray file')}.")
+    else:
+        say("Nothing was removed. Add --yes to remove these.")
+
+
+def _show(garbage: "Garbage") -> None:
+    from holdall.history.records import stamp
+
     for name, reason in garbage.spared.items():
         say(f"Keeping {name}: {reason}.")
     if garbage.conversations:
-        say_table(
-            ("Updated", "Bytes", "Name"), [(stamp(c.updated or 0), c.size, c.name) for c in garbage.conversations]
-        )
+        rows = [(stamp(each.updated or 0), each.size, each.name) for each in garbage.conversations]
+        say_table(("Updated", "Bytes", "Name"), rows)
     for path in garbage.strays:
         say(f"Left by an interrupted write: {path}")
-    if not garbage.conversations and not garbage.strays:
-        say("Nothing to remove.")
-    elif yes or (sys.stdin.isatty() and click.confirm("Remove these for good?")):
-        removed = collect(ws, garbage)
-        say(f"Removed {len(removed.conversations):,} conversations and {len(removed.strays):,} stray files.")
-    else:
-        say("Nothing was removed. Add --yes to remove these.")
+    for user, theirs in garbage.users.items():
+        if theirs.conversations or theirs.strays or theirs.spared:
+            say(f"\nUser {user}:")
+            _show(theirs)
+
+
+def _as_json(garbage: "Garbage") -> dict[str, Any]:
+    report: dict[str, Any] = {
+        "conversations": [conversation.name for conversation in garbage.conversations],
+        "strays": garbage.strays,
+        "kept": garbage.spared,
+    }
+    if garbage.users:
+        report["users"] = {user: _as_json(theirs) for user, theirs in garbage.users.items()}
+    return report
+
+
+def _totals(garbage: "Garbage") -> tuple[int, int]:
+    """How many conversations and stray files there are, with all users'."""
+    spaces = [garbage, *garbage.users.values()]
+    return sum(len(space.conversations) for space in spaces), sum(len(space.strays) for space in spaces)

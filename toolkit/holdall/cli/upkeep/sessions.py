@@ -18,7 +18,7 @@ _TITLE_COLUMN = 50
 @click.group()
 @workspace_option
 def sessions() -> None:
-    """List, show, export, import, branch, rename and delete conversations."""
+    """List, show, export, import, branch and delete conversations."""
 
 
 @sessions.command("list")

@@ -1,0 +1,177 @@
+"""`holdall erase`: afterwards no byte of the workspace or the cache holds the text, and all still opens."""
+
+import base64
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+
+from holdall import Agent, Context, Workspace
+from holdall.cli import main
+from holdall.context import past_request
+from holdall.erasure import erase
+from holdall.errors import InvalidInput
+from holdall.messages import Media, Message, Opaque, Text, ToolCall, assistant, result, user
+from holdall.plans import progress
+from holdall.testing import ScriptedModel, call
+from holdall.upkeep import examine
+
+SECRET = 'Zoë "Quagga" <Xylander>'
+TRACES = (b"quagga", b"xylander")
+
+
+def holding(*roots, traces=TRACES):
+    paths = [
+        path for root in (*roots, os.environ["XDG_CACHE_HOME"]) for path in Path(root).rglob("*") if path.is_file()
+    ]
+    return [str(p) for p in paths if any(t in (p.read_bytes() + bytes(p)).lower() for t in traces)]
+
+
+def faults(ws):
+    return [finding for finding in examine(ws) if finding.level != "ok" and not finding.subject.startswith("/")]
+
+
+def holdall_erase(root, *arguments, input=None):
+    return CliRunner().invoke(main, ["erase", "-w", str(root), *arguments], input, catch_exceptions=False)
+
+
+def test_it_is_gone_from_every_byte_and_the_conversation_goes_on(ws, tmp_path):
+    def pull(about: str) -> str:
+        """Pull the rows."""
+        return json.dumps([{"n": n, "who": SECRET if n % 9000 == 0 else "other"} for n in range(18_001)])
+
+    ws.memory.add(f"The doctor is {SECRET}.")
+    ws.memory.add("Likes tea.")
+    model = ScriptedModel([call("pull", about=SECRET), f"It is {SECRET.upper()}."], window=100_000)
+    Agent(model, workspace=ws, tools=[pull]).run(f"Who is {SECRET}?", session="a")
+    context = Context(ws, "a", 100_000)
+    context.pin(f"Call {SECRET}")
+    context.set_state(SECRET, {"name": SECRET})
+    attached = Media("text/csv", f"name\r\n{SECRET}\r\n".encode("cp1252"), name="list.csv")
+    context.add(user(f"See https://example.com/?q={quote(SECRET)}", attached), assistant("Seen."))
+    context.add(user("And then?"), assistant("Nothing."))
+    context.compact()
+    ws.session("a").title = f"About {SECRET}"
+    assert ws.search("Quagga")
+    lines = ws.storage.read("/conversation_history/a/0001.md").count(b"\n")
+
+    before = holding(tmp_path)
+    assert "/memories/AGENTS.md" in erase(ws, SECRET, dry_run=True).places
+    assert holding(tmp_path) == before
+    erased = erase(ws, SECRET)
+
+    assert (erased.left, holding(tmp_path), faults(ws)) == ({}, [], [])
+    assert ws.storage.read("/conversation_history/a/0001.md").count(b"\n") == lines
+    asked, pulled = ws.session("a").export()[1:3]
+    assert json.loads(asked["tool_calls"][0]["function"]["arguments"]) == {"about": "[erased]"}
+    assert json.loads(pulled["content"])[9000] == {"n": 9000, "who": "[erased]"}
+    assert "The doctor is [erased]." in "".join(past_request(ws.session("a"), 1).system)
+    model = ScriptedModel(["Gone."], window=100_000)
+    Agent(model, workspace=ws).run("Who?", session="a")
+    assert "Call [erased]" in "".join(message.text for message in model.requests[0].messages)
+    ws.memory.undo()
+    assert not ws.search("Quagga") and "tea" not in ws.memory.read()
+    assert holding(tmp_path) == []
+
+
+@given(
+    st.text(st.sampled_from('ab é猫😀"\\<>&/\n\x1b%'), min_size=4, max_size=8).map(lambda text: f"Quagga{text}x"),
+    st.sampled_from([str, json.dumps, lambda text: json.dumps(json.dumps([text])), quote]),
+)
+def test_no_escape_hides_it(secret, encode):
+    ws = Workspace("memory://")
+    asked = ToolCall("1", "send", json.dumps({"to": encode(secret)}))
+    ws.session("a").extend([Message("user", (Text(encode(secret)),), extra={"note": secret}), assistant(asked)])
+    assert not erase(ws, secret).left
+    assert b"Quagga" not in ws.storage.read("/conversation_history/a/0001.md")
+    assert "[erased]" in json.loads(list(ws.session("a").messages())[1].calls[0].arguments)["to"]
+
+
+def test_a_number_reasoning_base64_and_a_files_name(ws, tmp_path):
+    card = "4111111111111111"
+    asked = ToolCall("1", "pay", f'{{"card": {card}, "sum": 5}}')
+    thinking = Opaque("anthropic", {"type": "thinking", "thinking": f"Use {card}", "signature": "c2ln"})
+    token = base64.b64encode(f"ana:{card}".encode()).decode()
+    image = Media("image/png", b"\x89PNG\r\n\x1a\n\0" + card.encode())
+    named = Media("text/csv", b"a,b\n", name=f"card {card}.csv")
+    ws.session("a").extend([user("Pay", image, named), assistant(thinking, asked), result(asked, f"Basic {token}")])
+    assert not erase(ws, card).left
+    first, reply, answer = ws.session("a").messages()
+    assert [len(media.data) for media in first.media] == [len(image.data), 4]
+    assert reply.parts == (Opaque("erased", {}), ToolCall("1", "pay", '{"card": "[erased]", "sum": 5}'))
+    assert card.encode() not in base64.b64decode(answer.text.split()[1])
+    assert (holding(tmp_path, traces=[card.encode()]), faults(ws)) == ([], [])
+
+
+def test_texts_that_share_a_file_keep_their_places(ws):
+    ws.session("a").extend([user("Quagga Xylander " + "x" * 300_000, "second")])
+    erase(ws, "quagga xylander")
+    first, second = next(ws.session("a").messages()).parts
+    assert (first.text.split()[0], second.text) == ("[erased]", "second")
+
+
+def test_a_piece_at_the_cut_of_a_preview_goes_too(ws):
+    secret = "".join(f"quagga{n}." for n in range(600))
+    ws.session("a").extend([user(secret + "x" * 300_000 + secret)])
+    erase(ws, secret)
+    assert b"quagga" not in ws.storage.read("/conversation_history/a/0001.md")
+
+
+def test_a_fact_that_was_wrapped_by_hand_leaves_the_change_records(ws, tmp_path):
+    ws.storage.write("/memories/AGENTS.md", b"\xef\xbb\xbf- Ask Quagga\r\n  Xylander first.\r\n- Likes tea.\r\n")
+    ws.memory.remove("Ask Quagga")
+    assert holding(tmp_path)
+    erase(ws, "Quagga Xylander")
+    ws.memory.undo()
+    assert holding(tmp_path) == []
+    assert "Ask [erased]" in ws.memory.read()
+
+
+@pytest.mark.parametrize("word", ["assistant", "holdall", "user", "content", "result", "monday", "Order 12", "step"])
+def test_the_files_own_words_survive_in_what_release_0_1_wrote(tmp_path, word):
+    ws = Workspace(shutil.copytree(Path(__file__).parents[1] / "fixtures/format-1", tmp_path / "old"))
+    before = {name: len(ws.session(name).export()) for name in ws.sessions()}
+    position = progress(ws, "Order-12").position
+    erase(ws, word)
+    assert {name: len(ws.session(name).export()) for name in ws.sessions()} == before
+    assert (faults(ws), progress(ws, "Order-12").position) == ([], position)
+
+
+def test_all_users_are_covered_on_a_bucket(moto):
+    ws = Workspace(moto)
+    for name in ("ana", "ben"):
+        ws.user(name).session("a").extend([user(SECRET)])
+    assert list(erase(ws.user("ana"), SECRET).places) == ["/conversation_history/a/0001.md"]
+    assert list(erase(ws, SECRET).places) == ["user ben: /conversation_history/a/0001.md"]
+    assert ws.user("ben").session("a").export()[0]["content"] == "[erased]"
+
+
+def test_the_command_shows_and_asks(ws, tmp_path):
+    ws.session("a").extend([user("Quagga, quagga")])
+    ws.storage.write("/files/mine.md", b"Quagga")
+    (stray := tmp_path / "conversation_history/a/.holdall-0123456789abcdef").write_text("Quagga")
+    for answer in ("n\n", None):
+        refused = holdall_erase(tmp_path, "Quagga", input=answer)
+        assert re.search(r"2 +/conversation_history/a/0001.md", refused.stdout) and "/files/mine.md" in refused.stdout
+        assert refused.exit_code == 1 and stray.exists()
+    assert holdall_erase(tmp_path, "Quagga", input="y\n").exit_code == 0
+    assert holding(tmp_path.parent / tmp_path.name) == [str(tmp_path / "files/mine.md")]
+
+
+def test_what_cannot_be_erased_is_named(ws, tmp_path):
+    ws.session("quagga").extend([user("Hello")])
+    refused = holdall_erase(tmp_path, "-", "--yes", input="quagga\n")
+    assert refused.exit_code == 1 and "rename" in refused.stderr
+
+
+@pytest.mark.parametrize("text", ["", "   ", "abc", "a b"])
+def test_very_short_text_is_refused(ws, text):
+    with pytest.raises(InvalidInput, match="too short"):
+        erase(ws, text)

@@ -1,0 +1,62 @@
+"""`holdall erase`."""
+
+import sys
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from holdall.cli.common import counted, json_option, open_workspace, say, say_json, say_table, workspace_option
+
+if TYPE_CHECKING:
+    from holdall.erasure import Erased
+
+
+@click.command()
+@click.argument("text")
+@click.option("-y", "--yes", is_flag=True, help="Erase without asking.")
+@json_option
+@workspace_option
+def erase(text: str, yes: bool, as_json: bool) -> None:
+    """Show where TEXT is stored, and put [erased] in its place if you agree. It cannot be undone.
+
+    This covers memory and its change records, histories, stored prompts, offloaded files and this machine's search
+    index. Give - as TEXT to read it from standard input, which keeps it out of your shell's history.
+    """
+    from holdall.erasure import erase as erase_text
+
+    if text == "-":
+        text = sys.stdin.read()
+    ws = open_workspace()
+    found = erase_text(ws, text, dry_run=not yes)
+    if as_json:
+        say_json({"erased": yes, **asdict(found)})
+        sys.exit(1 if yes and found.left else 0)
+    _show(found)
+    if not yes and found.places:
+        if not _agrees():
+            say("Nothing was erased. Add --yes to erase it.", err=True)
+            sys.exit(1)
+        found = erase_text(ws, text)
+    if found.places:
+        say(f"Erased it in {counted(len(found.places), 'file')}.")
+    elif not found.left:
+        ws.search.destroy()  # The index may still hold a file that was edited or deleted by hand.
+        say("It is not in memory or in any conversation.")
+    sys.exit(1 if found.left else 0)
+
+
+def _show(found: "Erased") -> None:
+    if found.places:
+        say_table(("Times", "File"), [(count, path) for path, count in found.places.items()])
+    for path in found.yours:
+        say(f"It is also in {path}. That file is yours, so edit it yourself.")
+    for path, reason in found.left.items():
+        say(f"It stays in {path}: {reason}.", err=True)
+
+
+def _agrees() -> bool:
+    try:
+        return click.confirm("Erase it there for good?")
+    except click.Abort:  # There is nobody to ask.
+        return False

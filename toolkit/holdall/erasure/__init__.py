@@ -1,0 +1,5 @@
+"""Taking a text out of all that Holdall has stored."""
+
+from holdall.erasure.sweep import Erased, erase
+
+__all__ = ["Erased", "erase"]

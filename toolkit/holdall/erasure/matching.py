@@ -1,0 +1,148 @@
+"""Finding a text in each spelling that it can have in a stored file, and blanking it."""
+
+import base64
+import html.entities
+import re
+import unicodedata
+from contextlib import suppress
+
+from holdall.errors import InvalidInput
+from holdall.history.extent import ERASED
+from holdall.storage.paths import HISTORY, RESULTS
+
+MIN_BYTES = 4
+"""A shorter text would match all over a workspace."""
+MAX_CHARACTERS = 10_000
+
+_MIN_BINARY_BYTES = 8  # A shorter run of bytes turns up by chance in an image.
+_MIN_BASE64_CHARACTERS = 12
+_MIN_FRAGMENT_CHARACTERS = 8
+
+_SPACE = r"(?:[\s+_]|\\+[nrt]|\\+u00a0|%(?:20|0A|0D|09)|&nbsp;|&#x0*(?:A|D|9|20|A0);)+"
+_JSON_ESCAPES = {'"': '"', "\\": "\\", "/": "/", "'": "'", "\b": "b", "\f": "f"}
+_CUT = re.compile(r"(\s*\[\.\.\.(?: [^\]\n]{0,60}\.\.\.)?\]\s*|…)")
+"""Where a preview, a handoff or a search hit leaves text out."""
+_POINTER = rf"(?:{HISTORY}|{RESULTS})/[\w%.~@+=/-]+"
+
+
+class Eraser:
+    """Blanks one text: in any letter case, however it is wrapped, and also where it is escaped or encoded."""
+
+    def __init__(self, text: str) -> None:
+        words = unicodedata.normalize("NFC", text).split()
+        if len("".join(words).encode(errors="replace")) < MIN_BYTES:
+            raise InvalidInput(f"{text!r} is too short to erase safely. Give at least {MIN_BYTES} characters.")
+        if len(text) > MAX_CHARACTERS:
+            raise InvalidInput(f"A text to erase takes up to {MAX_CHARACTERS:,} characters. Erase it in pieces.")
+        self.count = 0
+        """How many places have been blanked so far."""
+        self._text = " ".join(words)
+        self._bytes = text.strip().encode(errors="replace")
+        self._base64 = _base64_forms(self._bytes)
+        self._anchor = max(re.findall("[a-z0-9]+", self._text.lower()), key=len, default="").encode()
+        self._first_characters = re.compile(re.escape(self._text[:_MIN_FRAGMENT_CHARACTERS]), re.IGNORECASE)
+        self._last_characters = re.compile(re.escape(self._text[-_MIN_FRAGMENT_CHARACTERS:]), re.IGNORECASE)
+        spelled = _SPACE.join("".join(map(_spellings, word)) for word in words)
+        self._anywhere = re.compile(rf"(?P<text>{spelled})|{re.escape(ERASED)}", re.IGNORECASE)
+        self._outside_pointers = re.compile(f"{self._anywhere.pattern}|{_POINTER}", re.IGNORECASE)
+
+    def may_be_in(self, data: bytes) -> bool:
+        """A quick test that is never wrongly False for the whole text."""
+        return self._anchor in data.lower() or any(form.encode() in data for form in self._base64)
+
+    def occurrences(self, text: str) -> int:
+        found = sum(match["text"] is not None for match in self._anywhere.finditer(text))
+        return found + sum(text.count(form) for form in self._base64)
+
+    def blank(self, text: str, *, same_length: bool = False) -> str:
+        """`text` without it. Lines keep their numbers, and paths into conversations go on working."""
+
+        def replace(match: re.Match[str]) -> str:
+            if match["text"] is None:
+                return match[0]
+            self.count += 1
+            if same_length:
+                return _filler(len(match[0]))
+            return ERASED + "".join(re.findall(r"\r?\n", match[0]))
+
+        text = self._outside_pointers.sub(replace, text)
+        for form in self._base64:
+            self.count += text.count(form)
+            text = text.replace(form, "A" * len(form))  # It stays valid base64.
+        return text
+
+    def blank_with_fragments(self, text: str) -> str:
+        """As `blank`, and also the start or the end of it that stands beside a cut."""
+        pieces = _CUT.split(self.blank(text))
+        for cut in range(1, len(pieces), 2):
+            pieces[cut - 1] = self._blank_start(pieces[cut - 1])
+            pieces[cut + 1] = self._blank_end(pieces[cut + 1])
+        return "".join(pieces)
+
+    def blank_binary(self, data: bytes) -> bytes:
+        """No byte moves, so a file that counts on offsets still opens."""
+        if len(self._bytes) < _MIN_BINARY_BYTES:
+            return data
+        self.count += data.count(self._bytes)
+        return data.replace(self._bytes, _filler(len(self._bytes)).encode())
+
+    def _blank_start(self, before_cut: str) -> str:
+        for match in self._first_characters.finditer(before_cut, max(len(before_cut) - len(self._text), 0)):
+            if self._text.lower().startswith(before_cut[match.start() :].lower()):
+                self.count += 1
+                return before_cut[: match.start()] + ERASED
+        return before_cut
+
+    def _blank_end(self, after_cut: str) -> str:
+        for match in reversed(list(self._last_characters.finditer(after_cut, 0, len(self._text)))):
+            if self._text.lower().endswith(after_cut[: match.end()].lower()):
+                self.count += 1
+                return ERASED + after_cut[match.end() :]
+        return after_cut
+
+
+def _filler(length: int) -> str:
+    if length < len(ERASED):
+        return "*" * length
+    return ERASED.ljust(length)
+
+
+def _spellings(character: str) -> str:
+    """A pattern for one character. No encoder escapes an ASCII letter or digit."""
+    if character.isascii() and character.isalnum():
+        return character
+    cases = {case for case in (character, character.lower(), character.upper()) if len(case) == 1}
+    patterns = {pattern for case in cases for pattern in _escapes(case)}
+    decomposed = unicodedata.normalize("NFD", character)
+    if decomposed != character:
+        patterns.add("".join(f"(?:{'|'.join(_escapes(piece))})" for piece in decomposed))
+    return f"(?:{'|'.join(sorted(patterns, key=lambda pattern: (-len(pattern), pattern)))})"
+
+
+def _escapes(character: str) -> list[str]:
+    """Patterns for a character as it stands in JSON at any depth, in a URL, in HTML or Markdown, and as itself."""
+    code = ord(character)
+    units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
+    patterns = [
+        "".join(rf"\\+u{unit}" for unit in units),
+        "".join(f"%{byte:02x}" for byte in character.encode("utf-8", "surrogatepass")),
+        f"&#x0*{code:x};",
+        f"&#0*{code};",
+    ]
+    if code in html.entities.codepoint2name:
+        patterns.append(f"&{html.entities.codepoint2name[code]};")
+    if character in _JSON_ESCAPES:
+        patterns.append(rf"\\+{re.escape(_JSON_ESCAPES[character])}")
+    with suppress(UnicodeError):  # A file that Excel saved is read with its odd bytes kept as they are.
+        patterns.append(re.escape(character.encode("cp1252").decode("utf-8", "surrogateescape")))
+    return [*patterns, re.escape(character)]
+
+
+def _base64_forms(data: bytes) -> list[str]:
+    """The characters that stand for `data` alone inside a longer base64 text, for each way that it can line up."""
+    forms = set()
+    for skipped in range(3):
+        whole_groups = data[skipped : skipped + (len(data) - skipped) // 3 * 3]
+        forms.add(base64.b64encode(whole_groups).decode())
+        forms.add(base64.urlsafe_b64encode(whole_groups).decode())
+    return sorted(form for form in forms if len(form) >= _MIN_BASE64_CHARACTERS)
