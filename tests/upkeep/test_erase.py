@@ -126,7 +126,7 @@ def test_a_piece_at_the_cut_of_a_preview_goes_too(ws):
 
 def test_a_fact_that_was_wrapped_by_hand_leaves_the_change_records(ws, tmp_path):
     ws.storage.write("/memories/AGENTS.md", b"\xef\xbb\xbf- Ask Quagga\r\n  Xylander first.\r\n- Likes tea.\r\n")
-    ws.memory.remove("Ask Quagga")
+    ws.memory.remove("Ask Quagga Xylander first.")
     assert holding(tmp_path)
     erase(ws, "Quagga Xylander")
     ws.memory.undo()
@@ -162,7 +162,7 @@ def test_the_command_shows_and_asks(ws, tmp_path):
         assert re.search(r"2 +/conversation_history/a/0001.md", refused.stdout) and "/files/mine.md" in refused.stdout
         assert refused.exit_code == 1 and stray.exists()
     assert holdall_erase(tmp_path, "Quagga", input="y\n").exit_code == 0
-    assert holding(tmp_path.parent / tmp_path.name) == [str(tmp_path / "files/mine.md")]
+    assert holding(tmp_path) == [str(tmp_path / "files/mine.md")]
 
 
 def test_what_cannot_be_erased_is_named(ws, tmp_path):

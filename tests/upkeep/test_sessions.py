@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from holdall import Context, Workspace
 from holdall.cli import main
 from holdall.errors import Conflict
+from holdall.history import catalog
 from holdall.messages import user
 from holdall.upkeep import collect, examine, find_garbage
 
@@ -247,6 +248,9 @@ def test_the_list_goes_by_the_records_own_times(holdall, ws):
     rows = json.loads(holdall("sessions", "list", "--json"))
     assert [row["name"] for row in rows] == ["today", "imported"]
     assert rows[1]["updated"] == "2025-02-12T14:12:32Z"
+    ws.session("dated").extend([{"role": "user", "content": "Hi", "timestamp": "2024-05-08T13:56:00+02:00"}])
+    (dated,) = catalog.overviews(ws.storage, ["gone", "dated"])
+    assert dated.started == dated.updated == "2024-05-08T11:56:00Z"
 
 
 def test_branch_and_rename(holdall, ws):

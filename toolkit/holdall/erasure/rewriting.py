@@ -39,10 +39,8 @@ def in_text_file(data: bytes, eraser: Eraser, *, same_length: bool = False) -> b
     encoding, errors = encoding_of(data)
     text = data.decode(encoding, errors)
     if same_length:
-        blanked = eraser.blank(text, same_length=True)
-    else:
-        blanked = _still_json(text, eraser)
-    return data if blanked == text else blanked.encode(encoding, errors)
+        return eraser.blank(text, same_length=True).encode(encoding, errors)
+    return _still_json(text, eraser).encode(encoding, errors)
 
 
 def in_record(data: bytes, eraser: Eraser) -> bytes:

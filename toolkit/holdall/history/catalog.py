@@ -1,29 +1,28 @@
 """Listing conversations, the latest first, without reading them whole."""
 
 import heapq
-import logging
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache, partial
 from itertools import islice
 
-from holdall.errors import HistoryError, InvalidInput, NotFound
-from holdall.history import markdown
-from holdall.history.inventory import REQUESTS_AT_ONCE, Conversation, identify, list_folders, map_files
-from holdall.history.parts import HEADER_BYTES, part_index, part_path, parts_among
+from holdall.errors import InvalidInput, NotFound
+from holdall.history.inventory import REQUESTS_AT_ONCE, Conversation, identify, list_folders, map_files, relisted
+from holdall.history.names import find_folder
+from holdall.history.parts import part_index, part_path, parts_among, read_part
 from holdall.history.records import stamp
-from holdall.history.titles import TITLE_FILE, default_title, read_title, shortened
+from holdall.history.titles import TITLE_FILE, read_title, shortened, title_from
 from holdall.storage import Files, Info
 from holdall.storage.paths import HISTORY
 
 _OUTCOME_CHARACTERS = 200
 _TAIL_BYTES = 8192
-_RECORD_TIME = re.compile(rb'^<!-- holdall:[a-z_]+ \{"n":\d+,"at":"([^"]*)"', re.MULTILINE)
-
-logger = logging.getLogger("holdall")
+_FILE_TIME_PRECISION = 1.0  # Seconds. A record can seem this much newer than its file.
+_RECORD_TIME = re.compile(rb'^<!-- holdall:[a-z_]+ \{"n":\d+,"at":"([^"]*)"(?:,"ms":(\d+))?', re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +33,7 @@ class Overview:
     title: str
     started: str
     updated: str
-    """The time of its last record."""
+    """The time of its last record. Here and in `started`, a message's own `timestamp` is preferred."""
     outcome: str
     """The start of its last answer. Empty if it has none since the user's last message."""
     parent: str | None
@@ -76,36 +75,52 @@ def recent(
     return map_files(files, lambda pair: _overview(files, *pair), page)
 
 
-def last_written(files: Files, conversation: Conversation) -> tuple[int, float]:
-    """What orders conversations: the second of the last record, and then the time of its file.
+def overviews(files: Files, names: Sequence[str]) -> list[Overview]:
+    """The conversations of these names, in this order. Those that are gone are left out."""
+
+    def look_up(name: str) -> Overview | None:
+        conversation = relisted(files, Conversation(find_folder(files, name)))
+        if not conversation.has_history:
+            return None
+        return _overview(files, conversation, last_written(files, conversation)[0])
+
+    return [overview for overview in map_files(files, look_up, names) if overview]
+
+
+def last_written(files: Files, conversation: Conversation) -> tuple[float, float]:
+    """What orders conversations: the time of the last record, and then the time of its file.
 
     The record's own time comes first because it outlasts a copy, an import and an edit by hand.
     """
+    modified = _modified(conversation)
     last = _last_file(conversation)
-    modified = last.modified or time.time()
-    stamps = []
+    times = []
     if not conversation.checkpoints:
         with suppress(NotFound):
-            stamps = _RECORD_TIME.findall(files.read(last.path, max(last.size - _TAIL_BYTES, 0)))
-            stamps = stamps or _RECORD_TIME.findall(files.read(last.path))
-    if not stamps:
-        return int(modified), modified
-    return int(min(_seconds(stamps[-1], modified), modified)), modified
+            times = _RECORD_TIME.findall(files.read(last.path, max(last.size - _TAIL_BYTES, 0)))
+            times = times or _RECORD_TIME.findall(files.read(last.path))
+    if not times:
+        return modified, modified
+    at, milliseconds = times[-1]
+    written = _seconds(at.decode(errors="replace"), modified) + int(milliseconds or 0) / 1000
+    if written >= modified + _FILE_TIME_PRECISION:  # The writer's clock was ahead.
+        return modified, modified
+    return written, modified
 
 
-def _latest_first(files: Files) -> Iterator[tuple[Conversation, int]]:
+def _latest_first(files: Files) -> Iterator[tuple[Conversation, float]]:
     """Each conversation with its time. No record is newer than its file, so only the newest files are opened."""
     unread = [folder for folder in list_folders(files) if folder.numbered or folder.checkpoints]
     unread.sort(key=_modified)
-    read: list[tuple[int, float, str, Conversation]] = []
-    while unread or read:
-        while unread and (not read or int(_modified(unread[-1])) > -read[0][0]):
+    heap: list[tuple[float, float, str, Conversation]] = []  # The times are negated, to put the latest on top.
+    while unread or heap:
+        while unread and (not heap or _modified(unread[-1]) + _FILE_TIME_PRECISION > -heap[0][0]):
             batch = [unread.pop() for _ in range(min(len(unread), REQUESTS_AT_ONCE))]
             times = map_files(files, lambda conversation: last_written(files, conversation), batch)
-            for conversation, (second, modified) in zip(batch, times, strict=True):
-                heapq.heappush(read, (-second, -modified, conversation.folder, conversation))
-        second, _, _, conversation = heapq.heappop(read)
-        yield conversation, -second
+            for conversation, (written, modified) in zip(batch, times, strict=True):
+                heapq.heappush(heap, (-written, -modified, conversation.folder, conversation))
+        negated, _, _, conversation = heapq.heappop(heap)
+        yield conversation, -negated
 
 
 def _last_file(conversation: Conversation) -> Info:
@@ -122,20 +137,26 @@ def _modified(conversation: Conversation) -> float:
     return _last_file(conversation).modified or time.time()
 
 
-def _overview(files: Files, conversation: Conversation, updated: int) -> Overview:
-    folder = conversation.history
-    if any(info.path == f"{folder}/{TITLE_FILE}" for info in conversation.files):
-        title = read_title(files, folder)
-    else:
-        title = default_title(files, folder)
-    parts = parts_among(files, conversation.numbered)
-    started = float(updated)
+def _overview(files: Files, conversation: Conversation, updated: float) -> Overview:
+    paths = [info.path for info in parts_among(files, conversation.numbered)]
+    records_of = cache(partial(read_part, files))
+    opening = records_of(paths[0]) if paths else []
+    # The last part may hold only a note.
+    from_the_end = (record for path in reversed(paths[-2:]) for record in reversed(records_of(path)))
+    last_said = next((r.message for r in from_the_end if r.message and not r.message.synthetic), None)
+    first_said = next((record.message for record in opening if record.message), None)
+
+    started = _seconds(opening[0].at, updated) if opening else updated
+    if first_said and first_said.timestamp:
+        started = _seconds(first_said.timestamp, started)
+    if last_said and last_said.timestamp:
+        updated = _seconds(last_said.timestamp, updated)
+    title = title_from(opening)
+    if any(info.path == f"{conversation.history}/{TITLE_FILE}" for info in conversation.files):
+        title = read_title(files, conversation.history)
     outcome = ""
-    with suppress(NotFound, HistoryError):
-        if parts:
-            first = _RECORD_TIME.search(files.read(parts[0].path, 0, HEADER_BYTES))
-            started = _seconds(first[1], updated) if first else updated
-            outcome = _outcome(files, parts)
+    if last_said and last_said.role == "assistant" and not last_said.calls:
+        outcome = shortened(last_said.text, _OUTCOME_CHARACTERS)
     return Overview(
         name=conversation.name,
         title=title,
@@ -148,21 +169,9 @@ def _overview(files: Files, conversation: Conversation, updated: int) -> Overvie
     )
 
 
-def _outcome(files: Files, parts: list[Info]) -> str:
-    for part in reversed(parts[-2:]):  # The last part may hold only a note.
-        records = list(markdown.parse(files.read(part.path), part.path, logger.debug))
-        for record in reversed(records):
-            message = record.message
-            if not message or message.synthetic:
-                continue
-            is_answer = message.role == "assistant" and not message.calls
-            return shortened(message.text, _OUTCOME_CHARACTERS) if is_answer else ""
-    return ""
-
-
-def _seconds(written: bytes, otherwise: float) -> float:
+def _seconds(written: str, otherwise: float) -> float:
     try:
-        moment = datetime.fromisoformat(written.decode())
+        moment = datetime.fromisoformat(written)
     except ValueError:
         return otherwise
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

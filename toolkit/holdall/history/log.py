@@ -10,7 +10,7 @@ from holdall.errors import Conflict, HistoryError, NotFound, StorageError
 from holdall.history import markdown, markers
 from holdall.history.attachments import Attachments, stored_paths
 from holdall.history.damage import Survey
-from holdall.history.parts import PART_BYTES, continuation, has_marker, list_parts, part_index, part_path
+from holdall.history.parts import PART_BYTES, continuation, has_marker, list_parts, part_index, part_path, read_part
 from holdall.history.records import Entry, Place, Record, stamp
 from holdall.messages import Json
 from holdall.storage import Files, Snapshot
@@ -148,10 +148,14 @@ class Log:
 
     def stage(self, entry: Entry, call: Json | None = None, at: str | None = None) -> Record:
         number = self.next_number
-        at = at or stamp(time.time())
+        milliseconds = None
+        if not at:
+            now = time.time()
+            at = stamp(now)
+            milliseconds = int(now % 1 * 1000)  # They order conversations where files have whole seconds, as on S3.
         call = call or {}
         extents = self._attachments.extents_of(entry)
-        text = markdown.render(number, at, entry, call, extents)
+        text = markdown.render(number, at, entry, call, extents, milliseconds)
         part = self._part_with_room()
         heading_line = part.lines + 2  # The record's marker comes first.
         part.add(text)
@@ -237,8 +241,8 @@ class Log:
 
     def _paths_after(self, paths: list[str], number: int) -> list[str]:
         for start in reversed(range(len(paths))):
-            first = next(markdown.parse(self.files.read(paths[start]), paths[start], logger.debug), None)
-            if first and first.number <= number + 1:
+            records = read_part(self.files, paths[start])
+            if records and records[0].number <= number + 1:
                 return paths[start:]
         return paths
 
@@ -321,10 +325,7 @@ class Log:
     def _not_yet_stored(self, paths: Iterable[str]) -> list[Record]:
         """The staged records that a failed write did not get into the files."""
         staged_paths = {record.path for record in self._staged}
-        stored = {}
-        for path in staged_paths.intersection(paths):
-            for record in markdown.parse(self.files.read(path), path, logger.debug):
-                stored[record.number] = record
+        stored = {r.number: r for path in staged_paths.intersection(paths) for r in read_part(self.files, path)}
         return [record for record in self._staged if not _is_same(record, stored.get(record.number))]
 
     def _find_end(self) -> None:

@@ -47,8 +47,15 @@ def parse_header(start: bytes) -> Json:
     return {}
 
 
-def render(number: int, at: str, entry: Entry, call: Json, extents: Mapping[str, Extent] | None = None) -> str:
-    values: dict[str, Any] = {"n": number, "at": at}
+def render(
+    number: int,
+    at: str,
+    entry: Entry,
+    call: Json,
+    extents: Mapping[str, Extent] | None = None,
+    milliseconds: int | None = None,
+) -> str:
+    values: dict[str, Any] = {"n": number, "at": at, "ms": milliseconds}
     if isinstance(entry, Note):
         return _render_note(entry, values)
     values |= _message_values(entry)

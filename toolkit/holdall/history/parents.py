@@ -4,10 +4,10 @@ import hashlib
 import json
 import re
 
-from holdall.errors import HistoryError, InvalidInput, NotFound
+from holdall.errors import InvalidInput, NotFound
 from holdall.history import markdown
 from holdall.history.names import session_name
-from holdall.history.parts import HEADER_BYTES, list_parts, part_path
+from holdall.history.parts import HEADER_BYTES, list_parts, part_path, read_part
 from holdall.history.records import Record
 from holdall.storage import Files
 
@@ -37,7 +37,7 @@ def _unrecorded_parent(files: Files, folder: str) -> str | None:
             or _is_step_of(files, parent_folder, session_name(suffix))
             or _is_inner_graph(files, folder, suffix)
         )
-    except (NotFound, HistoryError, InvalidInput):
+    except (NotFound, InvalidInput):
         return None
     return session_name(parent_folder) if is_child else None
 
@@ -81,7 +81,7 @@ def _is_inner_graph(files: Files, folder: str, suffix: str) -> bool:
 
 def _find_record(files: Files, folder: str, number: int) -> Record | None:
     for path in list_parts(files, folder):
-        for record in markdown.parse(files.read(path), path, on_damage=lambda _: None):
+        for record in read_part(files, path):
             if record.number == number:
                 return record
     return None

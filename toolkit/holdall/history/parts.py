@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from holdall.errors import NotFound
-from holdall.history import markers
+from holdall.errors import HistoryError, NotFound
+from holdall.history import markdown, markers
+from holdall.history.records import Record
 from holdall.storage import Files, Info
 
 PART_BYTES = 128 * 1024
@@ -49,6 +50,14 @@ def parts_among(files: Files, listed: Iterable[Info]) -> list[Info]:
             parts.append(info)
             expected = part_index(info.path) + 1
     return parts
+
+
+def read_part(files: Files, path: str) -> list[Record]:
+    """The whole records of a part, for a reader that leaves it to others to report damage."""
+    try:
+        return list(markdown.parse(files.read(path), path, on_damage=lambda _: None))
+    except (NotFound, HistoryError):
+        return []
 
 
 def starts_as_part(files: Files, path: str) -> bool:

@@ -11,6 +11,7 @@ _USAGE = {str: int | float}
 _MARKER = {
     "n": int,
     "at": str,
+    "ms": int,
     "parent": str,
     "name": str,
     "timestamp": str,

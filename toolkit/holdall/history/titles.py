@@ -1,11 +1,11 @@
 """A conversation's title. It needs no model: it is the user's own, or the start of their first message."""
 
-import logging
+from collections.abc import Iterable
 from contextlib import suppress
 
-from holdall.errors import HistoryError, InvalidInput, NotFound
-from holdall.history import markdown
-from holdall.history.parts import part_path
+from holdall.errors import InvalidInput, NotFound
+from holdall.history.parts import part_path, read_part
+from holdall.history.records import Record
 from holdall.messages import Message, Text, sendable
 from holdall.storage import Files
 
@@ -13,13 +13,11 @@ TITLE_FILE = ".title"
 MAX_TITLE_CHARACTERS = 500
 _DEFAULT_CHARACTERS = 80
 
-logger = logging.getLogger("holdall")
-
 
 def read_title(files: Files, folder: str) -> str:
     with suppress(NotFound):
         return " ".join(files.read(f"{folder}/{TITLE_FILE}").decode("utf-8-sig", "replace").split())
-    return default_title(files, folder)
+    return title_from(read_part(files, part_path(folder, 1)))
 
 
 def write_title(files: Files, folder: str, title: str) -> None:
@@ -32,13 +30,11 @@ def write_title(files: Files, folder: str, title: str) -> None:
         files.delete(f"{folder}/{TITLE_FILE}")
 
 
-def default_title(files: Files, folder: str) -> str:
-    path = part_path(folder, 1)
-    with suppress(NotFound, HistoryError):
-        for record in markdown.parse(files.read(path), path, logger.debug):
-            message = record.message
-            if message and is_from_user(message) and _own_words(message):
-                return shortened(_own_words(message), _DEFAULT_CHARACTERS)
+def title_from(records: Iterable[Record]) -> str:
+    for record in records:
+        message = record.message
+        if message and is_from_user(message) and _own_words(message):
+            return shortened(_own_words(message), _DEFAULT_CHARACTERS)
     return ""
 
 
@@ -48,7 +44,7 @@ def is_from_user(message: Message) -> bool:
 
 def shortened(text: str, characters: int) -> str:
     """The start of `text` on one line, cut between words where it has any."""
-    line = " ".join(sendable(text).split())
+    line = " ".join(sendable(text.strip()[: characters * 20]).split())  # Enough, even where much of it is space.
     if len(line) <= characters:
         return line
     start = line[: characters - 1]

@@ -100,7 +100,7 @@ class _Transfer:
     def _batches(self) -> list[list[Group]]:
         """Batches are copied at once, and the groups in a batch one after the other.
 
-        Conversations whose last records have the same second are ordered by the times of their files. Where the target
+        Conversations whose last records have the same time are ordered by the times of their files. Where the target
         sets those times itself, they share a batch, so that it gets them in that order.
         """
         groups: dict[str, Group] = {}
@@ -110,10 +110,10 @@ class _Transfer:
             return [[group] for group in groups.values()]
         conversations = [Conversation(name, group) for name, group in groups.items() if _has_parts(group)]
         times = map_files(self._source.files, lambda each: last_written(self._source.files, each), conversations)
-        by_second: dict[int, list[Group]] = {}
-        for (second, _), conversation in sorted(zip(times, conversations, strict=True), key=lambda pair: pair[0]):
-            by_second.setdefault(second, []).append(conversation.files)
-        return [*by_second.values(), *([group] for group in groups.values() if not _has_parts(group))]
+        by_time: dict[float, list[Group]] = {}
+        for (written, _), conversation in sorted(zip(times, conversations, strict=True), key=lambda pair: pair[0]):
+            by_time.setdefault(written, []).append(conversation.files)
+        return [*by_time.values(), *([group] for group in groups.values() if not _has_parts(group))]
 
     def _copy_in_order(self, batch: list[Group]) -> tuple[Copied, int]:
         copied = Copied()

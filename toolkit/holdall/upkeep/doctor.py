@@ -8,7 +8,7 @@ from functools import partial
 from itertools import chain
 from typing import Literal, NamedTuple
 
-from holdall.errors import Conflict, HoldallError, NotFound
+from holdall.errors import Conflict, HoldallError, NotFound, StorageError
 from holdall.history import inventory
 from holdall.history.inventory import Conversation
 from holdall.history.names import find_folder
@@ -37,8 +37,9 @@ def examine(ws: Workspace) -> Iterator[Finding]:
     checks["skills"] = partial(_check_skills, ws)
     checks["memory"] = partial(_check_memory, ws)
     checks["history"] = partial(_check_history, ws)
-    for user in ws.users():
-        checks[f"user {user}"] = partial(_check_user, ws, user)
+    with suppress(StorageError):  # The checks of access report it.
+        for user in ws.users():
+            checks[f"user {user}"] = partial(_check_user, ws, user)
     for subject, check in checks.items():
         try:
             for level, text in check():
