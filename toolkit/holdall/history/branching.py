@@ -15,8 +15,8 @@ from holdall.history.pointers import blocks, find_pointers, folders_in, repointe
 from holdall.history.records import Note, Record, stamp
 from holdall.history.turns import first_record_after
 from holdall.storage import Files, Info
-from holdall.storage.backend import Data
 from holdall.storage.paths import HANDOFF_FILE, HISTORY, MEMORIES, RESULTS, within
+from holdall.storage.types import Data
 
 logger = logging.getLogger("holdall")
 

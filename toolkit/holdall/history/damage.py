@@ -41,7 +41,7 @@ class Survey:
     def read(self, data: bytes, path: str) -> list[Record]:
         index = part_index(path)
         report = _PartReport(goes_on=data.rstrip().endswith(continuation(index + 1).strip().encode()))
-        records = []
+        records: list[Record] = []
         for record in markdown.parse(data, path, lambda text: report.tears.append((len(records), text))):
             records.append(record)
         report.numbers = [record.number for record in records]

@@ -116,7 +116,7 @@ class Session:
         """Read all of the conversation's files, and say what is missing or broken."""
         survey = Survey(self.folder)
         paths = list_parts(self.files, self.folder)
-        with_files = []
+        with_files: list[Record] = []
         for path in paths:
             with_files += filter(stored_paths, survey.read(self.files.read(path), path))
         return survey.findings(paths) + self.attachments.check(with_files, read_all=True)

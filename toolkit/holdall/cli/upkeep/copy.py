@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -63,5 +64,5 @@ def _has_own_settings(place: str) -> bool:
     path = config.find(place)
     if not path:
         return False
-    home = config.read(path).values.get("workspace", path.parent)
+    home: str | Path = config.read(path).values.get("workspace", path.parent)
     return os.path.realpath(home) == os.path.realpath(os.path.expanduser(place))
