@@ -1,10 +1,10 @@
 """Plans: phases and steps, each of which declares the context that it needs."""
 
+from holdall.plans.checking import check_plan
 from holdall.plans.checkpoints import Progress, progress
 from holdall.plans.loading import load_plan
 from holdall.plans.runner import PlanResult, resume_plan, run_plan
 from holdall.plans.schema import Input, Phase, Plan, Step
-from holdall.plans.sources import check_plan
 
 __all__ = [
     "Input",

@@ -1,7 +1,7 @@
 """A run's record: numbered files, each written once, so that two runners can never both write the next one."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -17,6 +17,9 @@ from holdall.storage import Files
 from holdall.workspace import Workspace
 
 FORMAT = 1
+_PARALLEL_READS = 16
+_WORDS = ("goal", "task", "summary", "query", "arguments")
+"""The keys that hold the user's and the model's own words. Names and paths must be stored as they are."""
 
 
 class Used(BaseModel):
@@ -32,10 +35,14 @@ class Used(BaseModel):
 
 
 class Fetched(BaseModel):
+    """A tool's result, kept for later steps."""
+
     call: ToolCall
     path: str
     step: str
     time: float
+    masked: bool = False
+    """Whether `redact` changed the stored arguments. The call cannot be made again from those."""
 
 
 class Checkpoint(BaseModel):
@@ -45,6 +52,8 @@ class Checkpoint(BaseModel):
     event: Literal["started", "fetched", "began", "stopped", "finished"]
     step: str = ""
     plan: Plan | None = None
+    masked: list[str] = []
+    """The steps for which `redact` changed a tool's arguments in the stored plan."""
     results: list[Fetched] = []
     consumed: list[Used] = []
     waiting: list[ToolCall] = []
@@ -67,15 +76,30 @@ class Progress:
     waiting: list[ToolCall] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     count: int = 0
+    masked: list[str] = field(default_factory=list)
+    """The steps that cannot begin from the stored plan, because it has their arguments masked."""
 
     @property
     def position(self) -> str | None:
         """The step or phase summary that is next, or under way. None at the end."""
-        return next((name for name in self.plan.names if name not in self.artefacts), None)
+        for name in self.plan.names:
+            if name not in self.artefacts:
+                return name
+        return None
+
+    def step_session(self, step: str) -> Session:
+        return self.session.child(f"{self.session.name}~{step}")
+
+    def redact(self, text: str) -> str:
+        return self.session.redact(text) if self.session.redact else text
+
+    def redacted(self, data: Any) -> Any:
+        """Part of a checkpoint, as it is stored."""
+        return _redacted(data, self.session.redact) if self.session.redact else data
 
     def save(self, checkpoint: Checkpoint) -> None:
-        data = {"format": FORMAT, **checkpoint.model_dump(exclude_defaults=True)}
-        text = json.dumps(_redacted(data, self.session), ensure_ascii=False, indent=1)
+        data = self.redacted({"format": FORMAT, **checkpoint.model_dump(exclude_defaults=True)})
+        text = json.dumps(data, ensure_ascii=False, indent=1)
         try:
             self.session.files.write(_path(self.session, self.count + 1), text.encode(errors="replace"), expect=None)
         except Conflict:
@@ -83,9 +107,14 @@ class Progress:
         self.take(checkpoint)
 
     def take(self, checkpoint: Checkpoint) -> None:
-        self.count, self.waiting, self.usage = self.count + 1, checkpoint.waiting, self.usage + checkpoint.usage
-        self.results |= {(result.call.name, result.call.arguments): result for result in checkpoint.results}
-        if checkpoint.event == "began":
+        self.count += 1
+        self.waiting = checkpoint.waiting
+        self.usage += checkpoint.usage
+        for result in checkpoint.results:
+            self.results[result.call.name, result.call.arguments] = result
+        if checkpoint.event == "started":
+            self.masked = checkpoint.masked
+        elif checkpoint.event == "began":
             self.consumed[checkpoint.step] = checkpoint.consumed
         elif checkpoint.event == "finished":
             self.artefacts[checkpoint.step] = checkpoint.artefact
@@ -94,17 +123,21 @@ class Progress:
 def progress(workspace: Workspace, run: str) -> Progress:
     """Where a run stands. It may be under way elsewhere."""
     session = workspace.session(run)
-    stored = {info.path for info in session.files.list(f"{session.folder}/.plan") if info.path.endswith(".json")}
-    if not stored:
+    paths = [_path(session, number + 1) for number in range(count_checkpoints(session))]
+    if not paths:
         raise NotFound(f"There is no run of a plan named {run!r}.")
-    with ThreadPoolExecutor(16) as pool:
-        checkpoints = list(pool.map(lambda n: _load(session.files, _path(session, n + 1)), range(len(stored))))
+    with ThreadPoolExecutor(_PARALLEL_READS) as pool:
+        checkpoints = list(pool.map(lambda path: _load(session.files, path), paths))
     if not checkpoints[0].plan:
-        raise HistoryError(f"{_path(session, 1)} holds no plan.")
+        raise HistoryError(f"{paths[0]} holds no plan.")
     found = Progress(session, checkpoints[0].plan)
     for checkpoint in checkpoints:
         found.take(checkpoint)
     return found
+
+
+def count_checkpoints(session: Session) -> int:
+    return sum(info.path.endswith(".json") for info in session.files.list(f"{session.folder}/.plan"))
 
 
 @contextmanager
@@ -127,16 +160,14 @@ def _load(files: Files, path: str) -> Checkpoint:
         raise HistoryError(f"The checkpoint {path} is missing or damaged: {error}") from None
 
 
-def _redacted(value: Any, session: Session, free: bool = False) -> Any:
-    """Only the user's and the model's own words: names and paths must stay as they are."""
-    if not session.redact:
-        return value
+def _redacted(value: Any, redact: Callable[[str], str], is_words: bool = False) -> Any:
     if isinstance(value, dict):
-        words = ("goal", "task", "summary", "query", "arguments")
-        return {key: _redacted(inner, session, free or key in words) for key, inner in value.items()}
+        return {key: _redacted(inner, redact, is_words or key in _WORDS) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [_redacted(inner, session, free) for inner in value]
-    return session.redact(value) if free and isinstance(value, str) else value
+        return [_redacted(inner, redact, is_words) for inner in value]
+    if is_words and isinstance(value, str):
+        return redact(value)
+    return value
 
 
 def _path(session: Session, number: int) -> str:

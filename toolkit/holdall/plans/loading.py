@@ -1,155 +1,97 @@
-"""A plan from YAML, JSON or plain data, or a message that names the place of the fault."""
+"""A plan from a file or from plain data, or a message that names the place of the fault."""
 
-import json
 import os
-import re
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import takewhile
+from collections.abc import Mapping
 from typing import Any
 
-import yaml
 from pydantic import ValidationError
 
 from holdall.errors import InvalidInput
+from holdall.plans.parameters import bound
+from holdall.plans.plan_file import read_plan_file
 from holdall.plans.schema import Phase, Plan
 
-MAX_BYTES, MAX_NESTING = 5_000_000, 40
-
 PlanSource = Plan | str | os.PathLike[str] | dict[str, Any] | list[Any]
-_ONLY = "all"  # the phase of a plan that has only steps
-_VALUE_SIZE = 30  # what a value counts for, beside its text
-_JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9]\d{0,17})(\.\d*[1-9]|\.0)?", re.I)  # 007 and 1.10 stay text
+Parameters = Mapping[str, Any] | None
+
+_ONLY_PHASE = "all"
+"""The name of the phase in a plan that has only steps."""
+_FAULTS_SHOWN = 10
 
 
 def load_plan(source: PlanSource) -> Plan:
     """`source` is a file, or what one holds: a plan, a list of phases or of steps, or just one of those."""
     if isinstance(source, Plan):
         return source
-    origin = os.fspath(source) if isinstance(source, str | os.PathLike) else "The plan"
-    data = _read(origin) if isinstance(source, str | os.PathLike) else source
-    if not (data and isinstance(data, dict | list)):
+    if isinstance(source, str | os.PathLike):
+        path = os.fspath(source)
+        return _validated(read_plan_file(path), origin=path)
+    return _validated(source, origin="The plan")
+
+
+def plan_for_run(source: PlanSource, parameters: Parameters) -> Plan:
+    """The plan with the values of its parameters put in."""
+    plan = load_plan(source)
+    if not plan.parameters and not parameters:
+        return plan
+    return _validated(bound(plan, parameters or {}), origin="The plan, with these parameters")
+
+
+def _validated(data: Any, origin: str) -> Plan:
+    if not data or not isinstance(data, dict | list):
         raise InvalidInput(f"{origin} holds no phases and no steps.")
+    data = _as_plan(data)
     try:
-        return Plan.model_validate(data := _as_plan(data))
+        return Plan.model_validate(data)
     except ValidationError as error:
+        # A list whose entries are all faulty is also reported as too short, which would only mislead.
         faults = [fault for fault in error.errors() if fault["type"] != "too_short"] or error.errors()
-        lines = (f"{_place(data, fault['loc'])}{fault['msg'].removeprefix('Value error, ')}" for fault in faults[:10])
-        raise InvalidInput(f"{origin}: " + "\n".join(lines)) from None
+        lines = [_place(data, fault["loc"]) + fault["msg"].removeprefix("Value error, ") for fault in faults]
+        raise InvalidInput(f"{origin}: " + "\n".join(lines[:_FAULTS_SHOWN])) from None
 
 
 def _as_plan(data: Any) -> Any:
-    if isinstance(data, list):
-        return {"phases": data} if isinstance(data[0], Phase) or _key(data[0], "phase") else _as_plan({"steps": data})
+    """Fill in the levels that a short plan leaves out."""
     if _key(data, "step") or _key(data, "phase"):
-        return _as_plan([data])
-    if (steps := _key(data, "steps")) and not _key(data, "phases"):
-        only = {"phase": _ONLY, "steps": data[steps], "summary": False}  # no later phase would read one
-        return {key: data[key] for key in data if key != steps} | {"phases": [only]}
-    return data
+        data = [data]
+    if isinstance(data, list):
+        if isinstance(data[0], Phase) or _key(data[0], "phase"):
+            return {"phases": data}
+        data = {"steps": data}
+    steps = _key(data, "steps")
+    if not steps or _key(data, "phases"):
+        return data
+    plan = {key: value for key, value in data.items() if key != steps}
+    plan["phases"] = [{"phase": _ONLY_PHASE, "steps": data[steps], "summary": False}]  # No later phase would read one.
+    return plan
 
 
-def _key(data: Any, name: str) -> str | None:
-    return next((key for key in data if str(key).lower() == name), None) if isinstance(data, dict) else None
+def _key(data: Any, name: str) -> Any:
+    """The key `name` as `data` spells it, if `data` is a mapping that has it."""
+    if isinstance(data, dict):
+        for key in data:
+            if str(key).lower() == name:
+                return key
+    return None
 
 
 def _place(data: Any, location: tuple[int | str, ...]) -> str:
-    """As in "phase check, step check_order, requires 2: "."""
+    """Pydantic's location in words, as in "phase check, step check_order, requires 2: "."""
     words: list[str] = []
     for key in location:
         if isinstance(key, str):
-            data = data[found] if (found := _key(data, key)) else None
+            spelled = _key(data, key)
+            data = data[spelled] if spelled else None
             words.append(key)
             continue
-        data = data[key] if isinstance(data, list | tuple) else data
-        named = _key(data, one := words[-1].removesuffix("s"))
-        words[-1] = f"{one} {str(data[named])[:80]}" if named else f"{words[-1]} {key + 1}"
-    return ", ".join(words).removeprefix(f"phase {_ONLY}, ") + ": " * bool(words)
-
-
-def _read(path: str) -> Any:
-    try:
-        with open(path, "rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-        if len(raw) > MAX_BYTES:
-            raise InvalidInput(f"{path} is over {MAX_BYTES:,} bytes. Keep long texts in files, and require them.")
-        text = raw.decode("utf-8-sig")
-        with suppress(ValueError, RecursionError):  # YAML reads loose JSON too, and names the line of a fault
-            return json.loads(text, object_pairs_hook=_unique)
-        return _Yaml(text).document()
-    except OSError as error:
-        raise InvalidInput(f"{path!r:.200} cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InvalidInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line if error.problem_mark else 0
-        typed = "".join(text.split("\n")[line : line + 1])
-        hint = f" It reads {typed[:80]!r}. Indent with spaces, and quote text that has ': ' or starts with *."
-        hint = " Replace the file's no-break spaces by plain ones." if "\xa0" in text else hint
-        raise InvalidInput(f"{path}, line {line + 1}: {error.problem}.{hint * (type(error) is not _Fault)}") from None
-    except yaml.YAMLError as error:
-        raise InvalidInput(f"{path} is not UTF-8 text that YAML allows: {error}") from None
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        raise ValueError
-    return found
-
-
-class _Fault(yaml.MarkedYAMLError):
-    def __init__(self, event: Any, problem: str) -> None:
-        super().__init__(problem=problem, problem_mark=event.start_mark)
-
-
-class _Yaml:
-    """Built from events: the loader has no limit on aliases or nesting, and reads `id: no` as False."""
-
-    def __init__(self, text: str) -> None:
-        self.events: Iterator[Any] = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-        self.anchors: dict[str, tuple[Any, int]] = {}
-        self.size = 0  # in characters, with aliases written out
-
-    def document(self) -> Any:
-        found = None
-        for event in self.events:
-            if isinstance(event, yaml.NodeEvent) and (value := self.value(event, 0, typed=False)):
-                if found:
-                    raise _Fault(event, "a second document starts here, and a file holds one plan")
-                found = value
-        return found
-
-    def value(self, event: Any, depth: int, typed: bool) -> Any:
-        """Only a tool's arguments are `typed`. Elsewhere the schema knows what each text means."""
-        before, value = self.size, None
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self.anchors:
-                raise _Fault(event, f"*{event.anchor} names no anchor. Put a pattern in quotes")
-            value, size = self.anchors[event.anchor or ""]
-            self.size += size
+        if isinstance(data, list | tuple):
+            data = data[key]
+        singular = words[-1].removesuffix("s")
+        name_key = _key(data, singular)
+        if name_key:
+            words[-1] = f"{singular} {str(data[name_key])[:80]}"
         else:
-            self.size += _VALUE_SIZE + len(getattr(event, "value", ""))
-        if self.size > 2 * MAX_BYTES or depth > MAX_NESTING:
-            raise _Fault(event, "the plan is too large with its aliases written out, or is nested too deeply")
-        if isinstance(event, yaml.ScalarEvent):
-            if event.style or event.value not in ("", "~", "null"):
-                literal = typed and not event.style and _JSON_SCALAR.fullmatch(event.value)
-                value = json.loads(event.value.lower()) if literal else event.value
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self.value(inner, depth + 1, typed) for inner in self.members()]
-        elif isinstance(event, yaml.MappingStartEvent):
-            value = self.mapping(depth + 1, typed)
-        if event.anchor and not isinstance(event, yaml.AliasEvent):
-            self.anchors[event.anchor] = value, self.size - before
-        return value
-
-    def mapping(self, depth: int, typed: bool) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for event in self.members():
-            if (key := str(self.value(event, depth, typed=False))) in found:
-                raise _Fault(event, f"{key[:60]} is given twice")
-            found[key] = self.value(next(self.events), depth, typed or key.lower() == "arguments")
-        return found.pop("<<") | found if isinstance(found.get("<<"), dict) else found
-
-    def members(self) -> Iterator[Any]:
-        return takewhile(lambda event: not isinstance(event, yaml.CollectionEndEvent), self.events)
+            words[-1] += f" {key + 1}"
+    if not words:
+        return ""
+    return ", ".join(words).removeprefix(f"phase {_ONLY_PHASE}, ") + ": "

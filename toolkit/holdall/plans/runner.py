@@ -1,22 +1,24 @@
 """Runs a plan. Each step is a conversation of its own, so the agent's loop does the work and the resuming."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 from holdall.errors import Conflict, HoldallError, InvalidInput
 from holdall.events import Notice
-from holdall.history.session import folder_name
-from holdall.messages import Usage, sendable, user
-from holdall.plans.checkpoints import Checkpoint, Progress, progress, sole_runner
-from holdall.plans.loading import PlanSource, load_plan
+from holdall.history.names import folder_name
+from holdall.messages import Usage, sendable
+from holdall.messages import user as user_message
+from holdall.plans.checking import agent_for, check_rest
+from holdall.plans.checkpoints import Checkpoint, Progress, count_checkpoints, progress, sole_runner
+from holdall.plans.loading import Parameters, PlanSource, plan_for_run
+from holdall.plans.middleware import PdfsAsText, StepInputs
+from holdall.plans.places import read_text
 from holdall.plans.resolver import Resolver
-from holdall.plans.schema import SUMMARIES, Input, Phase, Step
-from holdall.plans.sources import check_plan, read_text
-from holdall.runtime import Agent, Middleware, Paused, Result, Run, RunStopped
+from holdall.plans.schema import PDF_BYTES, SUMMARIES, Input, Phase, Plan, Step
+from holdall.runtime import Agent, Middleware, Paused, Result, RunStopped
 from holdall.runtime.middleware import Approve
+from holdall.workspace import User
 
-_SUMMARY = (
+_SUMMARY_TASK = (
     "This phase is over. Summarise its results below in at most 300 words, for later steps that will see nothing "
     "else of it. Keep decisions, exact names and figures, and what is still open."
 )
@@ -33,117 +35,191 @@ class PlanResult:
     usage: Usage
 
 
-def run_plan(plan: PlanSource, agent: Agent, run: str | None = None) -> PlanResult:
+def run_plan(
+    plan: PlanSource, agent: Agent, run: str | None = None, *, parameters: Parameters = None, user: User | None = None
+) -> PlanResult:
     """Check a plan, and do it. `run` must be a new name."""
-    plan, session = load_plan(plan), agent.workspace.session(run)
-    if "~" in session.name:
-        raise InvalidInput(f"A run's name cannot have '~', and {session.name!r} does.")
-    folder_name(f"{session.name}~{max(plan.names, key=lambda name: len(folder_name(name).encode()))}")
-    check_plan(plan, agent)
+    plan = plan_for_run(plan, parameters)
+    agent = agent_for(agent, user)
+    session = agent.workspace.session(run)
+    _check_run_name(session.name, plan)
+    check_rest(plan, agent, done={})
     with sole_runner(session):
-        taken = any(name.startswith(f"{session.name}~") for name in agent.workspace.sessions())
-        if taken or session.exists() or session.files.list(f"{session.folder}/.plan"):
+        has_steps = any(name.startswith(f"{session.name}~") for name in agent.workspace.sessions())
+        if has_steps or session.exists() or count_checkpoints(session):
             raise Conflict(f"{session.name!r} already names a run or a conversation. Resume it, or use another name.")
         state = Progress(session, plan)
-        state.save(Checkpoint(event="started", plan=plan))
-        return _finish(state, agent, None)
+        state.save(Checkpoint(event="started", plan=plan, masked=_steps_with_masked_arguments(state)))
+        return _Runner(state, agent, approve=None).finish()
 
 
-def resume_plan(run: str, agent: Agent, *, approve: Approve = None) -> PlanResult:
-    """Go on after a kill, a failure or a pause, with the plan as it was stored. Nothing finished runs again."""
-    with sole_runner(progress(agent.workspace, run).session):
-        state = progress(agent.workspace, run)  # it may have moved on before the claim
-        begun = {name: "" for name in state.consumed if agent.workspace.session(f"{run}~{name}").exists()}
-        check_plan(state.plan, agent, begun | state.artefacts)
-        return _finish(state, agent, approve)
+def resume_plan(
+    run: str,
+    agent: Agent,
+    *,
+    approve: Approve = None,
+    user: User | None = None,
+    plan: PlanSource | None = None,
+    parameters: Parameters = None,
+) -> PlanResult:
+    """Go on after a kill, a failure or a pause, with the plan as it was stored. Nothing finished runs again.
+
+    `plan` and `parameters` are needed again only if `redact` masked a tool's arguments in the stored plan.
+    """
+    agent = agent_for(agent, user)
+    with sole_runner(agent.workspace.session(run)):
+        state = progress(agent.workspace, run)
+        begun = {name: "" for name in state.consumed if state.step_session(name).exists()}
+        if plan is None:
+            _refuse_masked_arguments(state, begun)
+        else:
+            state.plan = _as_stored(plan_for_run(plan, parameters), state)
+        check_rest(state.plan, agent, done={**begun, **state.artefacts})
+        return _Runner(state, agent, approve).finish()
 
 
-def _finish(state: Progress, agent: Agent, approve: Approve) -> PlanResult:
-    needs = [need for phase in state.plan.phases for step in phase.steps for need in step.requires]
-    wanted = {need.tool or need.id for need in needs if need.type == "tool_result"}
-    before = state.usage
-
-    def budgeted() -> Agent:
-        """`max_tokens` is for all the steps together."""
-        spent = state.usage.input + state.usage.output - before.input - before.output
-        return agent if agent.max_tokens is None else replace(agent, max_tokens=agent.max_tokens - spent)
-
-    for phase in state.plan.phases:
-        for step in phase.steps:
-            if step.step not in state.artefacts:
-                resolver = Resolver(state, agent.workspace, phase, step)
-                result = _converse(resolver, budgeted(), approve)
-                _close(state, step.step, result.text, usage=result.usage, results=resolver.own_calls(wanted))
-        if phase.phase not in state.artefacts:
-            _summarise(state, budgeted(), phase)
-    last = state.artefacts[state.plan.phases[-1].steps[-1].step]
-    return PlanResult(read_text(agent.workspace.files, last), state.session.name, state.artefacts, state.usage)
+def _check_run_name(run: str, plan: Plan) -> None:
+    if "~" in run:
+        raise InvalidInput(f"A run's name cannot have '~', and {run!r} does.")
+    for name in plan.names:
+        folder_name(f"{run}~{name}")  # It refuses a name that is too long.
 
 
-def _converse(resolver: Resolver, agent: Agent, approve: Approve) -> Result:
-    state, step, name = resolver.progress, resolver.step, resolver.session.name
-    if agent.on_event:
-        agent.on_event(Notice(f"{'Summary of' if step.step == resolver.phase.phase else 'Step'} {step.step}"))
-    agent = replace(agent, workspace=resolver.workspace, middleware=[_Opening(resolver, approve), *agent.middleware])
-    try:
-        result = agent.resume(name, approve=approve) if resolver.session.exists() else agent.run(resolver.task, name)
-        if missing := _unwritten(resolver):
-            again = agent.run(user(f"This step must write {missing}. Do that, and answer again.", synthetic=True), name)
-            result = replace(again, usage=result.usage + again.usage)
-    except RunStopped as stop:
-        waiting = stop.calls if isinstance(stop, Paused) else []
-        state.save(Checkpoint(event="stopped", step=step.step, waiting=waiting, usage=stop.result.usage))
-        raise _for_the_run(stop, state) from None
-    if missing := _unwritten(resolver):
-        raise HoldallError(f"Step {step.step} did not write {missing}. Resume {state.session.name!r} to ask again.")
-    return result
+def _steps_with_masked_arguments(state: Progress) -> list[str]:
+    masked = []
+    for step in state.plan.all_steps():
+        arguments = [{"arguments": need.arguments} for need in step.requires]
+        if state.redacted(arguments) != arguments:
+            masked.append(step.step)
+    return masked
 
 
-def _summarise(state: Progress, agent: Agent, phase: Phase) -> None:
-    """A step of its own, which can reach nothing but the phase's artefacts."""
-    names, text, usage = [step.step for step in phase.steps], "", Usage()
-    if phase.summary:
-        task = _SUMMARY + (f" Be sure to keep: {phase.summary}" if isinstance(phase.summary, str) else "")
-        needs = tuple(Input(type="artefact", id=name) for name in names)
+def _refuse_masked_arguments(state: Progress, begun: dict[str, str]) -> None:
+    for name in state.masked:
+        if name not in begun and name not in state.artefacts:
+            raise InvalidInput(
+                f"Step {name} calls a tool with arguments that are stored masked, and must not run with those. "
+                "Give the plan again, with its parameters: resume_plan(run, agent, plan=...)."
+            )
+
+
+def _as_stored(plan: Plan, state: Progress) -> Plan:
+    """The plan, if it is the one that the run began with."""
+    if Plan.model_validate(state.redacted(plan.model_dump(exclude_defaults=True))) != state.plan:
+        raise InvalidInput(f"This is not the plan that the run {state.session.name!r} began with.")
+    return plan
+
+
+class _Runner:
+    def __init__(self, state: Progress, agent: Agent, approve: Approve) -> None:
+        self._state = state
+        self._agent = agent
+        self._approve = approve
+        self._tokens_before = _tokens(state.usage)
+        needs = [need for step in state.plan.all_steps() for need in step.requires]
+        self._required_tools = {need.tool_name for need in needs if need.type == "tool_result"}
+
+    def finish(self) -> PlanResult:
+        state = self._state
+        for phase in state.plan.phases:
+            for step in phase.steps:
+                if step.step not in state.artefacts:
+                    self._do_step(phase, step)
+            if phase.phase not in state.artefacts:
+                self._summarise(phase)
+        last_step = state.plan.phases[-1].steps[-1]
+        answer = read_text(self._agent.workspace.files, state.artefacts[last_step.step])
+        return PlanResult(answer, state.session.name, state.artefacts, state.usage)
+
+    def _do_step(self, phase: Phase, step: Step) -> None:
+        self._announce(f"Step {step.step}")
+        resolver = Resolver(self._state, self._agent.workspace, phase, step)
+        inputs = StepInputs(resolver, self._approve)
+        result = self._converse(self._agent, inputs)
+        results = resolver.results.made_by_model(self._required_tools, inputs.real_calls)
+        self._close(Checkpoint(event="finished", step=step.step, usage=result.usage, results=results), result.text)
+
+    def _summarise(self, phase: Phase) -> None:
+        finished = Checkpoint(event="finished", step=phase.phase)
+        lines = []
+        if phase.summary:
+            result = self._ask_for_summary(phase)
+            finished.usage = result.usage
+            lines += [result.text, ""]
+        lines.append("The phase's artefacts:")
+        lines += [f"- {step.step}: {self._state.artefacts[step.step]}" for step in phase.steps]
+        self._close(finished, "\n".join(lines).strip())
+
+    def _ask_for_summary(self, phase: Phase) -> Result:
+        """A step of its own, which can reach nothing but the phase's artefacts."""
+        self._announce(f"Summary of {phase.phase}")
+        task = _SUMMARY_TASK
+        if isinstance(phase.summary, str):
+            task += f" Be sure to keep: {phase.summary}"
+        needs = tuple(Input(type="artefact", id=step.step) for step in phase.steps)
         step = Step(step=phase.phase, task=task, requires=needs, excludes=("/**", SUMMARIES))
-        reader = replace(agent, tools=(), exclude_tools=_NOT_FOR_SUMMARIES, max_depth=0, output_type=None)
-        result = _converse(Resolver(state, agent.workspace, phase, step), reader, None)
-        text, usage = result.text, result.usage
-    listed = "".join(f"\n- {name}: {state.artefacts[name]}" for name in names)
-    _close(state, phase.phase, f"{text}\n\nThe phase's artefacts:{listed}".strip(), usage=usage)
+        reader = replace(self._agent, tools=(), exclude_tools=_NOT_FOR_SUMMARIES, max_depth=0, output_type=None)
+        return self._converse(reader, StepInputs(Resolver(self._state, reader.workspace, phase, step), approve=None))
 
+    def _converse(self, agent: Agent, inputs: StepInputs) -> Result:
+        """Begin or resume a step's conversation, and remind it once of the files that it must write."""
+        resolver = inputs.resolver
+        step = resolver.step
+        name = resolver.session.name
+        agent = self._for_step(agent, inputs)
+        try:
+            if resolver.session.exists():
+                result = agent.resume(name, approve=inputs.approve)
+            else:
+                result = agent.run(resolver.task, name)
+            missing = _unwritten(resolver)
+            if missing:
+                reminder = user_message(f"This step must write {missing}. Do that, and answer again.", synthetic=True)
+                again = agent.run(reminder, name)
+                result = replace(again, usage=result.usage + again.usage)
+        except RunStopped as stop:
+            waiting = stop.calls if isinstance(stop, Paused) else []
+            self._state.save(Checkpoint(event="stopped", step=step.step, waiting=waiting, usage=stop.result.usage))
+            raise self._about_the_run(stop) from None
+        missing = _unwritten(resolver)
+        if missing:
+            run = self._state.session.name
+            raise HoldallError(f"Step {step.step} did not write {missing}. Resume {run!r} to ask again.")
+        return result
 
-def _close(state: Progress, name: str, text: str, **more: Any) -> None:
-    """The artefact comes first. After a kill between the two writes, the same bytes are written again."""
-    path = f"{state.session.results}/{name}.md"
-    state.session.files.write(path, sendable((state.session.redact or str)(text)).encode())
-    state.save(Checkpoint(event="finished", step=name, artefact=path, **more))
+    def _for_step(self, agent: Agent, inputs: StepInputs) -> Agent:
+        middleware: list[Middleware] = [inputs]
+        if PDF_BYTES in inputs.resolver.step.excludes:
+            middleware.append(PdfsAsText())
+        max_tokens = agent.max_tokens
+        if max_tokens is not None:  # The limit is for all the steps together.
+            max_tokens -= _tokens(self._state.usage) - self._tokens_before
+        workspace = inputs.resolver.workspace
+        return replace(agent, workspace=workspace, middleware=[*middleware, *agent.middleware], max_tokens=max_tokens)
+
+    def _close(self, finished: Checkpoint, answer: str) -> None:
+        """The artefact comes first. After a kill between the two writes, the same bytes are written again."""
+        session = self._state.session
+        finished.artefact = f"{session.results}/{finished.step}.md"
+        session.files.write(finished.artefact, sendable(self._state.redact(answer)).encode())
+        self._state.save(finished)
+
+    def _announce(self, text: str) -> None:
+        if self._agent.on_event:
+            self._agent.on_event(Notice(text))
+
+    def _about_the_run(self, stop: RunStopped) -> RunStopped:
+        """It is the run that must be resumed, and not the step's conversation."""
+        run = self._state.session.name
+        cause = str(stop).rpartition(" The conversation ")[0] or str(stop)
+        stop.args = (f"Step {self._state.position}: {cause} The run {run!r} is kept, and can be resumed.",)
+        stop.result = replace(stop.result, session=run)
+        return stop
 
 
 def _unwritten(resolver: Resolver) -> str:
     return ", ".join(path for path in resolver.step.produces if not resolver.workspace.files.stat(path))
 
 
-def _for_the_run(stop: RunStopped, state: Progress) -> RunStopped:
-    """It is the run that must be resumed, and not the step's conversation."""
-    cause = str(stop).rpartition(" The conversation ")[0] or str(stop)
-    stop.args = (f"Step {state.position}: {cause} The run {state.session.name!r} is kept, and can be resumed.",)
-    stop.result = replace(stop.result, session=state.session.name)
-    return stop
-
-
-@dataclass
-class _Opening(Middleware):
-    """Resolves the manifest inside the run, so that the user's middleware sees its tool calls and its messages."""
-
-    resolver: Resolver
-    approve: Approve
-
-    def around_run(self, run: Run, proceed: Callable[[Run], Result]) -> Result:
-        if run.session.name == self.resolver.session.name and not run.context.view.items:
-            run.approve = self.approve  # for the fetch of an input, if that is what was paused
-            run.messages = self.resolver.messages(run)
-        return proceed(run)
-
-    def __reduce__(self) -> tuple[type[Middleware], tuple[()]]:
-        return Middleware, ()  # a subagent on a worker has no use for it
+def _tokens(usage: Usage) -> int:
+    return usage.input + usage.output
