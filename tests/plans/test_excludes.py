@@ -7,10 +7,12 @@ import pytest
 
 from holdall import Middleware, Workspace
 from holdall.errors import Forbidden
+from holdall.messages import Media
 from holdall.plans import run_plan
 from holdall.plans.fence import Fence
 from holdall.storage import Files
 from holdall.testing import call
+from tests.support.pdfs import make_pdf
 
 
 def probes(path):
@@ -116,3 +118,20 @@ def test_an_excluded_note_is_not_even_listed(agent, put):
     put("/memories/salaries.md", "Kim earns most.")
     run_plan({"step": "a", "excludes": "salaries.md"}, worker := agent())
     assert "Sign as Ops" in worker.model.shown("a") and not re.search("salaries|Kim", worker.model.shown("a"))
+
+
+def test_a_step_without_raw_pdf_bytes_gets_text_by_every_way(agent, put):
+    def download() -> Media:
+        return Media("application/pdf", make_pdf(["Sent by post."]))
+
+    put("/files/invoice.pdf", make_pdf(["Total: 40 euros."]))
+    put("/files/scan.pdf", make_pdf([""]))
+    reads = [call("read_file", file_path=f"/files/{name}.pdf") for name in ("invoice", "scan")]
+    worker = agent({"a": [[*reads, call("download")]]}, tools=[download])
+    run_plan({"step": "a", "requires": {"type": "artefact", "id": "invoice"}, "excludes": ["raw_pdf_bytes"]}, worker)
+    invoice, scan, downloaded = worker.model.results("a")
+    assert "Total: 40 euros." in worker.model.shown("a")
+    assert "Total: 40 euros." in invoice
+    assert "scan" in scan
+    assert "Sent by post." in downloaded
+    assert not any(message.media for message in worker.model.requests[-1].messages)

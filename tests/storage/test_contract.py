@@ -149,3 +149,19 @@ def test_a_pickle_opens_the_same_workspace(location, tmp_path):
     assert ws.session("a").export() == [{"role": "user", "content": "HELLO"}]
     assert twin.files.read("/docs/guide.md") == b"Read me."
     assert twin.shareable == ws.shareable == (not location.startswith("memory"))
+
+
+def test_a_walk_goes_deep_and_skips_what_it_is_told_to(files):
+    def enter(info):
+        asked.append(info.path)
+        return not info.path.endswith("/skip")
+
+    asked = []
+    deep = "/files/" + "d/" * (20 if os.name == "nt" else 150) + "a"
+    for path in (deep, "/files/skip/a", "/files/skip/inner/b"):
+        files.write(path, b"x")
+    assert [info.path for info in files.walk("/files", enter)] == [deep]
+    assert asked.count("/files/skip") == 1
+    assert "/files/skip/inner" not in asked
+    with pytest.raises(InvalidInput, match="folders deep"):
+        files.write("/files/" + "d/" * 501 + "a", b"x")

@@ -195,3 +195,17 @@ def test_a_mounted_workspace_keeps_its_settings_and_borrowed_skills(tmp_path):
     for path in ("/p/.claude/skills/a/SKILL.md", "/p/.agents/skills/new/SKILL.md"):
         with pytest.raises(Forbidden, match="another way to"):
             files.write(path, b"x")
+
+
+def test_hide_has_the_dialect_of_the_glob_tool_at_any_depth(tmp_path):
+    project = put(tmp_path / "p", "a.csv", "q/b.XLSX", "c.md", "x/pay/d.txt", "pay/2024/e.txt", "pay/f.md")
+    files = Workspace("memory://", mounts={"/p": Mount(project, hide=["*.{csv,xlsx}", "/pay/*.txt"])}).files
+    assert walked(files, "/p") == ["c.md", "pay/f.md"]
+
+
+def test_skills_and_instructions_from_elsewhere_are_there_from_the_start(tmp_path):
+    put(tmp_path, "AGENTS.md")
+    Workspace(tmp_path).root.write(".claude/skills/report/SKILL.md", SKILL.encode())
+    for path in ("/skills/@claude/report/SKILL.md", "/instructions/AGENTS.md"):
+        assert Workspace(tmp_path).files.read(path)
+        assert path in [info.path for info in Workspace(tmp_path).files.walk("/")]

@@ -7,15 +7,17 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 import uuid
 from contextlib import contextmanager, suppress
 from functools import cache
 from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-__all__ = ["minio", "moto", "s3"]
+__all__ = ["gateway", "minio", "moto", "s3"]
 
 KEY, SECRET = "dummy-access-key", "dummy-secret-of-the-tests"
 
@@ -132,3 +134,56 @@ def minio(monkeypatch):
 def s3(request):
     """Each of the two in turn."""
     return request.getfixturevalue(request.param)
+
+
+class Relayed(BaseHTTPRequestHandler):
+    """One request on its way to the real server."""
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle_any(self):
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.rule(self)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = handle_any
+
+    def forward(self, *, answer=True):
+        """Pass the request on. Without `answer`, it takes effect and the client's connection breaks."""
+        upstream = HTTPConnection(self.server.upstream.removeprefix("http://"))
+        upstream.request(self.command, self.path, self.body, dict(self.headers))
+        reply = upstream.getresponse()
+        body = reply.read()
+        upstream.close()
+        if not answer:
+            self.close_connection = True
+            return
+        headers = {name: value for name, value in reply.getheaders() if name.lower() != "transfer-encoding"}
+        self._send(reply.status, headers, body)
+
+    def refuse(self, status, code):
+        self._send(status, {}, f"<Error><Code>{code}</Code><Message>Refused.</Message></Error>".encode())
+
+    def _send(self, status, headers, body):
+        self.send_response_only(status)
+        for name, value in {"Content-Length": len(body), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+
+@pytest.fixture
+def gateway(s3, monkeypatch):
+    """A proxy before the server of the `s3` fixture. Set its `rule` to a function that handles each `Relayed`.
+
+    `direct` has the storage options of a workspace that goes round it.
+    """
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Relayed)
+    server.upstream = os.environ["AWS_ENDPOINT_URL"]
+    server.direct = {"endpoint_url": server.upstream}
+    server.rule = Relayed.forward
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+    yield server
+    server.shutdown()
+    server.server_close()

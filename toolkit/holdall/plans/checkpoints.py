@@ -99,6 +99,9 @@ class Progress:
 
     def save(self, checkpoint: Checkpoint) -> None:
         data = self.redacted({"format": FORMAT, **checkpoint.model_dump(exclude_defaults=True)})
+        for result, stored in zip(checkpoint.results, data.get("results", ()), strict=True):
+            if stored["call"]["arguments"] != result.call.arguments:
+                stored["masked"] = True
         text = json.dumps(data, ensure_ascii=False, indent=1)
         try:
             self.session.files.write(_path(self.session, self.count + 1), text.encode(errors="replace"), expect=None)
@@ -125,7 +128,7 @@ def progress(workspace: Workspace, run: str) -> Progress:
     session = workspace.session(run)
     paths = [_path(session, number + 1) for number in range(count_checkpoints(session))]
     if not paths:
-        raise NotFound(f"There is no run of a plan named {run!r}.")
+        raise no_such_run(run)
     with ThreadPoolExecutor(_PARALLEL_READS) as pool:
         checkpoints = list(pool.map(lambda path: _load(session.files, path), paths))
     if not checkpoints[0].plan:
@@ -172,6 +175,10 @@ def _redacted(value: Any, redact: Callable[[str], str], is_words: bool = False) 
 
 def _path(session: Session, number: int) -> str:
     return f"{session.folder}/.plan/{number:04}.json"
+
+
+def no_such_run(run: str) -> NotFound:
+    return NotFound(f"There is no run of a plan named {run!r}.")
 
 
 def _in_use(session: Session) -> Conflict:

@@ -16,8 +16,6 @@ from holdall.workspace import Workspace
 MAX_BYTES = 20_000_000
 """A larger file is given by its path alone."""
 
-_HEAD_BYTES = 8192
-
 _FOLDERS = {
     "artefact": [FILES],
     "policy": ["/policies", f"{FILES}/policies", FILES],
@@ -87,12 +85,12 @@ def read_text(files: Files, path: str) -> str:
     data = files.read(path, 0, MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise InvalidInput(f"{path} is over {MAX_BYTES:,} bytes.")
-    kind = documents.kind_of(path, data[:_HEAD_BYTES])
+    kind = documents.kind_of(path, data)
     if kind == documents.PDF:
         return documents.pdf_text(data)
-    if kind not in (documents.TEXT, documents.HTML):
-        raise InvalidInput(f"{path} is not UTF-8 text ({kind}). It must be converted before it can be used as text.")
-    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    if kind not in (documents.TEXT, documents.UTF16):
+        raise InvalidInput(f"{path} is not text ({kind}). It must be converted before it can be used as text.")
+    return documents.decode(data).text.removeprefix("\ufeff").replace("\r\n", "\n")
 
 
 def describe_fault(step: Step, need: Input, error: Exception) -> str:

@@ -40,8 +40,7 @@ class ToolResults:
             return known, "fetched"
         if self._is_fresh(known, need):
             return known, f"still fresh from {known.step}"
-        is_as_stored = self.progress.redact(call.arguments) == call.arguments
-        if known.masked and is_as_stored and need.arguments is None:
+        if known.masked and need.arguments is None:
             raise ToolError("its earlier call is stored masked, and cannot be made again. Give the input `arguments`")
         return self._fetch(call, run), "stale, fetched again"
 
@@ -90,8 +89,7 @@ class ToolResults:
 
     def _keep(self, call: ToolCall, message: Message, when: float) -> Fetched:
         path = self.store(self.session.attachments.restore(message).text, "tool_result")
-        masked = self.progress.redact(call.arguments) != call.arguments
-        return Fetched(call=call, path=path, step=self.step, time=when, masked=masked)
+        return Fetched(call=call, path=path, step=self.step, time=when)
 
 
 def _call(tool: str, arguments: object) -> ToolCall:

@@ -8,7 +8,7 @@ from holdall.history.names import folder_name
 from holdall.messages import Usage, sendable
 from holdall.messages import user as user_message
 from holdall.plans.checking import agent_for, check_rest
-from holdall.plans.checkpoints import Checkpoint, Progress, count_checkpoints, progress, sole_runner
+from holdall.plans.checkpoints import Checkpoint, Progress, count_checkpoints, no_such_run, progress, sole_runner
 from holdall.plans.loading import Parameters, PlanSource, plan_for_run
 from holdall.plans.middleware import PdfsAsText, StepInputs
 from holdall.plans.places import read_text
@@ -67,7 +67,10 @@ def resume_plan(
     `plan` and `parameters` are needed again only if `redact` masked a tool's arguments in the stored plan.
     """
     agent = agent_for(agent, user)
-    with sole_runner(agent.workspace.session(run)):
+    session = agent.workspace.session(run)
+    if not count_checkpoints(session):
+        raise no_such_run(run)
+    with sole_runner(session):
         state = progress(agent.workspace, run)
         begun = {name: "" for name in state.consumed if state.step_session(name).exists()}
         if plan is None:
