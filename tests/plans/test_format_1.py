@@ -48,5 +48,5 @@ def test_it_resumes_and_repeats_nothing(old, agent):
 
 
 def test_deleting_it_takes_its_steps_along(old):
-    delete(old, [RUN])
+    delete(old, RUN)
     assert old.sessions() == ["monday"]

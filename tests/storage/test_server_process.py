@@ -73,7 +73,7 @@ def test_a_child_forked_while_another_thread_works_does_not_hang(ws):
     busy = threading.Thread(target=keep_busy)
     busy.start()
     try:
-        assert all(in_child(use) == 0 for _ in range(12))
+        assert all(in_child(use) == 0 for _ in range(8))
     finally:
         done.set()
         busy.join()

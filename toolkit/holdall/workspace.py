@@ -12,7 +12,7 @@ from weakref import WeakSet
 
 from holdall.errors import InvalidInput, NotFound
 from holdall.history import Session
-from holdall.history.session import Redact, session_name
+from holdall.history.redacting import Redact
 from holdall.memory import Memory
 from holdall.skills import Skills, SkillSources
 from holdall.storage import Files, Location
@@ -23,6 +23,7 @@ from holdall.storage.paths import HISTORY, RESULTS, SKILLS, within
 from holdall.storage.users import keep_long_id, stored_users, user_folder
 
 if TYPE_CHECKING:
+    from holdall.history.catalog import Overview
     from holdall.search import Search
 
 OPEN_USERS = 256
@@ -105,8 +106,19 @@ class Workspace:
         return Session(self.storage, name, self.redact, parent=parent)
 
     def sessions(self) -> list[str]:
-        """The names of the stored conversations, from one listing."""
-        return [session_name(info.path) for info in self.storage.list(HISTORY) if info.is_dir]
+        """The names of all stored conversations and plan runs, subagents' and steps' too."""
+        from holdall.history import catalog
+
+        return catalog.names(self.storage)
+
+    def conversations(self, limit: int | None = None, offset: int = 0, *, children: bool = False) -> "list[Overview]":
+        """One page of conversations with title, dates and outcome, the latest first.
+
+        `children` adds those of subagents and of plans' steps.
+        """
+        from holdall.history import catalog
+
+        return catalog.recent(self.storage, limit, offset, children=children)
 
     @property
     def search(self) -> "Search":
@@ -247,12 +259,13 @@ class Workspace:
             raise InvalidInput(f"This is the workspace of {self.user_name!r:.80}, and it leads to nobody else's.")
 
     def _require_idle(self) -> None:
-        def try_hold(name: str) -> None:
-            with self.session(name).hold():
+        def try_hold(folder: str) -> None:
+            with self.storage.hold(folder):
                 pass
 
+        folders = [info.path for info in self.storage.list(HISTORY) if info.is_dir]
         with ThreadPoolExecutor(_PARALLEL_HOLDS) as pool:
-            list(pool.map(try_hold, self.sessions()))
+            list(pool.map(try_hold, folders))
 
     def _forget(self, path: str) -> None:
         """Keep replaced or deleted text out of the search index. Conversations are forgotten where they are deleted."""

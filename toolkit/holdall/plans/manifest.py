@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from holdall.context import Context
 from holdall.errors import ContextTooLarge, InvalidInput
-from holdall.history.markdown import fenced
+from holdall.history.escaping import fenced
 from holdall.history.preview import PreviewBuilder
 from holdall.messages import Message, Text, user
 from holdall.plans.checkpoints import Used

@@ -30,3 +30,45 @@ class ProcessLocks:
     def _reset(self) -> None:
         self._guard = threading.Lock()
         self._locks: WeakValueDictionary[Hashable, threading.RLock] = WeakValueDictionary()
+
+
+class _ForkGate:
+    """Makes a fork wait for the threads that are inside."""
+
+    def __init__(self) -> None:
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(before=self._close, after_in_parent=self._open, after_in_child=self._reset)
+
+    @contextmanager
+    def inside(self) -> Iterator[None]:
+        thread = threading.get_ident()
+        with self._changed:
+            self._changed.wait_for(lambda: not self._forks or thread in self._threads)
+            self._threads.append(thread)
+        try:
+            yield
+        finally:
+            with self._changed:
+                if thread in self._threads:
+                    self._threads.remove(thread)
+                self._changed.notify_all()
+
+    def _close(self) -> None:
+        with self._changed:
+            self._forks += 1
+            self._changed.wait_for(lambda: set(self._threads) <= {threading.get_ident()})
+
+    def _open(self) -> None:
+        with self._changed:
+            self._forks -= 1
+            self._changed.notify_all()
+
+    def _reset(self) -> None:
+        self._changed = threading.Condition()
+        self._threads: list[int] = []
+        self._forks = 0
+
+
+no_fork = _ForkGate().inside
+"""Wrap work in a C library whose state a child cannot inherit, such as an open SQLite connection."""

@@ -9,6 +9,7 @@ from contextlib import suppress
 from random import random
 from typing import Any
 
+from aiobotocore.httpsession import AIOHTTPSession
 from aiohttp import ClientError as TransportError
 from botocore import exceptions
 from botocore.parsers import ResponseParserError
@@ -64,6 +65,15 @@ class SharedS3(S3FileSystem):  # type: ignore[misc]
         return await super().set_session(*arguments, **settings)
 
 
+class _SendsOnce(AIOHTTPSession):  # type: ignore[misc]
+    """aiohttp would send a PUT again after a broken connection, and not say so. It has no public setting for that."""
+
+    async def _get_session(self, proxy_url: str | None) -> Any:
+        session = await super()._get_session(proxy_url)
+        session._retry_connection = False
+        return session
+
+
 def _closer(process: int) -> Callable[[asyncio.AbstractEventLoop, Any], None]:
     """s3fs would close a dropped client on whichever loop is running, and in a forked child too."""
 
@@ -94,6 +104,7 @@ def _with_defaults(options: Mapping[str, Any]) -> dict[str, Any]:
     defaults: dict[str, Any] = {
         "max_pool_connections": _CONNECTIONS,
         "retries": {"total_max_attempts": 1},  # `call` retries, and so knows when a write may have landed.
+        "http_session_cls": _SendsOnce,
     }
     settings["config_kwargs"] = {**defaults, **(settings.get("config_kwargs") or {})}
     return settings

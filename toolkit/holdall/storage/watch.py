@@ -4,21 +4,33 @@ import math
 import os
 import stat
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-from holdall.storage.backend import Backend, Info
+from holdall.storage.backend import Backend
 from holdall.storage.notify import Subscription, subscribe
-from holdall.storage.paths import join, within
+from holdall.storage.paths import join, name_of, native_within
+from holdall.storage.types import Info
 
 REMOTE_SECONDS = 5.0
+"""How often a remote backend is asked."""
 RECHECK_SECONDS = 10.0
-"""The kernel does not report what another machine writes to a network share."""
+"""How often a large tree is compared anyway. The kernel does not report another machine's writes to a network share."""
 SMALL_TREE = 64
+"""Up to this many paths, comparing them all is as cheap as asking the kernel."""
 MAX_FOLDERS = 200_000
 
+_SECOND_NS = 1_000_000_000
+_FINE_TICK_NS = 20_000_000
+_COARSE_TICK_NS = 2 * _SECOND_NS
+
 Wanted = Callable[[str, bool], bool]
+
 _Mark = tuple[int, ...] | None
+"""What is compared to notice a change. None stands for a path that does not exist."""
 _UNSETTLED: _Mark = ()
+"""Equals no real mark, so the path is looked at again."""
 
 
 class Watch:
@@ -38,116 +50,174 @@ class Watch:
         """The real place of each of them that was reached through a link."""
         self.faults: dict[str, str] = {}
         """Why a path could not be looked at."""
-        self._backend, self._path, self._wanted, self._flat, self._optional = backend, path, wanted, flat, optional
-        self._base = backend.local_path("")
-        self._marks: dict[str, _Mark] = {}
-        self._anchors: list[str] = []
-        self._heard: list[str] = []
+        self._backend = backend
+        self._path = path
+        self._wanted = wanted
+        self._flat = flat
+        self._optional = optional
+        self._on_disk = backend.local_path("")
+        self._scan: _Scan | None = None
         self._subscription: Subscription | None = None
-        self._again, self._due = True, 0.0
+        self._must_report = True
+        self._next_look = 0.0
 
     def changed(self) -> bool:
         """Whether anything may have changed since the last call. True at first, and after `reset`."""
-        if self._base is None:
-            if time.monotonic() < self._due:
-                return False
+        if self._on_disk is not None:
+            changed = self._look_on_disk(self._on_disk)
+        elif time.monotonic() >= self._next_look:
             changed = self._poll()
-        elif changed := not (self._marks and self._is_quiet()):
-            self._walk(self._base)
-        again, self._again = self._again, False
-        return changed or again
+        else:
+            return False
+        must_report = self._must_report
+        self._must_report = False
+        return changed or must_report
 
     def reset(self) -> None:
-        self._again, self._due = True, 0.0
+        self._must_report = True
+        self._next_look = 0.0
 
     def retry(self) -> None:
         """Report a change at the next look, without looking any sooner."""
-        self._again = True
+        self._must_report = True
 
     def _poll(self) -> bool:
-        before, backend = (self.found, self.faults), self._backend
-        if backend.frozen and self.found:
+        if self._backend.frozen and self.found:
             return False
+        before = (self.found, self.faults)
         try:
-            self.found, self.faults = {info.path: info for info in self._list() if not info.is_dir}, {}
-        except OSError as error:  # what was seen before stays
+            self.found = {info.path: info for info in self._list() if not info.is_dir}
+            self.faults = {}
+        except OSError as error:  # What was seen before stays.
             self.faults = {self._path: f"cannot be listed: {error}"}
-        idle = self._optional and not self.found and not self.faults
-        self._due = 0.0 if not backend.remote else math.inf if idle else time.monotonic() + REMOTE_SECONDS
+        if self._backend.remote:
+            is_idle = self._optional and not self.found and not self.faults
+            self._next_look = math.inf if is_idle else time.monotonic() + REMOTE_SECONDS
         return before != (self.found, self.faults)
 
     def _list(self) -> Iterator[Info]:
-        backend, wanted = self._backend, self._wanted
-        if not wanted:
-            yield from filter(None, [backend.stat(self._path)])
+        backend = self._backend
+        wanted = self._wanted
+        if wanted is None:
+            info = backend.stat(self._path)
+            if info:
+                yield info
             return
 
         def keep(info: Info) -> bool:
-            *folders, name = info.path[len(self._path) :].strip("/").split("/")
-            return wanted(name, info.is_dir) and all(wanted(folder, True) for folder in folders)
+            return wanted(name_of(info.path), info.is_dir)
 
-        for info in [Info(self._path, is_dir=True)] if self._flat else filter(keep, backend.list(self._path)):
-            yield from backend.walk(info.path, keep) if info.is_dir else [info]
+        if self._flat:
+            yield from backend.walk(self._path, keep)
+            return
+        for info in filter(keep, backend.list(self._path)):
+            if info.is_dir:
+                yield from backend.walk(info.path, keep)
+            else:
+                yield info
 
-    def _is_quiet(self) -> bool:
+    def _look_on_disk(self, base: str) -> bool:
+        if self._scan and self._is_quiet(self._scan):
+            return False
+        self._scan = _Scan(base, self._path, self._wanted)
+        self._next_look = 0.0
+        self.found = self._scan.found
+        self.linked = self._scan.linked
+        self.faults = self._scan.faults
+        return True
+
+    def _is_quiet(self, scan: "_Scan") -> bool:
         """Every path is compared with its mark, unless the kernel says that nothing happened to a large tree."""
-        marks = self._marks
+        marks = scan.marks
         if len(marks) > SMALL_TREE:
-            if time.monotonic() >= self._due:
-                self._subscription, self._due = subscribe(self._heard), time.monotonic() + RECHECK_SECONDS
+            if time.monotonic() >= self._next_look:
+                self._subscription = subscribe(scan.audible)
+                self._next_look = time.monotonic() + RECHECK_SECONDS
             elif self._subscription and self._subscription.is_quiet():
-                marks = {place: marks[place] for place in self._anchors}
+                marks = {place: marks[place] for place in scan.inaudible}
         return all(_mark(_status(place)) == mark for place, mark in marks.items())
 
-    def _walk(self, base: str) -> None:
-        self.found, self.linked, self.faults, self._marks = {}, {}, {}, {}
-        self._anchors, self._heard, self._due = [os.path.join(base, self._path)], [], 0.0
-        followed: set[str] = set()
-        pending = [(self._path, self._anchors[0], True)]
-        for path, place, is_link in pending:  # grows as folders are read
-            status, now = _status(place), time.time_ns()
-            settled = status is None or _is_settled(status, now)
-            self._marks[place] = _mark(status) if settled else _UNSETTLED
-            if status is None:
-                self._anchors.append(place)
-                if os.path.islink(place):
-                    self.faults[path] = "is a broken link"
-                continue
-            real = os.path.realpath(place) if is_link else place
-            if is_link or stat.S_ISDIR(status.st_mode):
-                self._heard.append(place)
-            if stat.S_ISREG(status.st_mode):
-                version = f"{status.st_ino}-{status.st_mtime_ns}-{status.st_ctime_ns if settled else now}"
-                self.found[path] = Info(path, status.st_size, False, version, status.st_mtime)
-                if real != f"{base}/{path}":
-                    self.linked[path] = real
-            elif not (self._wanted and stat.S_ISDIR(status.st_mode)) or real in followed:
-                continue
-            elif real != os.path.normpath(place) and _encloses(real, place, base):
-                self.faults[path] = "is a link to a folder above it, or to the home folder, and is not followed"
-            elif len(self._heard) > MAX_FOLDERS:
-                self.faults[path] = f"and later paths are passed over: there are more than {MAX_FOLDERS:,} folders"
-                break
-            else:
-                if is_link:
-                    followed.add(real)
-                pending += self._entries(path, real, self._wanted)
 
-    def _entries(self, path: str, place: str, wanted: Wanted) -> list[tuple[str, str, bool]]:
+class _Entry(NamedTuple):
+    path: str
+    place: str
+    """Where it is on disk."""
+    is_link: bool
+
+
+class _Scan:
+    """One look at a tree on disk, nearest folders first."""
+
+    def __init__(self, base: str, path: str, wanted: Wanted | None) -> None:
+        self.found: dict[str, Info] = {}
+        self.linked: dict[str, str] = {}
+        self.faults: dict[str, str] = {}
+        self.marks: dict[str, _Mark] = {}
+        self.audible: list[str] = []
+        """The folders and links whose changes the kernel can report."""
+        self._base = base
+        self._wanted = wanted
+        self._followed: set[str] = set()
+        top = self._place_of(path)
+        self.inaudible = [top]
+        """The places that can change with no word from the kernel: the top, and what does not exist yet."""
+        self._pending = deque([_Entry(path, top, is_link=True)])  # A link may lie anywhere above the top.
+        while self._pending:
+            self._visit(self._pending.popleft())
+
+    def _visit(self, entry: _Entry) -> None:
+        status = _status(entry.place)
+        if status is None:
+            self.marks[entry.place] = None
+            self.inaudible.append(entry.place)
+            if os.path.islink(entry.place):
+                self.faults[entry.path] = "is a broken link"
+            return
+        now = time.time_ns()
+        is_settled = _is_settled(status, now)
+        self.marks[entry.place] = _mark(status) if is_settled else _UNSETTLED
+        real = os.path.realpath(entry.place) if entry.is_link else entry.place
+        if entry.is_link or stat.S_ISDIR(status.st_mode):
+            self.audible.append(entry.place)
+        if stat.S_ISREG(status.st_mode):
+            version = f"{status.st_ino}-{status.st_mtime_ns}-{status.st_ctime_ns if is_settled else now}"
+            self.found[entry.path] = Info(entry.path, status.st_size, False, version, status.st_mtime)
+            if real != self._place_of(entry.path):
+                self.linked[entry.path] = real
+        elif stat.S_ISDIR(status.st_mode) and self._wanted and real not in self._followed:
+            self._enter(entry, real, self._wanted)
+
+    def _enter(self, folder: _Entry, real: str, wanted: Wanted) -> None:
+        if real != os.path.normpath(folder.place) and self._leads_too_far(folder.place, real):
+            self.faults[folder.path] = "is a link to a folder above it, or to the home folder, and is not followed"
+            return
+        if len(self.audible) > MAX_FOLDERS:
+            self.faults[folder.path] = f"and later paths are passed over: there are more than {MAX_FOLDERS:,} folders"
+            self._pending.clear()
+            return
+        if folder.is_link:
+            self._followed.add(real)
         try:
-            with os.scandir(place) as entries:
-                return sorted(
-                    (join(path, entry.name), entry.path, entry.is_symlink())
-                    for entry in entries
-                    if wanted(entry.name, not os.path.isfile(entry) if entry.is_symlink() else entry.is_dir())
-                )
+            with os.scandir(real) as listing:
+                entries = [entry for entry in listing if wanted(entry.name, _counts_as_folder(entry))]
         except OSError as error:
-            self.faults[path] = f"cannot be listed: {error.strerror}"
-            return []
+            self.faults[folder.path] = f"cannot be listed: {error.strerror}"
+            return
+        self._pending += sorted(_Entry(join(folder.path, e.name), e.path, e.is_symlink()) for e in entries)
+
+    def _leads_too_far(self, link: str, target: str) -> bool:
+        home = os.path.realpath(os.path.expanduser("~"))
+        return any(native_within(place, target) for place in (link, self._base, home))
+
+    def _place_of(self, path: str) -> str:
+        return os.path.join(self._base, path.replace("/", os.sep))
 
 
-def _encloses(folder: str, *places: str) -> bool:
-    return any(within(place, folder) for place in (*places, os.path.realpath(os.path.expanduser("~"))))
+def _counts_as_folder(entry: os.DirEntry[str]) -> bool:
+    """A broken link does, so that it is visited and reported."""
+    if entry.is_symlink():
+        return not os.path.isfile(entry)
+    return entry.is_dir()
 
 
 def _status(place: str) -> os.stat_result | None:
@@ -158,10 +228,14 @@ def _status(place: str) -> os.stat_result | None:
 
 
 def _mark(status: os.stat_result | None) -> _Mark:
-    return status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    if status is None:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _is_settled(status: os.stat_result, now: int) -> bool:
     """File times advance in ticks, so a second change within the same tick would leave no trace."""
-    tick = 20_000_000 if status.st_ctime_ns % 1_000_000_000 else 2_000_000_000
-    return abs(now - status.st_ctime_ns) > tick
+    changed = status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns  # There, ctime is when it was made.
+    has_whole_seconds = changed % _SECOND_NS == 0
+    tick = _COARSE_TICK_NS if has_whole_seconds else _FINE_TICK_NS
+    return abs(now - changed) > tick
