@@ -232,6 +232,7 @@ class Workspace:
         self._lock = threading.Lock()
         self._open_users: OrderedDict[str, Workspace] = OrderedDict()
         self._users_skills: Skills | None = None
+        self._chosen_shared: Workspace | None = None
 
     def _variant(self, skills: Skills | None = None, /, **changes: Any) -> "Workspace":
         variant = object.__new__(type(self))
@@ -239,11 +240,15 @@ class Workspace:
         return variant
 
     def _shared_space(self) -> "Workspace":
-        """The same files and parts, with the choice of the shared space made."""
-        chosen = object.__new__(type(self))
-        vars(chosen).update(vars(self), _settings=replace(self._settings, user=SHARED))
-        _open_workspaces.add(chosen)
-        return chosen
+        """The same places, with the choice of the shared space made."""
+        if self._settings.user is SHARED:
+            return self
+        if self._chosen_shared is None:
+            chosen = object.__new__(type(self))
+            vars(chosen).update(vars(self), _settings=replace(self._settings, user=SHARED))
+            _open_workspaces.add(chosen)
+            self._chosen_shared = chosen
+        return self._chosen_shared
 
     def _skills_for_users(self, layout: Layout) -> Skills | None:
         """One read-only catalogue serves all users, so that a new one reads no skill again."""
