@@ -1,5 +1,7 @@
 """Memory as a running agent meets it, with a scripted model."""
 
+import re
+
 from holdall import Agent, Workspace
 from holdall.testing import ScriptedModel, call
 
@@ -15,7 +17,7 @@ def run(ws, *replies, session="monday"):
 def test_edits_of_one_reply_all_land_masked_and_recorded(ws):
     facts = [call("remember", fact=f"Fact {n}.") for n in range(4)]
     requests = run(ws, [*facts, call("write_file", file_path="/memories/keys.md", content=f"Key {KEY}")])
-    assert "- Fact 0.\n- Fact 1.\n- Fact 2.\n- Fact 3.\n" in requests[1].system[-1]
+    assert re.findall(r"- Fact (\d)\.", requests[1].system[-1]) == ["0", "1", "2", "3"]
     assert ws.files.read("/memories/keys.md") == b"Key [secret removed]"
     assert [change.session for change in ws.memory.log()] == ["monday"] * 5
 

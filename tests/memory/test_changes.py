@@ -31,9 +31,8 @@ def test_undo_keeps_later_edits_and_the_heading_that_they_use(ws, save):
 
 def test_undo_finds_the_right_one_of_two_equal_lines(ws, save):
     save("## A\n- a\n\n## B\n- b\n")
-    ws.memory.add("Same.", "A")
     second = ws.memory.add("Same.", "B")
-    save("1\n2\n3\n4\n" + ws.memory.read())
+    save("1\n2\n3\n4\n" + ws.memory.read().replace("- a\n", "- a\n- Same.\n"))
     ws.memory.undo(second.id)
     assert ws.memory.read() == "1\n2\n3\n4\n## A\n- a\n- Same.\n\n## B\n- b\n"
 

@@ -129,7 +129,7 @@ def test_a_partial_or_ambiguous_match_changes_nothing(ws, save):
         (b"", " \n", "empty"),
         (b"", "x" * 2001, "2,000"),
         ("# A".encode("utf-16"), "x", "UTF-8"),
-        (b"x\n" * 500_001, "x", "1,000,000"),
+        (b"x\n" * 5_000_001, "x", "10,000,000"),
     ],
     ids=["empty", "long", "utf-16", "large"],
 )

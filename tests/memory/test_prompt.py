@@ -98,8 +98,8 @@ def test_over_budget_whole_sections_go_and_the_nearest_file_stays(tmp_path, save
     assert sections(25, "Near").strip() in text
     assert "Own rule." in text
     assert re.findall(r"## (Topic \d+)", text) == re.findall(r"Last rule of (Topic \d+)", text) != []
-    first, title = re.search(r"\[Lines (\d+)-\d+ \((Topic \d+).* /project/AGENTS.md", text).groups()
-    assert sections(600).split("\n")[int(first) - 1] == f"## {title}"
+    title = re.search(r"more under (Topic \d+).* /project/AGENTS.md", text)[1]
+    assert f"## {title}\n" not in text
     assert "/project/AGENTS.md" in warning
     assert "/api/" not in warning
 
@@ -107,7 +107,7 @@ def test_over_budget_whole_sections_go_and_the_nearest_file_stays(tmp_path, save
 def test_one_huge_section_is_cut_between_lines(ws, save):
     save("".join(f"- 規則 {n} です。\n" for n in range(3000)) + "## Small\n- Kept.\n")
     text = ws.memory.prompt(600).text
-    assert re.search(r"です。\n\[Lines \d+-29\d\d .*\]\n(- 規則 \d+ です。\n)+## Small\n- Kept.", text)
+    assert re.search(r"- 規則 0 です。\n(- 規則 29\d\d です。\n)+## Small\n- Kept.\n\[2,9\d\d more", text)
 
 
 def test_the_rest_can_be_read_and_nothing_beside_it(tmp_path, save):

@@ -6,7 +6,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from holdall import Workspace
-from holdall.errors import Conflict, InvalidInput, StorageError
+from holdall.errors import InvalidInput, StorageError
 from holdall.storage import Backend, watch
 from tests.support.s3 import counting
 
@@ -29,8 +29,9 @@ def store():
         def write(self, path, data, expect):
             version = super().write(path, data, expect)
             if path == "AGENTS.md" and Remote.after_write:
-                error, Remote.after_write = Remote.after_write, None
-                raise error
+                action = Remote.after_write
+                Remote.after_write = None
+                action()
             return version
 
     Remote.calls = calls = []
@@ -64,14 +65,18 @@ def test_an_outage_keeps_what_was_read(store):
     assert "no route" in warnings[0]
 
 
-def test_a_write_whose_answer_is_lost_is_recorded_once(store):
+def test_a_write_that_may_have_landed_keeps_its_record_though_another_follows(store):
     memory = Workspace(store).memory
-    type(store).after_write = Conflict("the client sent it again")
-    memory.add("One.")
-    type(store).after_write = ConnectionError("reset")
+
+    def follow_and_lose_the_answer():
+        Workspace(store).memory.add("Two.")
+        raise ConnectionError("reset")
+
+    type(store).after_write = follow_and_lose_the_answer
     with pytest.raises(StorageError):
-        memory.add("Two.")
-    assert [change.hunks[0].added[-1] for change in memory.log()] == ["- Two.", "- One."]
+        memory.add("One.")
+    assert memory.read() == "## Notes\n\n- One.\n- Two.\n"
+    assert [change.added[-1] for change in memory.log()] == ["- Two.", "- One."]
 
 
 def test_on_s3(s3):

@@ -1,7 +1,6 @@
 import pytest
 
 from holdall import Workspace
-from holdall.errors import Conflict
 
 # Put together here, so that no scanner takes this file for a leak.
 TAIL = "a1B2c3D4" * 5
@@ -69,7 +68,6 @@ def test_no_record_keeps_what_a_person_typed_and_must_not_be_stored(tmp_path, sa
     memory.update("/memories/AGENTS.md", lambda _: f"- Ada's: {KEY}\n".encode(), verbatim=True)
     records = "".join(record.read_text() for record in path.parent.rglob("*.json"))
     assert "Mine" in records and KEY not in records and "Ada" not in records
-    with pytest.raises(Conflict, match="secret"):
-        memory.undo()
+    memory.undo()
     memory.undo(removed.id)
-    assert sorted(path.read_text().splitlines()) == [f"- Ada's: {KEY}", "- Mine: [secret removed]"]
+    assert path.read_text() == "- Mine: [secret removed]\n"

@@ -16,6 +16,7 @@ with needs_extra("anthropic"):
 
 MAX_VIEW = 50_000
 """Characters in one view."""
+_MOST_FAULTS = 4
 
 _COMMAND: TypeAdapter[beta.BetaMemoryTool20250818Command] = TypeAdapter(beta.BetaMemoryTool20250818Command)
 
@@ -31,7 +32,9 @@ class MemoryTool(BetaAbstractMemoryTool):
         cache_control: beta.BetaCacheControlEphemeralParam | None = None,
     ) -> None:
         super().__init__(cache_control=cache_control)
-        self.files, self.memory, self.session = workspace.files, workspace.memory, session
+        self.files = workspace.files
+        self.memory = workspace.memory
+        self.session = session
 
     def call(self, input: object) -> BetaFunctionToolResultType:
         """Raises the SDK's `ToolError`, which its runner hands to the model."""
@@ -41,44 +44,33 @@ class MemoryTool(BetaAbstractMemoryTool):
                 raise InvalidInput(f"{command.command} does not take: {', '.join(command.model_extra)}.")
             return self.execute(command)
         except ValidationError as error:
-            faults = [fault for fault in error.errors() if fault["type"] != "literal_error"]
-            wrong = {fault["loc"][0] for fault in error.errors() if fault["type"] == "literal_error"}
-            named = [f"{f['loc'][-1]}: {f['msg']}" for f in faults if f["loc"][0] not in wrong][:4]
-            known = "The commands are view, create, str_replace, insert, delete and rename"
-            raise ToolError(f"Bad input. {'; '.join(named) or known}.") from None
+            raise ToolError(f"Bad input. {_explain(error)}.") from None
         except (HoldallError, UnicodeError) as error:
             raise ToolError(str(error)) from error
 
     def view(self, command: beta.BetaMemoryTool20250818ViewCommand) -> str:
         found = self._find(command.path)
-        if found.is_dir:
-            below = [info for child in self._list(found) for info in (child, *self._list(child))]
-            title = f"Files and folders in {found.path}, two levels deep, with their sizes in bytes:"
-            lines = [f"{info.size}\t{info.path}{'/' * info.is_dir}" for info in below] or ["(empty)"]
-        else:
-            text = self.files.read(found.path, 0, MAX_BYTES).decode("utf-8-sig", "replace")
-            lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
-            wanted = command.view_range or [1, -1]
-            if len(wanted) != 2 or wanted[0] > len(lines) or -1 != wanted[1] < wanted[0]:
-                raise InvalidInput(f"view_range must be [first, last], from 1 to {len(lines)}. -1 is the last line.")
-            first, last = max(wanted[0], 1), None if wanted[1] == -1 else wanted[1]
-            title = f"{found.path}, with line numbers{f' (its first {MAX_BYTES:,} bytes)' * (found.size > MAX_BYTES)}:"
-            lines = [f"{number:6}\t{line}" for number, line in enumerate(lines[first - 1 : last], first)]
-        text = "\n".join([title, *lines])
-        return text[:MAX_VIEW] + "\n[Cut here. For more, use view_range or view a subfolder.]" * (len(text) > MAX_VIEW)
+        lines = self._view_folder(found) if found.is_dir else self._view_file(found, command.view_range or [1, -1])
+        text = "\n".join(lines)
+        if len(text) > MAX_VIEW:
+            return text[:MAX_VIEW] + "\n[Cut here. For more, use view_range or view a subfolder.]"
+        return text
 
     def create(self, command: beta.BetaMemoryTool20250818CreateCommand) -> str:
         self.memory.update(command.path, _creating(command.path, command.file_text.encode()), self.session)
         return f"Created {command.path}."
 
     def str_replace(self, command: beta.BetaMemoryTool20250818StrReplaceCommand) -> str:
-        old, new = (text.replace("\r\n", "\n") for text in (command.old_str, command.new_str))
+        old = command.old_str.replace("\r\n", "\n")
+        new = command.new_str.replace("\r\n", "\n")
 
         def replace(lines: list[str]) -> list[str]:
             text = "\n".join(lines)
-            if not old or (at := text.find(old)) < 0:
+            at = text.find(old)
+            if not old or at < 0:
                 raise InvalidInput(f"Nothing was replaced: old_str is not in {command.path}. View it again.")
-            if (again := text.find(old, at + 1)) >= 0:
+            again = text.find(old, at + 1)
+            if again >= 0:
                 places = " and ".join(str(text.count("\n", 0, start) + 1) for start in (at, again))
                 raise InvalidInput(f"Nothing was replaced: old_str is on lines {places}. Make it unique.")
             return text.replace(old, new).split("\n")
@@ -86,10 +78,12 @@ class MemoryTool(BetaAbstractMemoryTool):
         return self._edit(command.path, replace)
 
     def insert(self, command: beta.BetaMemoryTool20250818InsertCommand) -> str:
-        at, new = command.insert_line, command.insert_text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+        at = command.insert_line
+        new = _lines_of(command.insert_text)
 
         def insert(lines: list[str]) -> list[str]:
-            if not 0 <= at <= (length := len(lines) - (not lines[-1])):
+            length = len(lines) if lines[-1] else len(lines) - 1  # a final newline starts no line
+            if not 0 <= at <= length:
                 raise InvalidInput(f"insert_line must be from 0 to {length}.")
             return [*lines[:at], *new, *lines[at:]]
 
@@ -103,13 +97,34 @@ class MemoryTool(BetaAbstractMemoryTool):
         return f"Deleted {found.path}."
 
     def rename(self, command: beta.BetaMemoryTool20250818RenameCommand) -> str:
-        found, target = self._find(command.old_path), _checked(command.new_path)
+        found = self._find(command.old_path)
+        target = _checked(command.new_path)
         if self.files.stat(target) or within(target, found.path):
             raise Conflict(f"{target} exists, or is inside {found.path}. Choose another name.")
         for path in self._files_in(found):
             self._move(path, target + path.removeprefix(found.path))
         self._drop_if_empty(found)
         return f"Renamed {found.path} to {target}."
+
+    def _view_folder(self, folder: Info) -> list[str]:
+        entries = []
+        for child in self._list(folder):
+            for info in (child, *self._list(child)):
+                slash = "/" if info.is_dir else ""
+                entries.append(f"{info.size}\t{info.path}{slash}")
+        title = f"Files and folders in {folder.path}, two levels deep, with their sizes in bytes:"
+        return [title, *(entries or ["(empty)"])]
+
+    def _view_file(self, file: Info, view_range: list[int]) -> list[str]:
+        lines = _lines_of(self.files.read(file.path, 0, MAX_BYTES).decode("utf-8-sig", "replace"))
+        first = max(view_range[0], 1)
+        last = len(lines) if view_range[-1] == -1 else view_range[-1]
+        if len(view_range) != 2 or first > len(lines) or last < view_range[0]:
+            raise InvalidInput(f"view_range must be [first, last], from 1 to {len(lines)}. -1 is the last line.")
+        title = f"{file.path}, with line numbers"
+        if file.size > MAX_BYTES:
+            title += f" (its first {MAX_BYTES:,} bytes)"
+        return [f"{title}:", *(f"{number:6}\t{line}" for number, line in enumerate(lines[first - 1 : last], first))]
 
     def _move(self, path: str, target: str) -> None:
         data = self.files.read(path, 0, MAX_BYTES + 1)
@@ -132,12 +147,15 @@ class MemoryTool(BetaAbstractMemoryTool):
         return f"Edited {path}."
 
     def _find(self, path: str) -> Info:
-        if (info := self.files.stat(_checked(path))) is None:
+        info = self.files.stat(_checked(path))
+        if info is None:
             raise NotFound(f"{path} does not exist.")
         return info
 
     def _list(self, folder: Info) -> list[Info]:
-        return [info for info in self.files.list(folder.path) if "/." not in info.path] if folder.is_dir else []
+        if not folder.is_dir:
+            return []
+        return [info for info in self.files.list(folder.path) if "/." not in info.path]
 
     def _files_in(self, found: Info) -> list[str]:
         if found.path == MEMORIES:
@@ -150,8 +168,21 @@ class MemoryTool(BetaAbstractMemoryTool):
             self.files.delete(found.path)
 
 
+def _explain(error: ValidationError) -> str:
+    """The faults of the command that was meant. The input is tried as each of the six, and fails the others by name."""
+    faults = error.errors()
+    other_commands = {fault["loc"][0] for fault in faults if fault["type"] == "literal_error"}
+    named = [f"{fault['loc'][-1]}: {fault['msg']}" for fault in faults if fault["loc"][0] not in other_commands]
+    return "; ".join(named[:_MOST_FAULTS]) or "The commands are view, create, str_replace, insert, delete and rename"
+
+
+def _lines_of(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+
+
 def _checked(path: str) -> str:
-    if not within(normal := normalise(path), MEMORIES) or "/." in normal:
+    normal = normalise(path)
+    if not within(normal, MEMORIES) or "/." in normal:
         raise Forbidden(f"{path} is not in memory. Paths start with {MEMORIES}, and no name starts with a dot.")
     return normal
 

@@ -10,9 +10,10 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.token import Token
 
-MAX_BYTES = 1_000_000
-PLAIN_ITEM = re.compile(r"[-*+] [^\W\d][^>|]*\Z")
-"""A list item that starts no other block, and ends no comment."""
+MAX_BYTES = 10_000_000
+
+PLAIN_ITEM = re.compile(r"[-*+] (?!\d+[.)]|_)\w[^>|]*(?:-->\s*)?\Z")
+"""A list item that starts no other block. It may end with a comment."""
 
 
 class Page(NamedTuple):
@@ -23,14 +24,15 @@ class Page(NamedTuple):
 
     @classmethod
     def of(cls, data: bytes | None) -> Self:
-        text = (data or b"").decode("utf-8-sig", "surrogateescape")
-        feeds = text.count("\n")
-        newline = "\r\n" if 0 < feeds == text.count("\r\n") else "\r" if "\r" in text and not feeds else "\n"
-        return cls(text.split(newline), newline, (data or b"").startswith(BOM_UTF8))
+        data = data or b""
+        text = data.decode("utf-8-sig", "surrogateescape")
+        newline = _newline_of(text)
+        return cls(text.split(newline), newline, data.startswith(BOM_UTF8))
 
     @property
     def data(self) -> bytes:
-        return BOM_UTF8 * self.bom + self.newline.join(self.lines).encode("utf-8", "surrogateescape")
+        encoding = "utf-8-sig" if self.bom else "utf-8"
+        return self.newline.join(self.lines).encode(encoding, "surrogateescape")
 
 
 class Part(NamedTuple):
@@ -42,35 +44,60 @@ class Part(NamedTuple):
     tokens: "list[Token]"
 
 
-def front_matter(lines: Sequence[str]) -> int:
-    """How many lines at the top are YAML front matter."""
-    if len(lines) < 3 or lines[0].rstrip() != "---" or not lines[1].partition(":")[0].replace("-", "_").isidentifier():
-        return 0
-    return next((number + 1 for number, line in enumerate(lines) if number and line.rstrip() == "---"), 0)
-
-
 def outline(lines: Sequence[str]) -> list[Part]:
-    """A run of plain list items counts as one, with one paragraph: the parser is much faster on that."""
-    skipped = front_matter(lines)
-    joined, marks = [*lines], [line[0] if PLAIN_ITEM.match(line) else "" for line in lines]
-    for at in range(1, len(lines) - 1):
-        if marks[at] and marks[at] == marks[at - 1] and (marks[at + 1] or not lines[at + 1]):
-            joined[at] = "      x"
-    tokens = _parser().parse("\n" * skipped + "\n".join(joined[skipped:]).replace("\r", " "))
+    """The parts of a Markdown file. In their tokens, a run of plain list items counts as one item."""
+    skipped = _front_matter_length(lines)
+    body = [""] * skipped + _with_items_joined(lines)[skipped:]
+    tokens = _parser().parse("\n".join(body).replace("\r", " "))
     parts = [Part("", 0, len(lines), [])]
     for index, token in enumerate(tokens):
         if token.type == "heading_open" and token.level == 0:
-            start = span(token)[0]
+            start, _ = span(token)
+            title = " ".join(tokens[index + 1].content.split())
             parts[-1] = parts[-1]._replace(end=start)
-            parts.append(Part(" ".join(tokens[index + 1].content.split()), start, len(lines), []))
+            parts.append(Part(title, start, len(lines), []))
         if token.map:
             parts[-1].tokens.append(token)
     return parts
 
 
 def span(token: "Token") -> tuple[int, int]:
+    """A token's first line, and the line after its last."""
     start, end = token.map or (0, 0)
     return start, end
+
+
+def _newline_of(text: str) -> str:
+    feeds = text.count("\n")
+    if feeds and feeds == text.count("\r\n"):
+        return "\r\n"
+    if not feeds and "\r" in text:
+        return "\r"
+    return "\n"
+
+
+def _front_matter_length(lines: Sequence[str]) -> int:
+    if not lines or lines[0].rstrip() != "---":
+        return 0
+    from holdall import frontmatter
+
+    document = frontmatter.parse("\n".join(lines))
+    return min(document.body_line - 1, len(lines)) if document.fields else 0
+
+
+def _with_items_joined(lines: Sequence[str]) -> list[str]:
+    """Turn each run of plain list items into one long item, which the parser reads many times faster."""
+    bullets = [line[0] if PLAIN_ITEM.match(line) else None for line in lines]
+    joined = list(lines)
+    for at in range(1, len(lines) - 1):
+        follows_its_like = bullets[at] and bullets[at] == bullets[at - 1]
+        is_continued = lines[at + 1] and not bullets[at + 1]
+        # Inside a commented-out list, the first `-->` ends the comment, and the next item starts a list.
+        ends_comment = "-->" in lines[at] and "-->" not in lines[at - 1]
+        follows_comment = "-->" in lines[at - 1] and joined[at - 1] == lines[at - 1] and "-->" not in lines[at - 2]
+        if follows_its_like and not (is_continued or ends_comment or follows_comment):
+            joined[at] = "      x"
+    return joined
 
 
 @cache

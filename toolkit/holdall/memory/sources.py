@@ -1,174 +1,172 @@
-"""Finding the files that belong in the prompt, and reading them again only when they may have changed."""
+"""Finding the files that belong in the prompt."""
 
 import os
+import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
 from holdall.errors import Forbidden, HoldallError, InvalidInput
-from holdall.memory.chosen import Chosen
-from holdall.memory.page import MAX_BYTES, front_matter
-from holdall.storage import Backend, Files, Info, Mount, connect
-from holdall.storage.paths import MEMORIES, STANDARD, join, normalise, within
+from holdall.memory.documents import (
+    NAME,
+    UNCONFIRMED,
+    Document,
+    Kind,
+    Watched,
+    decode,
+    instruction_files,
+    is_instruction_file,
+    unreadable,
+    warning,
+)
+from holdall.memory.imports import check_importable, with_imports
+from holdall.memory.instructions import Instructions
+from holdall.memory.page import MAX_BYTES
+from holdall.storage import Backend, Excluded, Files, Info
+from holdall.storage.paths import MEMORIES, STANDARD, fold, normalise, parent_of, relative, within
 from holdall.storage.watch import Watch
 
-NAME = "AGENTS.md"
 MAX_DESCRIBED = 50
+"""Further notes are listed by their paths alone, so that they need not be read."""
+_DESCRIPTION_BYTES = 16_000
+_DESCRIPTION_CHARACTERS = 100
 
 _EDITOR_FILE = re.compile(r"^[.#]|^4913$|(~|\.(sw[px]|tmp|bak|orig|crswap)|___jb_\w+)$")
 
 
-class Document(NamedTuple):
-    path: str
-    """Where the agent can read it."""
-    text: str
-    warning: str = ""
-    listing: bool = False
-    """It is the list of the other notes, and `path` their folder."""
-
-
-class _Source:
-    """What `load` makes of the watched files. It sees each with its path under `at`."""
-
-    def __init__(self, at: str, watch: Watch, load: Callable[[list[Info]], Iterable[Document]]) -> None:
-        self.at, self.watch, self.load = at, watch, load
-        self.documents: tuple[Document, ...] = ()
-        self.warnings: tuple[Document, ...] = ()
-
-    def current(self) -> tuple[Document, ...]:
-        if (watch := self.watch).changed():
-            faults = [f"{join(self.at, path) or NAME} {why}" for path, why in watch.faults.items()]
-            try:
-                found = [watch.found[path]._replace(path=join(self.at, path)) for path in sorted(watch.found)]
-                self.documents = tuple(self.load(found))
-            except (HoldallError, OSError) as error:  # an outage must not make the agent forget what it has read
-                self.documents = () if isinstance(error, Forbidden) else self.documents
-                faults.append(str(error))
-                watch.retry()
-            self.warnings = tuple(Document(self.at, "", f"Some memory cannot be read: {fault}") for fault in faults)
-        return self.documents + self.warnings
-
-
 class Sources:
-    """All the places that memory comes from, the most general first."""
+    """All the places that memory comes from. `folder` is where the agent finds those outside its own folders."""
 
-    def __init__(self, root: Backend, files: Files, extra: Sequence[str]) -> None:
-        self.root, self.files, self.chosen = root, files, Chosen()
-        self.folder = "/instructions"
-        while any(within(at, self.folder) for at in files.mounts):
-            self.folder += "_"
-        self.projects: dict[str, _Source] = {}
-        self.fetch = lru_cache(maxsize=256)(lambda info, size: files.read(info.path, 0, size))
-        self.applying = lru_cache(maxsize=64)(self._applying)
-        self.own = [
-            _Source(at, Watch(mount.backend, "", _is_note), partial(self._memories, at))
+    def __init__(self, root: Backend, files: Files, named: Sequence[str], folder: str) -> None:
+        self._files = files
+        self._lock = threading.Lock()
+        self._fetch = lru_cache(maxsize=MAX_DESCRIBED + 16)(lambda info, size: files.read(info.path, 0, size))
+        self._projects: dict[str, Watched] = {}
+        self._projects_above = lru_cache(maxsize=64)(self._find_projects)
+        self._imported: dict[str, Watched] = {}
+        self._own = [
+            Watched(at, Watch(mount.backend, "", _is_note), partial(self._load_memories, at))
             for at, mount in sorted(files.mounts.items())
             if within(at, MEMORIES)
         ]
-        self.fixed = [
-            _Source("", Watch(root, "", _is_agents_file, optional=True), self._root),
-            *(self._named(os.fspath(name), number) for number, name in enumerate(extra, 1)),
-            *self.own,
-        ]
+
+        self._named_count = len(named)
+        self._named_in_mounts: dict[int, Watched] = {}
+        named_outside = {}
+        for number, name in enumerate(map(os.fspath, named), 1):
+            path = "/" + name.removeprefix("./").lstrip("/")
+            if "://" not in name and ".." not in name and files.mount_point(path):
+                missing = warning(f"The memory file {path} does not exist.")
+                self._named_in_mounts[number] = self._watch_file(path, [missing])
+            else:
+                named_outside[number] = name
+        self.instructions = Instructions(root, folder, named_outside)
 
     def documents(self, working_in: tuple[str, ...]) -> tuple[Document, ...]:
-        return tuple(document for source in self.applying(working_in) for document in source.current())
+        """For an agent that has worked in these folders, the most general first."""
+        found: list[Document] = []
+        with self._lock:
+            for number in range(self._named_count + 1):
+                if number in self._named_in_mounts:
+                    found += with_imports(self._named_in_mounts[number].current(), self._open_import)
+                else:
+                    outside = self.instructions.documents(number)
+                    found += [document for document in outside if not self._files.excludes(document.path)]
+            for watched in (*self._own, *self._projects_above(working_in)):
+                found += with_imports(watched.current(), self._open_import)
+        return tuple(found)
 
-    def reset(self, *, own: bool = False) -> None:
-        for source in self.own if own else (*self.fixed, *self.projects.values()):
-            source.watch.reset()
+    def reset(self) -> None:
+        self.instructions.reset()
+        with self._lock:
+            for watched in (*self._named_in_mounts.values(), *self._projects.values()):
+                watched.watch.reset()
+        self.reset_own()
 
-    def _applying(self, working_in: tuple[str, ...]) -> list[_Source]:
-        above = {str(up) for folder in working_in for up in PurePosixPath(normalise(folder), NAME).parents}
-        sources = [*self.fixed]
-        for folder in sorted(above):
-            if (at := self.files.mount_point(folder)) and not any(within(at, own) for own in (*STANDARD, self.folder)):
+    def reset_own(self) -> None:
+        """After a write under /memories."""
+        with self._lock:
+            for watched in (*self._own, *self._imported.values()):
+                watched.watch.reset()
+
+    def _find_projects(self, working_in: tuple[str, ...]) -> list[Watched]:
+        folders = {str(above) for folder in working_in for above in PurePosixPath(normalise(folder), NAME).parents}
+        found = []
+        for folder in sorted(folders):
+            at = self._files.mount_point(folder)
+            if not at or any(within(at, standard) for standard in STANDARD):
+                continue
+            if folder not in self._projects:
                 # An agent may visit hundreds of folders, so those with no file are not polled.
-                watch = Watch(
-                    self.files.mounts[at].backend, folder[len(at) :].lstrip("/"), _is_agents_file, optional=True
-                )
-                sources.append(self.projects.setdefault(folder, _Source(at, watch, self._project)))
-        return sources
+                watch = Watch(self._files.mounts[at].backend, relative(folder, at), is_instruction_file, optional=True)
+                self._projects[folder] = Watched(at, watch, self._load_project)
+            found.append(self._projects[folder])
+        return found
 
-    def _named(self, name: str, number: int) -> _Source:
-        path = origin = "/" + name.removeprefix("./").lstrip("/")
-        place = os.path.join(self.root.local_path("") or "", os.path.expanduser(name))
-        if "://" not in name and ".." not in name and (at := self.files.mount_point(path)):
-            backend, inner = self.files.mounts[at].backend, path[len(at) :].lstrip("/")
-        else:
-            if "://" in name or os.path.isabs(place):
-                folder, inner = os.path.split(name if "://" in name else os.path.realpath(place))
-                backend = connect(folder)
-            else:
-                backend, inner = self.root, normalise(name)[1:]
-            origin, path = join(backend.url, inner), self._offer(f"{number}-{os.path.basename(name)}", backend, inner)
-        missing = [Document(path, "", f"The memory file {origin} does not exist.")]
-        return _Source(
-            "", Watch(backend, inner), lambda found: [self._read(i._replace(path=path)) for i in found] or missing
-        )
+    def _watch_file(self, path: str, if_missing: list[Document]) -> Watched:
+        at = self._files.mount_point(path)
+        if at is None:
+            raise Forbidden("It is outside the agent's folders. Name it in the workspace's `memory` setting.")
+        watch = Watch(self._files.mounts[at].backend, relative(path, at))
+        return Watched(at, watch, lambda found: [self._read(info) for info in found] or if_missing)
 
-    def _root(self, found: list[Info]) -> Iterable[Document]:
-        return self._project([info._replace(path=self._offer(NAME, self.root, info.path)) for info in found[:1]])
+    def _open_import(self, importer: Document, reference: str) -> tuple[str, Watched]:
+        path = reference
+        if not reference.startswith("~"):
+            path = normalise(posixpath.join(parent_of(importer.path), reference))
+        if path not in self._imported:
+            check_importable(path)
+            self._imported[path] = self._watch_file(path, [])
+        return path, self._imported[path]
 
-    def _project(self, found: list[Info]) -> Iterator[Document]:
-        return map(self._read, found[:1])
+    def _load_project(self, found: list[Info]) -> list[Document]:
+        return [self._read(info, Kind.PROJECT) for info in instruction_files(found)]
 
-    def _memories(self, at: str, found: list[Info]) -> Iterator[Document]:
-        lines, mount = list[str](), self.files.mounts[at]
-        main = agents_file(info for info in found if info.path.rpartition("/")[0] == MEMORIES)
+    def _load_memories(self, at: str, found: list[Info]) -> Iterator[Document]:
+        mount = self._files.mounts[at]
+        main_files = instruction_files(info for info in found if parent_of(info.path) == MEMORIES)
+        listed: list[str] = []
         for info in found:
-            if self.files.mount_point(info.path) != at or mount.hides(info.path[len(at) + 1 :], follow=False):
+            if self._files.mount_point(info.path) != at or mount.hides(relative(info.path, at), follow=False):
                 continue
             try:
-                self.files.backend(info.path)  # which refuses a link that leads out
-                if info is main:
+                self._files.backend(info.path)  # which refuses a link that leads out
+                if info in main_files:
                     yield self._read(info)
+                elif fold(info.path) == UNCONFIRMED:
+                    yield self._read(info, Kind.UNCONFIRMED)
+                elif len(listed) < MAX_DESCRIBED:
+                    listed.append(self._described(info))
                 else:
-                    lines.append(self._summary(info) if len(lines) < MAX_DESCRIBED else info.path)
+                    listed.append(info.path)
+            except Excluded:
+                continue
             except (Forbidden, InvalidInput) as error:
-                yield Document(at, "", f"Some memory cannot be read: {error}")
-        yield Document(at, "\n".join(lines), listing=True)
+                yield unreadable(error)
+        yield Document(at, "\n".join(listed), Kind.LISTING)
 
-    def _summary(self, note: Info) -> str:
+    def _described(self, note: Info) -> str:
+        """A note's path, with its `description:` or else its first line."""
+        from holdall import frontmatter
+
         try:
-            lines = self.fetch(note, 2000).decode("utf-8-sig", "replace").splitlines()
+            parsed = frontmatter.parse(self._fetch(note, _DESCRIPTION_BYTES).decode("utf-8-sig", "replace"))
         except HoldallError:
             return note.path
-        top = front_matter(lines)
-        described = [line.partition(":")[2] for line in lines[:top] if line.lower().startswith("description:")]
-        texts = (" ".join(line.split()).strip("#-*>|\"' ") for line in described + lines[top:])
-        first = next((text for text in texts if text and not text.startswith("<!--")), "")
-        return f"{note.path}: {first[:100]}" if first and first.isprintable() else note.path
+        description = parsed.fields.get("description")
+        candidates = parsed.body.splitlines()
+        if isinstance(description, str):
+            candidates.insert(0, description)
+        for candidate in candidates:
+            line = frontmatter.one_line(candidate).strip("#-*>| ")
+            if line and not line.startswith("<!--"):
+                return f"{note.path}: {line[:_DESCRIPTION_CHARACTERS]}" if line.isprintable() else note.path
+        return note.path
 
-    def _offer(self, name: str, backend: Backend, inner: str) -> str:
-        """Let the agent read one file that lies outside its folders."""
-        self.chosen.files[name] = backend, inner
-        self.chosen.remote |= backend.remote
-        self.files.mount(self.folder, Mount(self.chosen, hide=()))
-        return join(self.folder, name)
-
-    def _read(self, info: Info) -> Document:
-        path, data = info.path, self.fetch(info, MAX_BYTES + 1)
-        if b"\0" in data:
-            return Document(path, "", f"{path} is left out of memory: it is not UTF-8 text. Save it as UTF-8.")
-        text, warning = re.sub("\r\n?", "\n", data.decode("utf-8-sig", "replace")), ""
-        if len(data) > MAX_BYTES:
-            warning = f"{path} is over {MAX_BYTES:,} bytes. What follows is left out of the prompt."
-            text = text.rpartition("\n")[0] + f"\n[{warning}]"
-        elif "\ufffd" in text:
-            warning = f"{path} has characters that are not UTF-8, which the model cannot read. Save it as UTF-8."
-        return Document(path, text.rstrip(), warning)
-
-
-def agents_file(listed: Iterable[Info]) -> Info | None:
-    """The AGENTS.md of a folder, in any letter case. Capitals win."""
-    return min((i for i in listed if _is_agents_file(i.path.rpartition("/")[2]) and not i.is_dir), default=None)
-
-
-def _is_agents_file(name: str, is_dir: bool = False) -> bool:
-    return name.lower() == NAME.lower()
+    def _read(self, info: Info, kind: Kind = Kind.STANDING) -> Document:
+        return decode(info.path, self._fetch(info, MAX_BYTES + 1), kind)
 
 
 def _is_note(name: str, is_dir: bool) -> bool:

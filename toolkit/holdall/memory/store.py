@@ -1,51 +1,90 @@
-"""A workspace's memory: what goes into the prompt, and every way to change it."""
+"""A workspace's memory: what goes into the prompt, and every way for a person or a program to change it."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from functools import cached_property
-from itertools import islice
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date
+from itertools import groupby, islice
 
-from holdall.errors import Conflict, Forbidden, HoldallError, InvalidInput, NotFound
+from holdall import clock
+from holdall.errors import Conflict, NotFound
 from holdall.memory import facts
-from holdall.memory.changes import Change, compare
-from holdall.memory.page import MAX_BYTES, Page
-from holdall.memory.prompt import render
-from holdall.memory.sources import NAME, Sources, agents_file
+from holdall.memory.changelog import ChangeLog, Edit, check_size, memory_path
+from holdall.memory.changes import Change, clean_lines
+from holdall.memory.documents import MAIN, Document, instruction_files
+from holdall.memory.facts import DEFAULT_HEADING, Fact
+from holdall.memory.page import Page
+from holdall.memory.prompt import View
+from holdall.memory.proposals import Proposal
+from holdall.memory.review import Review, read_lines
+from holdall.memory.sources import Sources
+from holdall.memory.stamps import NO_STAMP, Stamp
 from holdall.request import Section
-from holdall.secrets import mask_secrets as mask
-from holdall.storage import ANY, Backend, Files, Mount
-from holdall.storage.paths import CHANGES, MEMORIES, join, normalise, within
+from holdall.storage import ANY, Backend, Files
+from holdall.storage.paths import MEMORIES, within
 
-MAIN = join(MEMORIES, NAME)
-
-Edit = Callable[[bytes | None], bytes | None]
-"""From a file's content to its next. None is no file."""
+DEFAULT_BUDGET = 8_000
+_KEPT_VIEWS = 4
+"""Conversations that work in different projects see different files."""
 
 
 class Memory:
-    """Methods that edit return the recorded `Change`, or None if the file was already so."""
+    """Methods that edit return the recorded `Change`, or None if the file was already so.
 
-    def __init__(self, root: Backend, files: Files, extra: Sequence[str], redact: Callable[[str], str] | None) -> None:
-        self._root, self._files, self._redact = root, files, redact
+    Secrets in new text are masked, and the text is redacted. Pass `verbatim` for what a person typed.
+    """
+
+    def __init__(
+        self,
+        root: Backend,
+        files: Files,
+        extra: Sequence[str],
+        redact: Callable[[str], str] | None,
+        *,
+        storage: Files | None = None,
+        timezone: str | None = None,
+    ) -> None:
+        self._root = root
+        self._files = files
         self._extra = [extra] if isinstance(extra, str) else list(extra)
+        self._timezone = timezone
         self._lock = threading.Lock()
+        self._opened: Sources | None = None
+        self._views: dict[tuple[tuple[Document, ...], date], View] = {}
+        self._log = ChangeLog(files, storage or files, redact, self._after_write)
+        self.pending = Review(files, self._log, lambda: self.path, self.today)
+        self.budget = DEFAULT_BUDGET
+        """The tokens that the latest prompt had for memory."""
+
+        self._instructions = "/instructions"
+        while any(within(at, self._instructions) for at in files.mounts):
+            self._instructions += "_"
+        files.provide(self._instructions, lambda: self._sources.instructions.mounts())
 
     def prompt(self, budget: int, working_in: tuple[str, ...] = ()) -> Section:
         """Memory in at most `budget` tokens, for an agent that has worked in the folders `working_in`."""
-        with self._lock:
-            documents = self._sources.documents(working_in)
-        return render(documents, working_in, budget)
+        self.budget = budget
+        return self._view(working_in).section(budget, working_in)
+
+    def recall(self, message: str, budget: int, in_view: Iterable[str], working_in: tuple[str, ...] = ()) -> str:
+        """A note with the facts that bear on `message`, or "" if the texts `in_view` have them all."""
+        return self._view(working_in).recall(message, budget, in_view)
+
+    def is_over_budget(self) -> bool:
+        return not self._view(()).fits(self.budget)
 
     def refresh(self) -> None:
         """Read the files anew on next use."""
-        with self._lock:
-            self._sources.reset()
+        if self._opened:
+            self._opened.reset()
+
+    def today(self) -> date:
+        return clock.today(self._timezone)
 
     @property
     def path(self) -> str:
-        """The main file, in the letter case that it was saved in."""
-        return found.path if (found := agents_file(self._files.list(MEMORIES))) else MAIN
+        """The main file, under the name that it was saved with."""
+        found = instruction_files(self._files.list(MEMORIES))
+        return found[0].path if found else MAIN
 
     def read(self) -> str:
         """The text of memories/AGENTS.md, which is empty if there is none."""
@@ -54,155 +93,146 @@ class Memory:
         except NotFound:
             return ""
 
-    def add(self, fact: str, heading: str | None = None, *, session: str | None = None) -> Change | None:
-        """Add one fact under a heading, which is made if it is new."""
-        fact, heading = self._clean(fact), self._clean(heading or facts.DEFAULT_HEADING)
-        return self._edit_lines(lambda lines: facts.add(lines, fact, heading), session)
+    def facts(self, *, dated: bool = False) -> list[Fact]:
+        """The facts of the main file. With `dated`, one with no stamp gets its date and source from the records."""
+        found = facts.read(read_lines(self._files, self.path))
+        undated = {fact.id for fact in found if not fact.stamp.noted} if dated else set()
+        origins: dict[str, Change] = {}
+        for change in self._log if undated else ():
+            for fact_id in undated.intersection(map(facts.fingerprint, change.added)):
+                origins.setdefault(fact_id, change)
+            if len(origins) == len(undated):
+                break
+        return [self._dated(fact, origins[fact.id]) if fact.id in origins else fact for fact in found]
 
-    def change(self, old: str, new: str, heading: str | None = None, *, session: str | None = None) -> Change | None:
+    def add(
+        self,
+        fact: str,
+        heading: str | None = None,
+        *,
+        session: str | None = None,
+        stamp: Stamp = NO_STAMP,
+        verbatim: bool = False,
+    ) -> Change | None:
+        """Add one fact under a heading, which is made if it is new."""
+        text = fact if verbatim else self.clean(fact)
+        title = heading or DEFAULT_HEADING
+        if not verbatim:
+            title = self.clean(title)
+        return self._edit_main(lambda lines: facts.add(lines, text, title, stamp), session, verbatim=verbatim)
+
+    def change(
+        self, old: str, new: str, heading: str | None = None, *, session: str | None = None, stamp: Stamp = NO_STAMP
+    ) -> Change | None:
         """Replace the fact whose whole text is `old`. `heading` chooses between equal facts."""
-        return self._edit_lines(lambda lines: facts.replace(lines, old, self._clean(new, lines), heading), session)
+
+        def replace(lines: list[str]) -> list[str]:
+            return facts.replace(lines, old, self.clean(new, known="\n".join(lines)), heading, stamp)
+
+        return self._edit_main(replace, session)
 
     def remove(self, fact: str, heading: str | None = None, *, session: str | None = None) -> Change | None:
-        return self._edit_lines(lambda lines: facts.replace(lines, fact, None, heading), session)
+        return self._edit_main(lambda lines: facts.remove(lines, fact, heading), session)
 
     def write(self, path: str, data: bytes, expect: str | None, session: str | None = None) -> str:
-        """Replace a file, with what is new in it masked. `expect` and the result are versions, as in `Files.write`."""
+        """Replace a file. `expect` and the result are versions, as in `Files.write`."""
+        path = memory_path(path)
 
         def put(before: bytes | None) -> bytes:
-            if expect != ANY and expect != (info.version if (info := self._files.stat(path)) else None):
-                raise Conflict(f"{path} was changed by another writer.")
+            if expect != ANY:
+                info = self._files.stat(path)
+                if expect != (info.version if info else None):
+                    raise Conflict(f"{path} was changed by another writer.")
             return self._clean_file(before, data)
 
-        return self._apply(path, put, session)[1]
+        return self._log.apply(path, put, session).version
 
     def update(self, path: str, edit: Edit, session: str | None = None, *, verbatim: bool = False) -> Change | None:
-        """Edit, make or delete a file. `edit` runs again if another writer got in between. `verbatim` masks nothing."""
+        """Edit, make or delete a file. `edit` runs again if another writer got in between."""
 
         def cleaned(before: bytes | None) -> bytes | None:
             after = edit(before)
-            return after if after is None or verbatim else self._clean_file(before, after)
+            if after is None or verbatim:
+                return after
+            return self._clean_file(before, after)
 
-        return self._apply(path, cleaned, session, verbatim=verbatim)[0]
+        return self._log.apply(memory_path(path), cleaned, session, verbatim=verbatim).change
 
     def log(self, limit: int | None = None) -> list[Change]:
         """The recorded changes, newest first."""
-        return list(islice(self._changes(), limit))
+        return list(islice(self._log, limit))
 
     def undo(self, change: str | None = None, *, session: str | None = None) -> Change | None:
         """Take back the change with this id, and keep all later edits. By default the newest that still stands."""
-        undone: set[str | None] = set()
-        for past in self._changes():
-            if past.id == change and past.id in undone:
-                raise InvalidInput(f"Change {change} is undone already.")
-            if past.id in undone:
-                continue
-            if past.id == change or not (change or past.undoes):
-                return self._apply(past.path, past.revert, session, undoes=past.id)[0]
-            undone.add(past.undoes)
-        raise NotFound(f"Memory has no change {change!r}." if change else "Memory has no change to undo.")
+        return self._log.undo(change, session)
 
-    @cached_property
-    def _sources(self) -> Sources:
-        return Sources(self._root, self._files, self._extra)
+    def review(self) -> list[Proposal]:
+        """The unconfirmed facts, and then the proposals of `learn`."""
+        return self.pending.waiting()
 
-    @cached_property
+    def diff(self, proposal: Proposal) -> str:
+        """What accepting it would change, as a unified diff."""
+        return self.pending.diff(proposal)
+
+    def accept(self, proposal: Proposal | str, text: str | None = None) -> Change | None:
+        """Carry out a proposal, given as itself or by its id. `text` takes the place of the text that it proposes."""
+        return self.pending.accept(_id_of(proposal), text)
+
+    def reject(self, proposal: Proposal | str) -> None:
+        """Drop a proposal, so that it does not come back."""
+        self.pending.reject(_id_of(proposal))
+
+    def clean(self, text: str, known: str = "") -> str:
+        return self._log.clean(text, known)
+
+    @property
     def records(self) -> Files:
-        """The files of the changes, which the agent cannot reach."""
-        folder = self._files.backend(MEMORIES).folder(CHANGES.rpartition("/")[2], private=True)
-        return Files({CHANGES: Mount(folder, writable=self._files.mounts[MEMORIES].writable)})
+        """The files of the changes and proposals, which the agent cannot reach."""
+        return self._log.records
 
-    def _changes(self, folder: str = CHANGES) -> Iterator[Change]:
-        """Each day has a folder, which is listed only if the caller gets that far."""
-        for info in reversed(self.records.list(folder)):
-            if info.is_dir:
-                yield from self._changes(info.path)
-            elif info.path.endswith(".json"):
-                with suppress(NotFound):  # its writer lost a race, and took it back
-                    yield Change.decode(self.records.read(info.path), info.path)
+    @property
+    def _sources(self) -> Sources:
+        with self._lock:
+            if self._opened is None:
+                self._opened = Sources(self._root, self._files, self._extra, self._instructions)
+            return self._opened
 
-    def _edit_lines(self, edit: Callable[[list[str]], list[str]], session: str | None) -> Change | None:
-        def on_lines(before: bytes | None) -> bytes:
-            if b"\0" in (before or b""):
-                raise InvalidInput(f"{MAIN} is not UTF-8 text. Save it as UTF-8.")
-            page = Page.of(before)
-            return page._replace(lines=edit(page.lines)).data
+    def _after_write(self) -> None:
+        if self._opened:
+            self._opened.reset_own()
 
-        return self._apply(self.path, on_lines, session)[0]
+    def _view(self, working_in: tuple[str, ...]) -> View:
+        key = (self._sources.documents(working_in), self.today())
+        view = self._views.get(key)
+        if view is None:
+            view = View(*key)
+            newest = list(self._views.items())[1 - _KEPT_VIEWS :]
+            self._views = dict([*newest, (key, view)])
+        return view
 
-    def _apply(
-        self, path: str, edit: Edit, session: str | None, undoes: str | None = None, *, verbatim: bool = False
-    ) -> tuple[Change | None, str]:
-        """Each try is recorded before it is written, so that no crash leaves a change that cannot be undone."""
-        path, recorded = self._writable(path), list[Change]()
-        after: bytes | None = None
+    def _dated(self, fact: Fact, origin: Change) -> Fact:
+        noted = clock.local_day(origin.at, self._timezone)
+        return fact._replace(stamp=fact.stamp._replace(noted=noted, conversation=origin.session))
 
-        def withdraw() -> None:
-            while recorded:
-                self.records.delete(join(CHANGES, recorded.pop().file_name))
-
-        def attempt(before: bytes | None) -> bytes:
-            nonlocal after
-            if after is not None and before == after:  # perhaps the last try landed, and only its answer was lost
-                recorded.clear()
-            withdraw()
-            _check_size(path, before)
-            after = edit(before)
-            _check_size(path, after)
-            if before is None and after is None:
-                raise NotFound(f"{path} does not exist.")
-            if after is None and self._through_link(path):
-                raise Forbidden(f"{path} is reached through a link. Delete the file itself.")
-            if after != before:
-                change = Change.between(path, before, after, session, undoes)
-                change = change.cleaned(removed=self._clean, added=self._clean if verbatim else mask)
-                self.records.write(join(CHANGES, change.file_name), change.encode(), None)
-                recorded.append(change)
-            return after or b""
-
-        try:
-            version = self._files.update(path, attempt).version
-            change = recorded[0] if recorded else None
-            # No backend deletes conditionally. Emptying the file first makes sure that the record has all of it.
-            if change and after is None and (info := self._files.stat(path)) and not info.size:
-                self._files.delete(path)
-            return change, version
-        except HoldallError:
-            with suppress(HoldallError):  # when in doubt, the record stays
-                if recorded and not (self._files.stat(path) and self._files.read(path) == (after or b"")):
-                    withdraw()
-            raise
-        finally:
-            with self._lock:
-                self._sources.reset(own=True)
-
-    def _writable(self, path: str) -> str:
-        path = normalise(path)
-        if not within(path, MEMORIES) or path == MEMORIES or "/." in path:
-            raise Forbidden(f"{path} is not a memory file. Those are under {MEMORIES}/, and no name starts with a dot.")
-        if not self._files.mounts[at := self._files.mount_point(path) or MEMORIES].writable:
-            raise Forbidden(f"{at} is read-only.")
-        return path
-
-    def _through_link(self, path: str) -> bool:
-        home = self._files.local_path(MEMORIES)
-        return home is not None and self._files.local_path(path) != home + path.removeprefix(MEMORIES)
-
-    def _clean(self, text: str, known: Sequence[str] = ()) -> str:
-        text = mask(text, "\n".join(known))
-        return self._redact(text) if self._redact else text
+    def _edit_main(
+        self, edit: Callable[[list[str]], list[str]], session: str | None, *, verbatim: bool = False
+    ) -> Change | None:
+        path = self.path
+        return self._log.apply(path, facts.on_lines(edit, path), session, verbatim=verbatim).change
 
     def _clean_file(self, before: bytes | None, after: bytes) -> bytes:
-        _check_size("A memory file", after)
-        old, new = Page.of(before), Page.of(after)
-        lines = mask("\n".join(new.lines), "\n".join(old.lines)).split("\n")
-        if self._redact:
-            for hunk in reversed(compare(old.lines, lines)):
-                if hunk.added:
-                    lines[hunk.line : hunk.line + len(hunk.added)] = self._redact("\n".join(hunk.added)).split("\n")
-        return new._replace(lines=lines).data
+        """Only new lines are cleaned: a person may have typed the others."""
+        check_size("A memory file", after)
+        old_lines = Page.of(before).lines
+        known = "\n".join(old_lines)
+        stored = {line for line in old_lines if line.strip()}
+        page = Page.of(after)
+        lines: list[str] = []
+        for is_stored, group in groupby(page.lines, key=stored.__contains__):
+            run = list(group)
+            lines += run if is_stored else clean_lines(lambda text: self.clean(text, known), run)
+        return page._replace(lines=lines).data
 
 
-def _check_size(name: str, data: bytes | None) -> None:
-    if len(data or b"") > MAX_BYTES:
-        raise InvalidInput(f"{name} cannot be edited past {MAX_BYTES:,} bytes. Split it, or keep it under /files.")
+def _id_of(proposal: Proposal | str) -> str:
+    return proposal if isinstance(proposal, str) else proposal.id

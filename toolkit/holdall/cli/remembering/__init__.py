@@ -1,5 +1,5 @@
 """Commands for memory."""
 
 COMMANDS = {
-    "memory": "Show and change memory, and undo changes.",
+    "memory": "Show, change and review memory, and undo changes.",
 }

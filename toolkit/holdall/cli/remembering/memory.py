@@ -1,15 +1,25 @@
 """`holdall memory`."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from datetime import datetime
 
 import click
 
-from holdall.cli.common import json_option, open_workspace, say, say_json, say_table, workspace_option
+from holdall.cli.common import (
+    command_line,
+    counted,
+    json_option,
+    open_workspace,
+    say,
+    say_json,
+    say_table,
+    workspace_option,
+)
+from holdall.cli.remembering.changes import say_change, summary
+from holdall.cli.remembering.review import review
 from holdall.errors import HoldallError
 
-if TYPE_CHECKING:
-    from holdall.memory import Change
+_EMPTY = "Memory is empty. Try: holdall memory add 'A fact.'"
 
 heading_option = click.option("--heading", metavar="TEXT", help="The heading that the fact is under.")
 
@@ -17,7 +27,10 @@ heading_option = click.option("--heading", metavar="TEXT", help="The heading tha
 @click.group()
 @workspace_option
 def memory() -> None:
-    """Show and change memory, and undo changes."""
+    """Show, change and review memory, and undo changes."""
+
+
+memory.add_command(review)
 
 
 @memory.command()
@@ -27,23 +40,69 @@ def memory() -> None:
 def show(budget: int | None, as_json: bool) -> None:
     """Print memories/AGENTS.md."""
     kept = open_workspace().memory
-    text, warnings = (kept.read(), ()) if budget is None else kept.prompt(budget)
+    warnings: tuple[str, ...] = ()
+    if budget is None:
+        text = kept.read()
+    else:
+        text, warnings = kept.prompt(budget)
     if as_json:
-        return say_json({"path": kept.path, "text": text, "warnings": warnings})
+        say_json({"path": kept.path, "text": text, "warnings": warnings})
+        return
     for warning in warnings:
         say(warning, err=True)
-    if not text and not warnings:
-        return say("Memory is empty. Try: holdall memory add 'A fact.'", err=True)
-    return say(text.rstrip())
+    if text or warnings:
+        say(text.rstrip())
+    else:
+        say(_EMPTY, err=True)
+    waiting = len(kept.review())
+    if waiting:
+        say(f"{counted(waiting, 'change')} to review: {command_line()} memory review", err=True)
+
+
+@memory.command("list")
+@json_option
+@workspace_option
+def list_facts(as_json: bool) -> None:
+    """List the facts, each with its date and source."""
+    kept = open_workspace().memory
+    facts = kept.facts(dated=True)
+    if as_json:
+        say_json([{"text": fact.text, "heading": fact.heading, **fact.stamp._asdict()} for fact in facts])
+        return
+    if not facts:
+        say(_EMPTY, err=True)
+        return
+    rows = []
+    for fact in facts:
+        stamp = fact.stamp
+        source = stamp.place or ("added directly" if stamp.noted else "by hand")
+        if stamp.via:
+            source += f" via {stamp.via}"
+        until = f"{stamp.until} (expired)" if stamp.has_expired(kept.today()) else stamp.until
+        rows.append((stamp.noted or "-", source, until or "-", fact.heading or "-", fact.text))
+    say_table(("DATE", "SOURCE", "UNTIL", "HEADING", "FACT"), rows)
 
 
 @memory.command()
 @click.argument("fact", nargs=-1, required=True)
 @heading_option
+@click.option("--until", type=click.DateTime(["%Y-%m-%d"]), metavar="YYYY-MM-DD", help="The last day that it holds.")
 @workspace_option
-def add(fact: tuple[str, ...], heading: str | None) -> None:
-    """Add one fact."""
-    _report(open_workspace().memory.add(" ".join(fact), heading))
+def add(fact: tuple[str, ...], heading: str | None, until: datetime | None) -> None:
+    """Add one fact, as it is typed."""
+    from holdall.memory import Stamp
+    from holdall.secrets import mask_secrets
+
+    text = " ".join(fact)
+    stamp = Stamp(until=until.date() if until else None)
+    change = open_workspace().memory.add(text, heading, stamp=stamp, verbatim=True)
+    say_change(change)
+    if change and mask_secrets(text) != text:
+        undo = f"{command_line()} memory undo {change.id}"
+        say(
+            f"That looks like a secret. It is stored as typed, and every model will get it. Take it back: {undo}",
+            err=True,
+        )
 
 
 @memory.command()
@@ -52,7 +111,7 @@ def add(fact: tuple[str, ...], heading: str | None) -> None:
 @workspace_option
 def remove(fact: str, heading: str | None) -> None:
     """Remove one fact, given its whole text."""
-    _report(open_workspace().memory.remove(fact, heading))
+    say_change(open_workspace().memory.remove(fact, heading))
 
 
 @memory.command()
@@ -76,10 +135,10 @@ def edit() -> None:
 
     def merged(now: bytes | None) -> bytes | None:
         # Undoing the step from `now` back to `opened`, in the typed text, brings in what others did meanwhile.
-        return Change.between(path, now or b"", opened, None, None).revert(typed)
+        return Change.between(path, now or b"", opened).revert(typed)
 
     try:
-        _report(workspace.memory.update(path, merged, verbatim=True) if typed != opened else None)
+        say_change(workspace.memory.update(path, merged, verbatim=True) if typed != opened else None)
     except HoldallError as error:
         raise HoldallError(f"Nothing was saved, and your text is in {draft}. {error}") from error
     os.unlink(draft)
@@ -93,9 +152,16 @@ def log(limit: int, as_json: bool) -> None:
     """List the recorded changes, newest first."""
     changes = open_workspace().memory.log(limit)
     if as_json:
-        return say_json([asdict(change) for change in changes])
-    rows = [(c.id, c.at[:19].replace("T", " "), c.session or "-", c.path, _summary(c)) for c in changes]
-    return say_table(("ID", "UTC", "CONVERSATION", "FILE", "CHANGE"), rows) if rows else say("No changes.", err=True)
+        say_json([asdict(change) for change in changes])
+        return
+    rows = []
+    for change in changes:
+        when = f"{datetime.fromisoformat(change.at):%Y-%m-%d %H:%M:%S}"
+        rows.append((change.id, when, change.session or "-", change.path, summary(change)))
+    if rows:
+        say_table(("ID", "UTC", "CONVERSATION", "FILE", "CHANGE"), rows)
+    else:
+        say("No changes.", err=True)
 
 
 @memory.command()
@@ -103,16 +169,4 @@ def log(limit: int, as_json: bool) -> None:
 @workspace_option
 def undo(change: str | None) -> None:
     """Take back one change, by default the newest. Later edits stay."""
-    _report(open_workspace().memory.undo(change))
-
-
-def _report(change: "Change | None") -> None:
-    say(f"{change.id}  {change.path}  {_summary(change)}" if change else "Nothing changed.")
-
-
-def _summary(change: "Change") -> str:
-    removed = [f"-[{line.strip(' -')[:60]}]" for hunk in change.hunks for line in hunk.removed if line.strip()]
-    added = [f"+[{line.strip(' -')[:60]}]" for hunk in change.hunks for line in hunk.added if line.strip()]
-    more = len(removed[2:]) + len(added[2:])
-    words = [f"undoes {change.undoes}:" if change.undoes else f"{change.action}:", *removed[:2], *added[:2]]
-    return " ".join(words) + f" and {more:,} more lines" * bool(more)
+    say_change(open_workspace().memory.undo(change))

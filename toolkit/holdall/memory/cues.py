@@ -1,0 +1,80 @@
+"""Phrases that ask, deny, agree, or speak of remembering and forgetting. All take folded text."""
+
+import re
+
+from holdall.memory.words import fold, keywords
+
+_SHORT_ANSWER = 120
+"""A message with more characters than this says more than "yes"."""
+
+
+def _any_of(words: str, unspaced: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{fold(words)})\b|{fold(unspaced)}")
+
+
+_REMEMBER_WORDS = (
+    "remember|memori[sz]e|keep in mind|from now on|going forward|for future reference|(?:to|in|into) (?:your )?memory"
+    "|merke?|merken|ab sofort|ab jetzt|recuerd[ae](?:lo)?|recordar|a partir de a[hg]ora|souviens|souvenez|retiens"
+    "|retenez|mémorise[rz]?|désormais|ricorda(?:ti|lo)?|lembre|onthoud|запомни(?:те|ть)?|отныне"
+)
+_REMEMBER_UNSPACED = "记住|記住|覚えて|기억해|تذكر|याद रख"
+REMEMBER = _any_of(_REMEMBER_WORDS, _REMEMBER_UNSPACED)
+_KEEP = _any_of(
+    f"{_REMEMBER_WORDS}|save|note|keep|store|add|speichere?|notiere?|guarda(?:lo)?|anota|сохрани|запиши",
+    f"{_REMEMBER_UNSPACED}|保存|记下",
+)
+FORGET = _any_of(
+    "forget|no longer|not true|any ?more|outdated"
+    "|(?:delete|remove|erase|clear|wipe|drop|tidy|clean)(?: [a-z]+){0,4} (?:memory|memories|notes?|facts?|rules?)"
+    "|vergiss|vergessen|olvida|oublie|dimentica|esqueça|vergeet|забудь(?:те)?",
+    "忘记|忘掉|忘れて|잊어|भूल जा",
+)
+NEGATION = _any_of(
+    "not|no|nope|never|stop|avoid|nicht|nie|niemals|nein|keine?n?|nunca|não|non|pas|jamais|niet|nooit|не|нет|никогда",
+    "不|别|没|ない|नहीं",
+)
+_YES = _any_of(
+    "yes|yeah|yep|sure|ok|okay|correct|right|exactly|good|great|perfect|go ahead|please do|do it|confirmed"
+    "|ja|genau|sí|vale|claro|oui|d'accord|sim|да|хорошо|верно|نعم",
+    "是的|好的|对|はい|네|हाँ",
+)
+_FILLER = _any_of(
+    "thanks|thank you|next time|future|later|down|one|both|that's|danke|gracias|merci|eso|esto|ça|cela|toi|le"
+    "|isso|disso|questo|пожалуйста|спасибо",
+    "这个|這個|请|吧|它|それを|おいて|ください",
+)
+_QUESTION = re.compile(r"[?؟]|\bwhether\b|\b(?:check|see|ask|find out|verify|confirm) (?:if|that)\b")
+_SENTENCE = re.compile(r"(?:[^.!?؟。\n]|[.!?](?=\w))+[.!?؟。]*")
+_CLAUSE_END = re.compile(r"[,;] |\bbut\b")
+
+
+def statements(message: str, *, with_denials: bool) -> str:
+    """What a message asserts: not its questions, nor, unless asked for, the clauses that deny something."""
+    kept = []
+    for sentence in _SENTENCE.findall(message):
+        if _QUESTION.search(sentence) and not REMEMBER.search(sentence):
+            continue
+        for clause in _CLAUSE_END.split(sentence):
+            if with_denials or not NEGATION.search(clause):
+                kept.append(clause)
+    return " ".join(kept)
+
+
+def endorses(answer: str, reply: str) -> bool:
+    """Whether the user's `answer` tells the model to remember what it said in `reply`."""
+    sentences = _SENTENCE.findall(answer)
+    opening = answer if len(answer) <= _SHORT_ANSWER else "".join(sentences[:1])
+    if NEGATION.search(opening) or len(opening) > _SHORT_ANSWER:
+        return False
+    agrees = bool(_YES.match(opening.strip()))
+    offered = any(_QUESTION.search(sentence) and _KEEP.search(sentence) for sentence in _SENTENCE.findall(reply)[-2:])
+    if agrees and offered:
+        return True
+    for sentence in _SENTENCE.findall(opening):
+        if _KEEP.search(sentence):
+            # "Remember that" points back at the reply. "Remember that I like tea" does not.
+            rest = keywords(_FILLER.sub(" ", _YES.sub(" ", _KEEP.sub(" ", sentence))))
+            names_its_subject = agrees and REMEMBER.search(sentence) and rest <= keywords(reply)
+            if not rest or names_its_subject:
+                return True
+    return False

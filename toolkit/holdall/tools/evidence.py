@@ -1,0 +1,149 @@
+"""Reading from a conversation's history who told the model what."""
+
+import json
+from collections.abc import Iterable
+
+from holdall.errors import HoldallError
+from holdall.history import Session
+from holdall.history.records import Record
+from holdall.memory import UNCONFIRMED, cues
+from holdall.memory.standing import Evidence, Passage, Source
+from holdall.memory.words import fold
+from holdall.messages import Message, Opaque, Text, ToolCall
+from holdall.secrets import mask_secrets
+from holdall.storage import paths
+from holdall.workspace import Workspace
+
+MAX_OFFLOADED_BYTES = 4_000_000
+MAX_OFFLOADED_FILES = 20
+"""Of the newest offloaded texts, this much is read. All that the model saw of the others is in the history itself."""
+
+_ECHOING_TOOLS = ("remember", "write_file", "edit_file")
+"""Their results repeat the model's own words."""
+_SEARCHING_TOOLS = ("search", "grep")
+_LOCATING_ARGUMENTS = ("url", "uri", "file_path", "path")
+_LONGEST_SOURCE = 100
+
+
+def gather(workspace: Workspace, conversation: str | None, client: str) -> Evidence:
+    """The evidence of a conversation and of those that started it. With no conversation, only `client` is known."""
+    if conversation is None:
+        return Evidence(client=client)
+    evidence = Evidence(conversation)
+    for session in _from_first_ancestor(workspace, conversation):
+        _Reader(session, evidence).read()
+    for fact in workspace.memory.pending.unconfirmed():
+        source = Source(False, fact.stamp.conversation, fact.stamp.message, fact.stamp.via or "an unconfirmed note")
+        evidence.unconfirmed.append(Passage(fold(fact.text), source))
+    return evidence
+
+
+def _from_first_ancestor(workspace: Workspace, name: str) -> list[Session]:
+    sessions = [workspace.session(name)]
+    while sessions[0].parent and all(sessions[0].parent != session.name for session in sessions):
+        sessions.insert(0, workspace.session(sessions[0].parent))
+    return sessions
+
+
+class _Reader:
+    """Sorts the messages of one conversation into the user's words and outside text."""
+
+    def __init__(self, session: Session, evidence: Evidence) -> None:
+        self._session = session
+        self._evidence = evidence
+        self._calls: dict[str | None, ToolCall] = {}
+        self._last_reply = ""
+        self._offloaded: dict[str, str] = {}
+
+    def read(self) -> None:
+        records = list(self._session.records())
+        self._load_offloaded(record.message for record in reversed(records) if record.message)
+        for record in records:
+            message = record.message
+            if message is None:
+                continue
+            if message.role == "assistant":
+                self._read_reply(record, message)
+            elif message.role == "tool":
+                self._read_result(record, message)
+            elif message.synthetic:
+                self._add_outside(record, message, "text that the program added")
+            elif not self._session.parent:
+                self._read_user(record, message)
+            elif not self._evidence.user:
+                self._add_outside(record, message, "the task of a plan's step")
+            # A subagent's task is a model's rewording of its parent's evidence, which has been read already.
+
+    def _read_user(self, record: Record, message: Message) -> None:
+        text = self._text_of(message)
+        source = Source(True, self._session.name, record.number)
+        if self._last_reply and cues.endorses(text, self._last_reply):
+            self._evidence.user.append(Passage(self._last_reply, source, is_endorsed=True))
+        self._evidence.user.append(Passage(text, source))
+        self._last_reply = ""
+        for passage in self._evidence.outside:
+            passage.is_recent = False
+
+    def _read_reply(self, record: Record, message: Message) -> None:
+        self._calls |= {call.id: call for call in message.calls}
+        self._last_reply = self._text_of(message) or self._last_reply
+        for part in message.parts:
+            # A provider's own tools, such as its web search, leave their results inside the reply.
+            if isinstance(part, Opaque) and str(part.data.get("type")).endswith(("_result", "_call")):
+                source = Source(False, self._session.name, record.number, str(part.data["type"]))
+                text = fold(json.dumps(part.data, ensure_ascii=False))
+                self._evidence.outside.append(Passage(text, source, is_recent=True, has_media=True))
+
+    def _read_result(self, record: Record, message: Message) -> None:
+        call = self._calls.get(message.call_id)
+        name = call.name if call else message.name or "a tool"
+        place = _place_of(call) if call else ""
+        if name in _ECHOING_TOOLS or (name == "read_file" and _is_confirmed_memory(place)):
+            return
+        via = " ".join(mask_secrets(f"{name} {place}").split())[:_LONGEST_SOURCE]
+        self._add_outside(record, message, via, quotes_memory=name in _SEARCHING_TOOLS)
+
+    def _add_outside(self, record: Record, message: Message, via: str, *, quotes_memory: bool = False) -> None:
+        source = Source(False, self._session.name, record.number, via)
+        passage = Passage(
+            self._text_of(message), source, is_recent=True, has_media=bool(message.media), quotes_memory=quotes_memory
+        )
+        self._evidence.outside.append(passage)
+
+    def _text_of(self, message: Message) -> str:
+        offloaded = [self._offloaded.get(path, "") for path in _offloaded_paths(message)]
+        return fold("\n".join([message.text, *offloaded]))
+
+    def _load_offloaded(self, newest_first: Iterable[Message]) -> None:
+        left = MAX_OFFLOADED_BYTES
+        for message in newest_first:
+            for path in _offloaded_paths(message):
+                if left <= 0 or len(self._offloaded) >= MAX_OFFLOADED_FILES:
+                    return
+                try:
+                    data = self._session.files.read(path, 0, left)
+                except HoldallError:  # the preview is still there
+                    continue
+                left -= len(data)
+                self._offloaded[path] = data.decode(errors="replace")
+
+
+def _offloaded_paths(message: Message) -> set[str]:
+    return {part.path for part in message.parts if isinstance(part, Text) and part.path}
+
+
+def _place_of(call: ToolCall) -> str:
+    """The page or file that a call asked for, if its arguments name one."""
+    try:
+        arguments = dict(json.loads(call.arguments))
+    except (ValueError, TypeError):
+        return ""
+    return next((str(arguments[name]) for name in _LOCATING_ARGUMENTS if name in arguments), "")
+
+
+def _is_confirmed_memory(path: str) -> bool:
+    try:
+        path = paths.fold(paths.normalise(path))
+    except HoldallError:
+        return False
+    return paths.within(path, paths.MEMORIES) and path != UNCONFIRMED
