@@ -1,5 +1,6 @@
 import base64
 import os
+import re
 import sys
 from contextlib import contextmanager
 from functools import partial
@@ -86,8 +87,45 @@ def test_a_large_file_comes_in_pages_and_media_as_media(server, folder):
     (folder / "files/big.txt").write_text("a line of text\n" * 100_000)
     assert "Go on with offset=" in (page := server.use("read_file", file_path="/files/big.txt")) and len(page) < 40_000
     assert server.call_tool("read_file", {"file_path": "/files/dot.png"}).content[0].data == PNG
-    pdf = server.call_tool("read_file", {"file_path": "/files/a b.pdf"}).content[0].resource
+    pdf = server.call_tool("read_file", {"file_path": "/files/a b.pdf", "raw": True}).content[0].resource
     assert server.read_resource(pdf.uri).contents == [pdf]
+
+
+def test_the_start_of_the_instructions_and_the_annotations_say_what_matters(server):
+    assert all(f"`{name}`" in server.client.instructions[:240] for name in ("overview", "remember", "search"))
+    hints = {tool.name: tool.annotations for tool in server.list_tools().tools}
+    assert {name for name in hints if not hints[name].read_only_hint} == {"remember", "write_file", "edit_file"}
+    assert {name for name in hints if hints[name].destructive_hint is not False} == {"write_file", "edit_file"}
+
+
+def test_a_local_skill_comes_with_its_real_folder(server, folder):
+    real = str(folder.resolve() / "skills" / "triage")
+    assert real in server.use("read_file", file_path="/skills/triage/SKILL.md")
+    assert real in server.get_prompt("triage").messages[0].content.text
+    assert str(folder.resolve() / "skills") in server.use("overview")
+
+
+def test_a_table_can_be_queried(server, folder):
+    (folder / "files/orders.csv").write_text("amount\n2\n40\n")
+    assert "42" in server.use("query", file_path="/files/orders.csv", sql="select sum(amount) from data")
+
+
+def test_no_result_is_longer_than_clients_take_and_pages_still_join(tmp_path):
+    for number in range(150):
+        add_skill(tmp_path, f"skill-{number}", "  " + "international understanding " * 20 + "\n")
+    (tmp_path / "memories").mkdir()
+    facts = (f"- Responsibilities {number} notwithstanding, international.\n" for number in range(2000))
+    (tmp_path / "memories/AGENTS.md").write_text("".join(facts))
+    (tmp_path / "files").mkdir()
+    (tmp_path / "files/airy.txt").write_text("".join(f"{' ' * 400}row{number}.\n" for number in range(300)))
+    with connected(tmp_path) as server:
+        overview = server.use("overview")
+        assert len(overview) <= 38_000 and "Responsibilities 0 " in overview and "skill-0" in overview
+        pages = [server.use("read_file", file_path="/files/airy.txt")]
+        while more := re.search(r"Go on with offset=(\d+)", pages[-1]):
+            pages.append(server.use("read_file", file_path="/files/airy.txt", offset=int(more[1])))
+    assert max(map(len, pages)) <= 38_000
+    assert re.findall(r"row(\d+)", "".join(pages)) == [str(number) for number in range(300)]
 
 
 @pytest.mark.parametrize("path", ["/.env", "/files/../.env", "/files/link", "/memories/.changes"])
@@ -137,10 +175,12 @@ def test_read_only_writes_nothing_and_older_clients_hear_of_changes(tmp_path):
 
     with connected(tmp_path, "--read-only", mode="legacy", message_handler=hear) as server:
         tools = server.list_tools().tools
-        assert {tool.name for tool in tools} == {"overview", "read_file", "ls", "glob", "grep", "search"}
+        assert {tool.name for tool in tools} == {"overview", "read_file", "ls", "glob", "grep", "query", "search"}
         assert "remember" not in server.client.instructions
-        assert "no tool 'remember'" in server.use("remember", fact="x")
-        assert "no tool 'write_file'" in server.use("write_file", file_path="/files/a", content="x")
+        with pytest.raises(MCPError, match="no tool 'remember'"):
+            server.use("remember", fact="x")
+        with pytest.raises(MCPError, match="no tool 'write_file'"):
+            server.use("write_file", file_path="/files/a", content="x")
         assert server.use("search", query="anything").startswith("No hits")
         assert server.use("overview") == f"No notes or skills yet in {Workspace(tmp_path).root.url}."
         assert server.list_prompts().prompts == server.list_resources().resources == []

@@ -21,14 +21,16 @@ class Notices:
     """An event is sent whenever its `state` is no longer what it was."""
 
     def __init__(self, state: Callable[[ServerEvent], object]) -> None:
-        self._state, self._bus = state, InMemorySubscriptionBus()
+        self._state = state
+        self._bus = InMemorySubscriptionBus()
         self._streams = ListenHandler(self._bus)
-        self._older: ServerSession | None = None
+        self._handshake_session: ServerSession | None = None
         self._seen: dict[ServerEvent, object] = {}
 
     def meet(self, context: ServerRequestContext[Any]) -> None:
+        """Note a client of an older protocol. It opens no stream, and is told on its connection."""
         if context.protocol_version in types.version.HANDSHAKE_PROTOCOL_VERSIONS:
-            self._older = context.session
+            self._handshake_session = context.session
 
     def follow(self, event: ServerEvent) -> None:
         if event not in self._seen:
@@ -42,8 +44,10 @@ class Notices:
     ) -> types.SubscriptionsListenResult:
         asked = params.notifications
         events: list[ServerEvent] = [*map(subscriptions.ResourceUpdated, asked.resource_subscriptions or ())]
-        events += [subscriptions.PromptsListChanged()] if asked.prompts_list_changed else []
-        events += [subscriptions.ResourcesListChanged()] if asked.resources_list_changed else []
+        if asked.prompts_list_changed:
+            events.append(subscriptions.PromptsListChanged())
+        if asked.resources_list_changed:
+            events.append(subscriptions.ResourcesListChanged())
         for event in events:
             with suppress(HoldallError):  # a stream may name what does not exist
                 await run_sync(self.follow, event)
@@ -60,6 +64,9 @@ class Notices:
                     continue
                 if now != before and event in self._seen:
                     self._seen[event] = now
-                    await self._bus.publish(event)
-                    if self._older:
-                        await self._older.send_notification(subscriptions.event_to_notification(event, {}))
+                    await self._send(event)
+
+    async def _send(self, event: ServerEvent) -> None:
+        await self._bus.publish(event)
+        if self._handshake_session:
+            await self._handshake_session.send_notification(subscriptions.event_to_notification(event, {}))

@@ -1,0 +1,173 @@
+"""Adding the events of a client's log to one conversation, each exactly once."""
+
+from collections import defaultdict, deque
+from contextlib import ExitStack
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from holdall.clients.block import without_block
+from holdall.clients.ledger import DELETED, NOT_STORED, Ledger, digest
+from holdall.clients.logs.base import Event, Origin, Rewind, Said
+from holdall.history import Note, Session
+from holdall.history.records import Entry
+from holdall.messages import Message
+
+FLUSH_AFTER_CHARACTERS = 2_000_000
+FLUSH_AFTER_RECORDS = 2_000
+
+
+class Archive:
+    """Takes a log's events in order. `finish` stores the last of them, and the ledger."""
+
+    def __init__(self, session: Session, client: str, origin: Origin, modified: float, holds: ExitStack) -> None:
+        self.session = session
+        self.ledger = Ledger.load(session.files, session.name)
+        self.added = 0
+        """How many messages were new."""
+        self._client = client
+        self._origin = origin
+        self._modified = modified
+        self._holds = holds
+        self._is_open = False
+        self._reply: list[Said] = []
+        self._results: list[Said] = []
+        self._stored_already: defaultdict[tuple[str, str], deque[int]] = defaultdict(deque)
+        self._staged_characters = 0
+        self._staged_records = 0
+
+    def is_new(self, event: Event) -> bool:
+        return digest(event.id) not in self.ledger.numbers
+
+    def leave_out(self, event: Event) -> None:
+        self.ledger.numbers[digest(event.id)] = DELETED
+
+    def take(self, event: Event) -> None:
+        self.ledger.numbers[digest(event.id)] = NOT_STORED
+        if isinstance(event, Rewind):
+            self._end_round()
+            self._rewind(event)
+        elif event.message.role == "tool" and self._reply:
+            self._results.append(event)
+        elif event.message.role == "assistant":
+            if self._reply and (event.reply is None or event.reply != self._reply[0].reply):
+                self._end_round()
+            self._reply.append(event)
+        else:
+            self._end_round()
+            self._add(event.message, [event])
+
+    def finish(self) -> None:
+        self._end_round()
+        if self._is_open:
+            self.session.log.flush()
+            self.ledger.last_number = self.session.log.next_number - 1
+        self.ledger.save(self.session.files, self.session.name)
+
+    def _end_round(self) -> None:
+        """Store a reply as one message and then its results, though the log has them piece by piece and mixed."""
+        if not self._reply:
+            return
+        reply = self._joined(self._reply)
+        names = {call.id: call.name for call in reply.calls}
+        for result in self._results:
+            if result.message.call_id not in names:  # it answers a piece of this reply that an earlier sync stored
+                self._add(result.message, [result])
+        if reply.parts:
+            self._add(reply, self._reply)
+        for result in self._results:
+            if result.message.call_id in names:
+                self._add(replace(result.message, name=names[result.message.call_id]), [result])
+        self._reply = []
+        self._results = []
+
+    def _joined(self, pieces: list[Said]) -> Message:
+        parts = tuple(part for piece in pieces for part in piece.message.parts)
+        usage = next((piece.message.usage for piece in reversed(pieces) if piece.message.usage), None)
+        key = pieces[0].reply
+        if key and key == self.ledger.counted_reply:
+            usage = None
+        elif usage and parts:
+            self.ledger.counted_reply = key
+        elif not parts:  # more may come, and its usage must then be taken again
+            for piece in pieces:
+                del self.ledger.numbers[digest(piece.id)]
+        truncated = any(piece.message.truncated for piece in pieces)
+        return replace(pieces[0].message, parts=parts, usage=usage, truncated=truncated)
+
+    def _add(self, message: Message, pieces: list[Said]) -> None:
+        at = self._time(pieces[0].at)
+        if message.synthetic:
+            # The client was given the memory of that day. A fact that is forgotten since must not come back this way.
+            message = message.map_text(without_block)
+            if not message.media and not message.text.strip():
+                return
+        if message.role == "developer":
+            # As a message, the client's own system prompt would be sent to any model that takes the conversation on.
+            self._store(Note("client_prompt", text=message.text), at)
+            return
+        number = self._store(replace(message, timestamp=at), at)
+        self.ledger.in_view.append(number)
+        for piece in pieces:
+            self.ledger.numbers[digest(piece.id)] = number
+
+    def _rewind(self, rewind: Rewind) -> None:
+        first_dropped = self.ledger.numbers.get(digest(rewind.first_dropped))
+        if first_dropped is None or first_dropped not in self.ledger.in_view:
+            return
+        at = self._time(rewind.at)
+        self._open(at)
+        self.ledger.in_view = [number for number in self.ledger.in_view if number < first_dropped]
+        parts = [path.rpartition("/")[2] for path in self.session.log.look()]
+        self._store(Note("revision", {"before": list(self.ledger.in_view), "parts": parts}), at)
+
+    def _store(self, entry: Entry, at: str) -> int:
+        self._open(at)
+        if numbers := self._stored_already.get((at, _kind(entry))):
+            return numbers.popleft()
+        number = self.session.stage(entry, at=at).number
+        if isinstance(entry, Message):
+            self.added += 1
+            self._staged_characters += sum(len(media.data) for media in entry.media)
+        self._staged_characters += len(entry.text)
+        self._staged_records += 1
+        if self._staged_characters > FLUSH_AFTER_CHARACTERS or self._staged_records > FLUSH_AFTER_RECORDS:
+            self.session.log.flush()
+            self._staged_characters = 0
+            self._staged_records = 0
+        return number
+
+    def _open(self, at: str) -> None:
+        """Hold the conversation. That waits for its first new record, since holding makes a deleted one's folder."""
+        if self._is_open:
+            return
+        self._holds.enter_context(self.session.hold())
+        self._is_open = True
+        last_number = self.session.log.next_number - 1
+        if last_number < self.ledger.last_number:  # it was deleted, and only what comes now is archived
+            self.ledger.numbers = dict.fromkeys(self.ledger.numbers, DELETED)
+            self.ledger.in_view = []
+            self.ledger.last_number = 0
+        if last_number > self.ledger.last_number:  # a sync may have been stopped before it wrote its ledger
+            for record in self.session.log.after(self.ledger.last_number):
+                self._stored_already[record.at, _kind(record.entry)].append(record.number)
+        if last_number == 0:
+            self.session.stage(self._origin_note(), at=at)
+
+    def _origin_note(self) -> Note:
+        """The project's folder is the note's text, so that `redact` sees it."""
+        return Note("origin", {"client": self._client, "id": self._origin.id}, self._origin.project)
+
+    def _time(self, given: str | None) -> str:
+        """A time in UTC. A record that has none gets that of the one before it."""
+        try:
+            moment = datetime.fromisoformat(given or "").astimezone(UTC)
+        except (ValueError, TypeError, OverflowError):
+            if self.ledger.last_time:
+                return self.ledger.last_time
+            moment = datetime.fromtimestamp(self._modified, UTC)
+        self.ledger.last_time = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        return self.ledger.last_time
+
+
+def _kind(entry: Entry) -> str:
+    return entry.kind if isinstance(entry, Note) else entry.role

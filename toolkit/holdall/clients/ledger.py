@@ -1,0 +1,83 @@
+"""What has been archived. It holds positions and ids, never text, and outlives the conversation that it is about."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from holdall.clients.logs.base import Position
+from holdall.errors import HistoryError, NotFound
+from holdall.storage import Files
+from holdall.storage.paths import HISTORY
+
+FOLDER = f"{HISTORY}/.clients"
+NOT_STORED = 0
+"""In place of a record's number: the event needed no record."""
+DELETED = -1
+"""In place of a record's number: the user has deleted it."""
+
+
+@dataclass
+class Ledger:
+    """Of one conversation."""
+
+    positions: dict[str, Position] = field(default_factory=dict)
+    """How far each of its logs has been read."""
+    numbers: dict[str, int] = field(default_factory=dict)
+    """For the digest of each id that was read, the record that it went into."""
+    in_view: list[int] = field(default_factory=list)
+    """The records that the user has not rewound."""
+    last_number: int = 0
+    last_time: str | None = None
+    counted_reply: str | None = None
+    """The last reply whose usage was stored. If more of it comes, that is not counted again."""
+    copy_of: list[str] = field(default_factory=list)
+    """The conversations whose logs start as this one's does, as those of a fork and its origin do."""
+
+    @classmethod
+    def load(cls, files: Files, name: str) -> Self:
+        return cls(**_load(files, _ledger_path(name), cls))
+
+    def save(self, files: Files, name: str) -> None:
+        _save(files, _ledger_path(name), self)
+
+
+@dataclass
+class Index:
+    """Of all logs, so that one read tells which have changed."""
+
+    stamps: dict[str, str] = field(default_factory=dict)
+    """By the digest of each log's place: its stamp when it was last read to its end."""
+    openings: dict[str, list[str]] = field(default_factory=dict)
+    """By the digest of a first message's id and time: the conversations that start with it."""
+
+    @classmethod
+    def load(cls, files: Files) -> Self:
+        return cls(**_load(files, f"{FOLDER}/index.json", cls))
+
+    def save(self, files: Files) -> None:
+        _save(files, f"{FOLDER}/index.json", self)
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).hexdigest()
+
+
+def _ledger_path(name: str) -> str:
+    return f"{FOLDER}/{digest(name)}.json"
+
+
+def _load(files: Files, path: str, kind: type[Ledger | Index]) -> dict[str, Any]:
+    try:
+        stored = json.loads(files.read(path))
+        return {key: value for key, value in stored.items() if key in kind.__dataclass_fields__}
+    except NotFound:
+        return {}
+    except (ValueError, AttributeError):
+        raise HistoryError(
+            f"{path} is damaged. Restore it, or delete it: what you deleted may then be archived again."
+        ) from None
+
+
+def _save(files: Files, path: str, value: Ledger | Index) -> None:
+    files.write(path, json.dumps(vars(value), separators=(",", ":")).encode())

@@ -1,0 +1,78 @@
+"""This machine's copy of a remote workspace's memory and skills. A client can only read files on its own disk."""
+
+import hashlib
+import json
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from holdall.clients.connection import Connection, read_text, write_text
+from holdall.skills import Skill
+from holdall.skills.catalog import contents
+from holdall.storage import Files, Info
+from holdall.storage.local import LocalBackend
+
+_PARALLEL_FETCHES = 16
+
+
+def copy_folder(connection: Connection) -> Path:
+    from holdall.search.cache import cache_folder
+
+    name = hashlib.sha256(connection.workspace.encode(errors="surrogatepass")).hexdigest()[:32]
+    return cache_folder() / "copies" / name / connection.client
+
+
+def save_memory(connection: Connection, text: str) -> None:
+    file = _private_folder(connection) / "memory.md"
+    if not file.exists() or read_text(file) != text:
+        write_text(file, text)
+
+
+def last_memory(connection: Connection) -> str | None:
+    file = copy_folder(connection) / "memory.md"
+    return read_text(file) if file.exists() else None
+
+
+def copy_skills(connection: Connection, files: Files, skills: dict[str, Skill]) -> dict[str, str]:
+    """Bring the copies of these skills up to date, delete all others, and return the folder of each by name."""
+    top = _private_folder(connection) / "skills"
+    with ThreadPoolExecutor(_PARALLEL_FETCHES) as pool:
+        list(pool.map(lambda name: _copy_skill(files, skills[name], top / name), skills))
+    for folder in top.glob("*"):
+        if folder.name not in skills:
+            shutil.rmtree(folder, ignore_errors=True)
+    return {name: str(top / name) for name in skills}
+
+
+def _copy_skill(files: Files, skill: Skill, folder: Path) -> None:
+    """Fetch only the files whose version has changed."""
+    copy = LocalBackend(str(folder))
+    versions_file = folder / ".versions.json"
+    known: dict[str, str] = {}
+    with suppress(FileNotFoundError, ValueError):
+        known = json.loads(versions_file.read_bytes())
+    versions = {}
+    for info in contents(files, skill.folder):
+        inner = info.path.removeprefix(f"{skill.folder}/")
+        versions[inner] = info.version
+        if known.get(inner) != info.version or not copy.stat(inner):
+            _fetch(files, info, copy, inner)
+    for inner in known.keys() - versions.keys():
+        copy.delete(inner)
+    if versions != known:
+        write_text(versions_file, json.dumps(versions))
+
+
+def _fetch(files: Files, info: Info, copy: LocalBackend, inner: str) -> None:
+    data = files.read(info.path)
+    copy.write(inner, data)
+    if data.startswith(b"#!"):  # an object store has no execute bit
+        os.chmod(copy.local_path(inner), 0o755)
+
+
+def _private_folder(connection: Connection) -> Path:
+    folder = copy_folder(connection)
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder

@@ -1,0 +1,198 @@
+"""Claude Code's logs: a tree of lines, each naming its parent, with Anthropic's messages inside."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from holdall.clients.logs.base import Event, LineLog, Origin, Position, Rewind, Row, Said, as_text, user_turn
+from holdall.clients.places import claude_home
+from holdall.formats import anthropic
+from holdall.messages import Message, Opaque, Part, Text, ToolCall, Usage
+
+# Lines about the program's own state, which say nothing that the conversation does not.
+_BOOKKEEPING = frozenset(
+    {
+        "agent-color",
+        "agent-name",
+        "agent-setting",
+        "ai-title",
+        "attribution-snapshot",
+        "custom-title",
+        "file-history-snapshot",
+        "last-prompt",
+        "mode",
+        "permission-mode",
+        "pr-link",
+        "progress",
+        "queue-operation",
+        "summary",
+        "system",
+        "tag",
+        "worktree-state",
+    }
+)
+_INJECTED = re.compile(
+    r"\s*(<(local-command|command|bash|ide)[-_][\w-]+>"
+    r"|<(system-reminder|task-notification|teammate-message|user-prompt-submit-hook)\b"
+    r"|\[Request interrupted by user)"
+)
+_REMINDER = re.compile(r"(<system-reminder>.*?</system-reminder>)", re.DOTALL)
+_SAVED_OUTPUT = re.compile(r"<persisted-output>\s*Output too large.*? saved to: .*[/\\](.+)")
+_BEFORE_ALL = ""
+"""The turn of the lines that come before the first prompt."""
+
+
+class ClaudeLog(LineLog):
+    client = "claude"
+
+    def origin(self) -> Origin | None:
+        for row in self.first_rows():
+            if row.get("type") in ("user", "assistant"):
+                project = str(row.get("cwd", ""))
+                if self._is_subagent(row):
+                    parent = str(row.get("sessionId") or self.path.parent.parent.name)
+                    return Origin(f"{parent}-{self.path.stem}", project, parent)
+                return Origin(self.path.stem, project)
+        return None
+
+    def read(self, position: Position) -> Iterator[Event]:
+        for offset, row in self.rows(position):
+            yield from self.understood(self._events(row, str(row.get("uuid") or offset), position))
+
+    def _events(self, row: Row, id: str, position: Position) -> Iterator[Event]:
+        said = self._said(row, id)
+        if "uuid" not in row:
+            yield from said
+            return
+        # A line belongs to the turn of its parent, unless it starts a turn itself.
+        turn_of = position.setdefault("turn_of", {})
+        parent = row.get("parentUuid") or row.get("logicalParentUuid")
+        turn = turn_of.get(parent)
+        if row.get("isSidechain"):
+            turn = turn or id
+            if not self._is_subagent(row):  # early versions wrote subagents into the main log
+                for piece in said:
+                    piece.subagent = f"agent-{row.get('agentId') or turn}"
+        elif id not in turn_of and row["type"] == "user" and any(_is_prompt(piece.message) for piece in said):
+            turns = position.setdefault("turns", [])
+            yield from _rewind(row, turns, turn)
+            turns.append(said[0].id)
+            turn = said[0].id
+        elif parent is None and not position.get("turns"):
+            turn = _BEFORE_ALL
+        turn_of.setdefault(id, turn)
+        yield from said
+
+    def _said(self, row: Row, id: str) -> list[Said]:
+        kind = row.get("type")
+        if kind == "assistant":
+            return [_reply(row, id)]
+        if kind == "user":
+            return self._user(row, id, row["message"]["content"])
+        if kind == "attachment":
+            return self._attachment(row, id)
+        if kind not in _BOOKKEEPING:
+            self.skipped[str(kind)] += 1
+        return []
+
+    def _attachment(self, row: Row, id: str) -> list[Said]:
+        """Most attachments are reminders to the model. These two kinds are part of the conversation."""
+        match row["attachment"]:
+            case {"type": "queued_command", "prompt": prompt}:  # typed while the model worked
+                return self._user(row, id, prompt)
+            case {"type": "file", "filename": name, "content": {"file": {"content": str(text)}}}:
+                return user_turn(id, row.get("timestamp"), [(Text(f"{name}:\n{text}"), True)])
+        return []
+
+    def _user(self, row: Row, id: str, content: Any) -> list[Said]:
+        at = row.get("timestamp")
+        by_program = any(row.get(flag) for flag in ("isMeta", "isCompactSummary", "isSidechain"))
+        results: list[Said] = []
+        parts: list[tuple[Part, bool]] = []
+        for block in _blocks(content):
+            if block.get("type") == "tool_result":
+                results.append(Said(f"{id}:result:{len(results)}", at, self._result(block)))
+            elif block.get("type") == "text":
+                for text in _split_reminders(block["text"]):
+                    parts.append((Text(text), by_program or bool(_INJECTED.match(text))))
+            else:
+                parts.append((_part(block), by_program))
+        return results + user_turn(id, at, parts)
+
+    def _result(self, block: Row) -> Message:
+        parts = [_part(inner) for inner in _blocks(block.get("content") or "")]
+        if parts and isinstance(parts[0], Text) and (saved := _SAVED_OUTPUT.match(parts[0].text)):
+            parts[0] = Text(self.whole_output(self._session_folder() / "tool-results", saved[1].strip(), parts[0].text))
+        return Message("tool", tuple(parts), call_id=block["tool_use_id"], is_error=bool(block.get("is_error")))
+
+    def _is_subagent(self, row: Row) -> bool:
+        """Whether the whole log is a subagent's."""
+        return bool(row.get("isSidechain")) and self.path.name.startswith("agent-")
+
+    def _session_folder(self) -> Path:
+        for folder in self.path.parents:
+            if folder.name == "subagents":
+                return folder.parent
+        return self.path.with_suffix("")
+
+
+def find() -> Iterator[Path]:
+    return (claude_home() / "projects").rglob("*.jsonl")
+
+
+def _rewind(row: Row, turns: list[str], parent_turn: str | None) -> Iterator[Rewind]:
+    """A prompt that hangs from an earlier turn than the last one replaces the turns after that."""
+    if parent_turn is None or parent_turn not in (_BEFORE_ALL, *turns):
+        return
+    kept = [_BEFORE_ALL, *turns].index(parent_turn)
+    if kept < len(turns):
+        yield Rewind(f"{row['uuid']}:rewind", row.get("timestamp"), turns[kept])
+        del turns[kept:]
+
+
+def _is_prompt(message: Message) -> bool:
+    return message.role == "user" and not message.synthetic
+
+
+def _reply(row: Row, id: str) -> Said:
+    body = row["message"]
+    parts = tuple(_part(block) for block in _blocks(body["content"]))
+    if body.get("model") == "<synthetic>":  # a notice from the program, such as a failed request
+        return Said(id, row.get("timestamp"), Message("assistant", parts, synthetic=True))
+    message = Message(
+        "assistant",
+        parts,
+        model=body.get("model") and f"anthropic:{body['model']}",
+        usage=_usage(body.get("usage")),
+        truncated=body.get("stop_reason") == "max_tokens",
+    )
+    return Said(id, row.get("timestamp"), message, reply=body.get("id"))
+
+
+def _usage(counts: Row | None) -> Usage | None:
+    if not counts:
+        return None
+    cached = counts.get("cache_read_input_tokens") or 0
+    written = counts.get("cache_creation_input_tokens") or 0
+    fresh = counts.get("input_tokens") or 0
+    return Usage(fresh + cached + written, cached, written, counts.get("output_tokens") or 0)
+
+
+def _blocks(content: str | list[Row]) -> list[Row]:
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}]
+    return content
+
+
+def _part(block: Row) -> Part:
+    part = anthropic.parse_block(block)
+    if isinstance(part, ToolCall):
+        return ToolCall(part.id, part.name, part.arguments)
+    if isinstance(part, Opaque) and block.get("type") not in ("thinking", "redacted_thinking"):
+        return as_text(block)
+    return part
+
+
+def _split_reminders(text: str) -> list[str]:
+    return [piece for piece in _REMINDER.split(text) if piece.strip()]

@@ -1,0 +1,1 @@
+"""Changing a coding agent's own settings, and changing them back."""
