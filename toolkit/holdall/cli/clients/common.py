@@ -51,6 +51,17 @@ def open_for_client(connection: "Connection | None" = None) -> "Workspace":
     return open_workspace()
 
 
+def refresh_connected(workspace: "Workspace") -> None:
+    """Bring the copies of memory that this workspace's clients hold up to date now, and not at their next start."""
+    from holdall.clients.connection import connections
+    from holdall.clients.delivery import deliver
+
+    workspace.refresh()
+    for connection in connections():
+        if connection.workspace == workspace.root.url:
+            deliver(workspace, connection)
+
+
 def absolute_patterns(patterns: tuple[str, ...]) -> list[str]:
     """A folder that exists is named in full. Anything else stays a pattern."""
     return [os.path.abspath(pattern) if os.path.isdir(pattern) else pattern for pattern in patterns]
