@@ -12,7 +12,9 @@ NOT_INSTALLED = ("moto", "boto3", "s3fs", "resource", "pty", "termios", "fcntl",
 
 @pytest.fixture(autouse=True)
 def without_links_or_git(monkeypatch):
-    def no_links(*arguments, **options):
+    def no_links(target, link, *arguments, **options):
+        if str(link).endswith("current"):  # pytest's own link to its newest temporary folder
+            raise OSError("no links")
         pytest.skip("Wine makes no symbolic links")
 
     def start(self, command, *arguments, **options):

@@ -23,6 +23,7 @@ from holdall.storage.paths import HISTORY, RESULTS, SKILLS, within
 from holdall.storage.users import keep_long_id, stored_users, user_folder
 
 if TYPE_CHECKING:
+    from holdall.erasure import Erased
     from holdall.history.catalog import Overview
     from holdall.search import Search
 
@@ -135,6 +136,12 @@ class Workspace:
             self._search = Search(self.root, whole.files, whole.skills, semantic=semantic, excludes=excludes)
         return self._search
 
+    def erase(self, text: str, *, dry_run: bool = False) -> "Erased":
+        """Take a text out of memory, histories and this machine's index. `dry_run` only says where it is."""
+        from holdall.erasure import erase
+
+        return erase(self, text, dry_run=dry_run)
+
     def refresh(self) -> None:
         """Look at skills and memory anew on next use, however lately a remote backend was asked."""
         self.skills.refresh()
@@ -227,7 +234,9 @@ class Workspace:
         if skills:
             self.files.provide(SKILLS, skills.files.mounts_for)
         self.skills = skills or Skills(shared_root, self.files, self.storage, settings.skills)
-        self.memory = Memory(shared_root, self.files, settings.memory, self.redact)
+        self.memory = Memory(
+            shared_root, self.files, settings.memory, self.redact, storage=self.storage, timezone=self.timezone
+        )
         self._search: Search | None = None
         self._lock = threading.Lock()
         self._open_users: OrderedDict[str, Workspace] = OrderedDict()
