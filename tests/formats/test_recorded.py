@@ -68,13 +68,15 @@ def test_every_layout_gives_the_same_conversation(text, count, save):
         (lines(OPENAI) + '\n{"role": "robot"}', "Line 6: A message is"),
         (lines([OPENAI, [OPENAI[0], 5]]), "Line 2, message 2"),
         (json.dumps([OPENAI, [{"role": "user", "content": 5}]]), "conversation 2, message 1"),
+        (json.dumps({"input": [{"type": "function_call"}]}), "Line 1, input item 1: This is not an item"),
+        (lines([{"type": "session_meta", "payload": {}}]), "Line 1: Expected messages"),
         ('{"chat": []}', "Line 1: Expected messages"),
         ('[{"role": "assistant", "tool_calls": 5}]', "tool_calls"),
         ('[{"role": "assistant", "content": [{"type": "tool_use"}]}]', "message 1: A tool_use block"),
         ("[" * 300 + "]" * 300, "nested more than 200"),
         ("[" * 100_000, "nested more than 200"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_bad_file_says_where(text, complaint):
     with pytest.raises(InvalidInput, match=complaint):
@@ -108,7 +110,9 @@ def test_openai_converts_to_anthropic():
 
 
 texts = st.builds(
-    lambda text, extra: {"type": "text", "text": text, **extra}, st.text(max_size=3), st.sampled_from([{}, MARK])
+    lambda text, extra: {"type": "text", "text": text, **extra},
+    st.text(max_size=3),
+    st.sampled_from([{}, MARK, {"citations": [1]}]),
 )
 others = st.sampled_from([IMAGE, USE, THOUGHT, {"type": "document", "source": {"type": "file", "file_id": "f"}}])
 contents = st.text(max_size=3) | st.lists(texts | others, max_size=3)
@@ -125,6 +129,86 @@ turns = st.fixed_dictionaries(
 @given(st.lists(turns, max_size=5))
 def test_any_anthropic_turns_come_back_exactly(conversation):
     assert anthropic.dump(anthropic.parse(conversation)) == conversation
+
+
+def test_a_cited_sentence_is_read_as_written_and_exported_as_it_came(ws):
+    cited = {"type": "text", "text": "80 degrees", "citations": [{"cited_text": "80"}]}
+    blocks = [{"type": "text", "text": "Brew at "}, cited, {"type": "text", "text": "."}]
+    turns = [{"role": "assistant", "content": blocks}]
+    ws.session("s").extend(read_conversations(json.dumps(turns))[0])
+    [stored] = ws.session("s").messages()
+    assert stored.text == "Brew at 80 degrees."
+    assert dump_conversation([stored], "anthropic") == turns
+
+
+ITEMS = [
+    {"role": "user", "content": [{"type": "input_text", "text": "Hi"}]},
+    {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "abc"},
+    {"type": "function_call", "id": "fc_1", "call_id": "c1", "name": "look", "arguments": "{}"},
+    {"type": "function_call_output", "call_id": "c1", "output": {"rows": 3}},
+    {"type": "custom_tool_call", "id": "ctc_1", "call_id": "c2", "name": "apply_patch", "input": "*** Begin"},
+    {"type": "custom_tool_call_output", "call_id": "c2", "output": [{"type": "input_text", "text": "Patched."}]},
+    {"type": "web_search_call", "id": "ws_1", "status": "completed"},
+    {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done.", "annotations": []}]},
+]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps(ITEMS),
+        lines(ITEMS),
+        json.dumps({"model": "m", "input": ITEMS}),
+        json.dumps([{"input": "Hi", "output": ITEMS[1:]}]),
+    ],
+    ids=["list", "lines", "body", "body-and-response"],
+)
+def test_the_responses_format_is_read(text):
+    [messages] = read_conversations(text)
+    assert [(message.role, message.text) for message in messages] == [
+        ("user", "Hi"),
+        ("assistant", ""),
+        ("tool", '{"rows": 3}'),
+        ("assistant", ""),
+        ("tool", "Patched."),
+        ("assistant", "Done."),
+    ]
+    assert [(call.name, call.arguments) for call in messages[3].calls] == [("apply_patch", '{"input": "*** Begin"}')]
+
+
+def test_a_responses_body_has_its_instructions():
+    [messages] = read_conversations(json.dumps({"instructions": "Be brief.", "input": "Hi"}))
+    assert dump_conversation(messages) == [OPENAI[0], {"role": "user", "content": "Hi"}]
+
+
+def test_responses_text_parts_are_text_among_chat_messages_too(ws):
+    ws.session("s").extend(ITEMS[:1])
+    assert next(ws.session("s").messages()).text == "Hi"
+    assert dump_conversation(ws.session("s").messages()) == ITEMS[:1]
+
+
+@pytest.mark.parametrize(
+    ("turn", "own_format"),
+    [
+        ({"role": "user", "content": [{"type": "hologram", "says": "Green tea"}]}, "openai"),
+        ({"role": "user", "content": [{"text": "Green tea"}]}, "openai"),
+        ({"role": "user", "parts": [{"type": "text", "text": "Green tea"}]}, "openai"),
+        ({"role": "assistant", "content": None, "refusal": "Green tea"}, "openai"),
+        ({"role": "user", "content": [{"type": "document", "source": {"data": "Green tea"}}]}, "anthropic"),
+        ({"role": "user", "content": [{"type": "input_file", "file_id": "Green tea"}]}, None),
+        ({"role": "assistant", "content": [{"type": "output_text", "text": ""}, {"say": "Green tea"}]}, None),
+    ],
+)
+def test_content_that_is_not_understood_is_never_blank(turn, own_format, ws):
+    ws.session("s").extend(read_conversations(json.dumps([turn]))[0])
+    messages = list(ws.session("s").messages())
+    assert "Green tea" in messages[0].text
+    for model in ("openai:m", "openai-chat:m", "anthropic:m", "gemini:m"):
+        assert str(to_params(Request((), tuple(messages)), model)).count("Green tea") == 1
+    for format in ("openai", "anthropic"):
+        assert "Green tea" in str(dump_conversation(messages, format))
+    if own_format:
+        assert dump_conversation(messages, own_format) == [turn]
 
 
 def test_responses_items_come_back():

@@ -4,17 +4,18 @@ import json
 import pickle
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 
-from holdall.errors import AuthError, InvalidInput, InvalidRequest, MissingExtra, Overflow, Unavailable
+from holdall.errors import AuthError, InvalidInput, InvalidRequest, Overflow, Unavailable
 from holdall.messages import Media, Message, Opaque, Text, ToolCall, assistant, result, user
 from holdall.models import PROVIDERS, resolve
 from holdall.testing import ScriptedModel, call
 from tests.support.provider import Failure, Reply
-from tests.support.provider_requests import PDF, PNG, ask
+from tests.support.provider_requests import PDF, PNG, TOOLS, ask
 
 
 def test_text_calls_and_reasoning_make_the_round_trip(kind, serve, on_text):
@@ -134,14 +135,32 @@ def test_media_are_sent_as_media_also_from_tools(kind, serve):
     assert provider.requests[0].shows("/files/a.snd (audio/x-odd) cannot be shown")
 
 
-def test_tools_can_be_forbidden_or_absent(kind, serve):
+def test_reasoning_has_its_own_listener(kind, serve):
+    serve(["One two three."], reasoning=True)
+    text, reasoning = [], []
+    resolve(f"{kind}:m").complete(ask(), text.append, on_reasoning=reasoning.append)
+    assert "".join(text) == "One two three."
+    assert "".join(reasoning) == "Private thought 1."
+
+
+def test_a_summary_reads_the_conversation_from_the_cache(kind, serve):
     provider = serve()
-    model = resolve(f"{kind}:m")
-    model.complete(ask(use_tools=False))
-    model.complete(ask(tools=(), system=(), use_tools=False))
-    forbidden, absent = provider.requests
-    assert forbidden.is_summary and absent.is_summary
-    assert bool(forbidden.tools) == (kind != "ollama")
+    model, made = resolve(f"{kind}:m"), call("look")
+    conversation = [user("word " * 1500), assistant(made), result(made, "more " * 1500)]
+    model.complete(ask(*conversation))
+    model.complete(ask(*conversation, user("Sum up."), use_tools=False))
+    step, summary = provider.requests
+    assert summary.cached == step.tokens
+    assert summary.may_call == (kind in ("anthropic", "ollama"))
+
+
+@pytest.mark.parametrize("tools", [TOOLS, ()], ids=["other-tools", "no-tools"])
+def test_the_conversation_may_hold_calls_of_tools_that_are_not_on_offer(kind, tools, serve):
+    provider = serve()
+    made = call("loaded_later", key="k")
+    resolve(f"{kind}:m").complete(ask(user("Go"), assistant(made), result(made, "ok"), tools=tools, system=()))
+    assert provider.requests[0].results == ["ok"]
+    assert provider.requests[0].tool_names == [tool.name for tool in tools]
 
 
 def test_the_reply_is_limited_to_the_room_and_to_the_setting(kind, serve):
@@ -213,7 +232,7 @@ def test_a_refused_key_is_not_repeated(kind, serve):
 
 def test_the_environments_key_does_not_go_to_another_server(kind, serve, monkeypatch):
     provider = serve()
-    for name in PROVIDERS[kind].key_variables:
+    for name in PROVIDERS[kind].service.key_variables:
         monkeypatch.setenv(name, "private-key")
     PROVIDERS[kind]("m", base_url=provider.url).complete(ask())
     assert "private-key" not in str(provider.requests[0].headers)
@@ -222,16 +241,6 @@ def test_the_environments_key_does_not_go_to_another_server(kind, serve, monkeyp
 @pytest.mark.parametrize("kind", ["openai", "openai-chat", "anthropic", "gemini"])
 def test_a_missing_key_is_named(kind):
     with pytest.raises(AuthError, match=rf"^Set {kind.split('-')[0].upper()}_API_KEY to use {kind}:m\.$"):
-        resolve(f"{kind}:m").complete(ask())
-
-
-@pytest.mark.parametrize(
-    ("kind", "module"), [("anthropic", "anthropic"), ("gemini", "google.genai"), ("ollama", "ollama")]
-)
-def test_a_missing_sdk_names_its_extra(kind, module, serve, monkeypatch):
-    serve()
-    monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(MissingExtra, match=rf"\[{kind}\]"):
         resolve(f"{kind}:m").complete(ask())
 
 
@@ -246,19 +255,40 @@ def test_a_used_model_can_be_pickled_and_shared_by_threads(kind, serve, monkeypa
     assert list(replies) == [f"s{n} u{n}" for n in range(12)]
 
 
-def test_a_message_is_serialised_once(kind, serve):
+def test_a_message_is_serialised_once_and_is_not_kept_alive(kind, serve):
+    class Counted(str):
+        reads = 0
+
+        def strip(self):
+            Counted.reads += 1
+            return str.strip(self)
+
     serve()
-    model, message = resolve(f"{kind}:m"), user("Hello")
+    model, message = resolve(f"{kind}:m"), user(Counted("Hello"))
     model.complete(ask(message))
-    [first] = message.wire.values()
+    reads = Counted.reads
     model.complete(ask(message, assistant("Hi"), user("More")))
-    assert [piece is first for piece in message.wire.values()] == [True]
+    assert Counted.reads == reads > 0
+
+    reference = weakref.ref(message)
+    del message
+    assert reference() is None
 
 
-def test_resolving_imports_no_sdk():
-    code = "import sys, holdall.models as m; [m.resolve(p + ':x') for p in m.PROVIDERS]; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"openai", "anthropic", "google", "ollama", "genai_prices", "pydantic"} & set(loaded)
+def test_no_sdk_is_imported_and_the_garbage_collector_is_left_alone(serve):
+    serve()
+    code = """
+import gc, sys
+gc.disable = gc.freeze = None
+from holdall.messages import user
+from holdall.models import PROVIDERS, resolve
+from holdall.request import Request
+models = [resolve(provider + ":m") for provider in PROVIDERS]
+assert not {"httpx2", "genai_prices", "pydantic"} & set(sys.modules)
+assert [model.complete(Request((), (user("Hi"),))).text for model in models] == ["Done."] * 5
+assert not {"openai", "anthropic", "google.genai", "ollama"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_names():

@@ -8,9 +8,19 @@ import anthropic
 import openai
 import pytest
 
-from holdall.errors import InvalidInput, Overflow
+from holdall.errors import InvalidInput, ModelError, Overflow
 from holdall.messages import assistant, result, user
-from holdall.models import Anthropic, Gemini, Ollama, OpenAIChat, OpenAIResponses, from_reply, resolve, to_params
+from holdall.models import (
+    Anthropic,
+    Gemini,
+    Ollama,
+    OpenAIChat,
+    OpenAIResponses,
+    from_reply,
+    is_paused,
+    resolve,
+    to_params,
+)
 from holdall.testing import call
 from tests.support.provider import Failure
 from tests.support.provider_requests import SYSTEM, ask
@@ -106,6 +116,88 @@ def test_anthropic_blocks_are_replayed_unchanged_and_in_order():
     unsigned = {"type": "thinking", "thinking": "cut of", "signature": ""}
     reply = from_reply({"content": [*blocks, unsigned]}, "anthropic:m")
     assert to_params(ask(user("Go"), *answered(reply)), "anthropic:m")["messages"][1]["content"] == blocks
+
+
+SEARCH = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "tea"}}
+FOUND = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": []}
+COMPACTION = {"type": "compaction", "content": "So far.", "encrypted_content": "abc"}
+CITATION = {"type": "web_search_result_location", "url": "https://example.com", "cited_text": "80 degrees"}
+CITED = [
+    {"type": "text", "text": "Brew it at"},
+    {"type": "text", "text": " "},
+    {"type": "text", "text": "80 degrees", "citations": [CITATION]},
+    {"type": "text", "text": "."},
+]
+
+
+def anthropic_reply(blocks, reason, streamed):
+    usage = {"input_tokens": 100, "output_tokens": 10}
+    if not streamed:
+        return Failure(200, {"content": blocks, "stop_reason": reason, "usage": usage})
+    events = [{"type": "message_start", "message": {"usage": usage}}]
+    for index, block in enumerate(blocks):
+        match block["type"]:
+            case "server_tool_use":
+                start, deltas = block | {"input": {}}, [{"partial_json": '{"query"'}, {"partial_json": ': "tea"}'}]
+            case "compaction":
+                start, deltas = {"type": "compaction", "content": None}, [block | {"type": "compaction_delta"}]
+            case "text":
+                start = {"type": "text", "text": ""}
+                deltas = [*({"citation": cited} for cited in block.get("citations", ())), {"text": block["text"]}]
+            case _:
+                start, deltas = block, []
+        events.append({"type": "content_block_start", "index": index, "content_block": start})
+        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
+    events += [{"type": "message_delta", "delta": {"stop_reason": reason}}, {"type": "message_stop"}]
+    return Failure(200, events)
+
+
+def test_a_paused_turn_goes_on_and_its_blocks_go_back_whole(serve, on_text):
+    replies = [([COMPACTION], "compaction"), ([SEARCH], "pause_turn"), ([FOUND, *CITED], "end_turn")]
+    provider = serve([*(anthropic_reply(blocks, reason, on_text) for blocks, reason in replies), "Bye."])
+    model = resolve("anthropic:m")
+    reply = model.complete(ask(), on_text)
+    assert (reply.text, reply.usage.output, is_paused(reply)) == ("Brew it at 80 degrees.", 30, False)
+    assert CITATION["url"] in str(reply.extra)
+    assert provider.requests[2].body["messages"][-1] == {"role": "assistant", "content": [COMPACTION, SEARCH]}
+
+    model.complete(ask(user("Hello"), reply, user("Thanks")))
+    sent = provider.requests[3].body["messages"][1]["content"]
+    assert sent == [COMPACTION, SEARCH, FOUND, {"type": "text", "text": "Brew it at 80 degrees."}]
+
+
+def test_a_turn_that_never_stops_pausing_is_an_error(serve):
+    serve(lambda seen: anthropic_reply([SEARCH], "pause_turn", streamed=False))
+    with pytest.raises(ModelError, match="paused its reply"):
+        resolve("anthropic:m").complete(ask())
+
+
+def test_a_server_call_that_the_limit_cut_is_not_sent_back():
+    blocks = [CITED[0], SEARCH | {"partial_json": '{"q'}]
+    reply = from_reply({"content": blocks, "stop_reason": "max_tokens"}, "anthropic:m")
+    assert to_params(ask(user("Go"), reply, user("More")), "anthropic:m")["messages"][1]["content"] == [CITED[0]]
+
+
+def test_an_anthropic_summary_marks_what_is_cached_and_not_its_own_prompt():
+    messages = [user("Go"), *answered(assistant(call("look"))), user("Sum up.")]
+    params = to_params(ask(*messages, use_tools=False), "anthropic:m")
+    assert [marked(turn["content"]) for turn in params["messages"]] == [[True], [False], [True, False]]
+    forcing = Anthropic("m", settings={"tool_choice": {"type": "any"}})
+    assert to_params(ask(*messages, use_tools=False), forcing)["tool_choice"] == {"type": "none"}
+
+
+def test_what_cannot_be_sent_back_is_still_stored(ws):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "A private thought."}]}
+    message = {
+        "content": [thinking, {"type": "text", "text": "Here."}],
+        "annotations": [{"type": "url_citation", "url_citation": {"url": "https://example.com/source"}}],
+        "images": [{"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw0KGgo="}}],
+    }
+    ws.session("s").extend([from_reply({"choices": [{"message": message}]}, "openai-chat:m")])
+    [stored] = ws.session("s").messages()
+    assert stored.text == "Here." and stored.media[0].data.startswith(b"\x89PNG")
+    assert "A private thought." in str(stored.extra) and "example.com/source" in str(stored.extra)
+    assert "private" not in str(to_params(ask(user("Go"), stored, user("More")), "openai-chat:m"))
 
 
 def test_responses_items_are_replayed_with_their_ids_and_phase():
@@ -216,13 +308,26 @@ def test_claude_on_vertex_and_bedrock(serve, on_text):
     assert provider.requests[1].headers["authorization"].startswith("AWS4-HMAC-SHA256")
 
 
-def test_gemini_on_vertex(serve):
+def test_gemini_on_vertex(serve, on_text):
     from google import genai
 
-    provider = serve()
-    client = genai.Client(vertexai=True, api_key="k", http_options={"base_url": provider.url})
-    assert Gemini("m", client=client).complete(ask()).text == "Done."
-    assert provider.requests[0].path.endswith("/publishers/google/models/m:generateContent")
+    provider = serve([call("look", snake_key="k"), "Done."], reasoning=True, window=5000, advertise=True)
+    model = Gemini("m", client=genai.Client(vertexai=True, api_key="k", http_options={"base_url": provider.url}))
+    reply = model.complete(ask(), on_text)
+    assert json.loads(reply.calls[0].arguments) == {"snake_key": "k"}
+    assert model.complete(ask(user("Hello"), *answered(reply)), on_text).text == "Done."
+    assert "/publishers/google/models/m:" in provider.requests[0].path
+    assert provider.requests[1].reasoning == ["Private thought 1."]
+    assert provider.requests[1].body.items() >= to_params(ask(user("Hello"), *answered(reply)), model).items()
+
+
+def test_ollamas_own_client(serve, on_text):
+    import ollama
+
+    provider = serve(window=5000)
+    model = Ollama("m", client=ollama.Client(provider.url, headers={"x-team": "a"}))
+    assert (model.complete(ask(), on_text).text, model.window) == ("Done.", 5000)
+    assert provider.requests[0].headers["x-team"] == "a" and provider.requests[0].body["truncate"] is False
 
 
 def test_an_async_client_is_refused_clearly():

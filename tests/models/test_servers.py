@@ -11,7 +11,6 @@ from holdall.errors import InvalidRequest
 from holdall.events import TextDelta
 from holdall.messages import assistant, result, user
 from holdall.models import PROVIDERS, from_reply, resolve, to_params
-from holdall.request import ToolSpec
 from holdall.testing import call
 from tests.support.provider import Failure
 from tests.support.provider_requests import PNG, ask
@@ -128,19 +127,12 @@ def test_ollama_reports_cached_tokens():
     assert (usage.input, usage.cached) == (900, 800)
 
 
-def test_schemas_that_providers_refuse_are_repaired(kind, serve):
-    provider = serve()
-    pair, word, number = {"type": "array", "prefixItems": [{}, {}]}, {"type": "string"}, {"type": "integer"}
-    schema = {
-        "$defs": {"ById": {"properties": {"key": number}}},
-        "properties": {"pair": pair},
-        "oneOf": [{"properties": {"key": word}}, {"$ref": "#/$defs/ById"}, {"required": ["pair"]}, True],
-    }
-    resolve(f"{kind}:m").complete(ask(tools=(ToolSpec("find", "", schema),)))
-    [sent] = provider.requests[0].tools
-    properties = {"key": {"anyOf": [word, number]}, "pair": {**pair, "items": {}}}
-    assert sent["parameters"] == {"$defs": schema["$defs"], "type": "object", "properties": properties}
-    assert sent["description"] == "find" and "items" not in pair
+def test_a_gateway_that_wants_every_called_tool_declared_gets_stand_ins(serve):
+    refusal = Failure(400, "The toolConfig field must be defined when using toolUse and toolResult content blocks.")
+    provider = serve(lambda seen: "ok" if seen.tools else refusal)
+    made = call("gone")
+    assert resolve("openai-chat:m").complete(ask(user("Go"), assistant(made), result(made, "x"), tools=())).text == "ok"
+    assert (provider.requests[-1].tool_names, provider.requests[-1].may_call) == (["gone"], False)
 
 
 def roles(sent):

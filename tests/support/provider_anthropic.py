@@ -27,6 +27,7 @@ class Anthropic(Format):
         require(body.get("tools") or "tool_choice" not in body, "tool_choice may only be given with tools")
         seen.model, seen.stream, seen.max_output = body["model"], body.get("stream"), body["max_tokens"]
         seen.may_call = body.get("tool_choice", {}).get("type") != "none"
+        seen.cache_settings = repr((body.get("tool_choice"), body.get("thinking")))
         seen.tools = [declared(t["name"], t.get("description"), t["input_schema"]) for t in body.get("tools", ())]
         require(all(t["parameters"]["type"] == "object" for t in seen.tools), "input_schema.type: must be 'object'")
         self.markers = sum("cache_control" in holder for holder in (body, *body.get("tools", ())))
@@ -40,7 +41,9 @@ class Anthropic(Format):
             if turn.text or turn.media or turn.role == "assistant":
                 seen.messages.append(turn)
         require(body["messages"][0]["role"] == "user", 'messages: first message must use the "user" role')
-        require(body["messages"][-1]["role"] == "user", "The conversation must end with a user message.")
+        last = body["messages"][-1]
+        paused = isinstance(last["content"], list) and last["content"][-1]["type"] in ("server_tool_use", "compaction")
+        require(last["role"] == "user" or paused, "The conversation must end with a user message.")
         require(self.markers <= 4, f"A maximum of 4 blocks with cache_control may be provided. Found {self.markers}.")
         ids = [call.id for turn in seen.messages for call in turn.calls]
         require(len(ids) == len(set(ids)), "`tool_use` ids must be unique")
@@ -92,6 +95,10 @@ class Anthropic(Format):
                     require(block.get("content") or not block.get("is_error"), "content cannot be empty if is_error")
                     result = Turn("tool", call_id=block["tool_use_id"])
                     seen.messages.append(self.content(seen, result, block.get("content") or []))
+                case "server_tool_use", "assistant":
+                    only(block, "type id name input")
+                case "web_search_tool_result" | "compaction", "assistant":
+                    only(block, "type tool_use_id content encrypted_content")
                 case kind, role:
                     raise Refusal(f"A block of type {kind!r} is not allowed in a {role} turn.")
         turn.text = "\n".join(texts)

@@ -84,6 +84,7 @@ class Gemini(Format):
             if not calls and (pieces or not parts):
                 parts.append({"text": ""})  # a stream signs an empty last part
             (calls[0] if calls else parts[-1])["thoughtSignature"] = self.sign(seen, reply.reasoning)
+        parts[:0] = [{"text": half, "thought": True} for half in halves(reply.reasoning)]
         finish = "MAX_TOKENS" if reply.truncated else "STOP"
         usage = {
             "promptTokenCount": seen.tokens,

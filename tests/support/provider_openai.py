@@ -160,6 +160,7 @@ class Responses(Format):
         output = []
         if reply.reasoning:
             output.append({"type": "reasoning", "id": new_id("rs_"), "summary": []})
+            output[0]["summary"] = [{"type": "summary_text", "text": reply.reasoning}]
             if "reasoning.encrypted_content" in (seen.body.get("include") or ()):
                 output[0]["encrypted_content"] = self.sign(seen, reply.reasoning)
         if reply.text:
@@ -202,6 +203,8 @@ class Responses(Format):
                 at["content_index"] = 0
                 events.append(("content_part.added", at | {"part": item["content"][0] | {"text": ""}}))
                 events += [("output_text.delta", at | {"delta": half, "logprobs": []}) for half in halves(reply.text)]
+            if item["type"] == "reasoning":
+                events += [("reasoning_summary_text.delta", at | {"delta": half}) for half in halves(reply.reasoning)]
             events += [("function_call_arguments.delta", at | {"delta": h}) for h in halves(item.get("arguments", ""))]
             events.append(("output_item.done", {"output_index": index, "item": item}))
         events.append((whole["status"], {"response": whole}))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
+from holdall import Policy
 from holdall.messages import ToolCall
 
 MEDIA_TOKENS = 800
@@ -92,6 +93,8 @@ class Seen:
     may_call: bool = True
     stream: bool = False
     max_output: int | None = None
+    cache_settings: str = ""
+    """Settings whose change voids the cached messages, though not the cached tools and system prompt."""
     cached: int = 0
     number: int = 0
 
@@ -133,8 +136,9 @@ class Seen:
 
     @property
     def is_summary(self) -> bool:
-        """No tool may be called."""
-        return not (self.tools and self.may_call)
+        """No tool may be called, or a summary is asked for with the tools left on, to keep the cache."""
+        asks_for_one = self.messages[-1].role == "user" and Policy().summary_prompt[:40] in self.messages[-1].text
+        return asks_for_one or not (self.tools and self.may_call)
 
     @cached_property
     def tokens(self) -> int:
@@ -148,6 +152,8 @@ class Seen:
         """The size of each prefix that is long enough to cache, by its hash."""
         found, key, size = {}, hash((self.format, self.model, repr(self.tools))), self._tool_tokens
         for turn in self.messages:
+            if turn.role != "system":
+                key = hash((key, self.cache_settings))
             key = hash((key, turn.role, turn.text, *((call.id, call.arguments) for call in turn.calls), *turn.media))
             if (size := size + turn.tokens) >= 1024:
                 found[key] = size

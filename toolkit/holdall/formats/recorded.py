@@ -3,43 +3,48 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from holdall.errors import InvalidInput
-from holdall.formats import anthropic, openai
+from holdall.formats import anthropic, openai, responses, unknown
 from holdall.messages import Message
 
 FORMATS = ("openai", "anthropic")
+"""What `dump_conversation` writes."""
 MAX_DEPTH = 200
 
-_ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document")
+_ANTHROPIC_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document", "server_tool_use"}
+_RESPONSES_PARTS = {"input_text", "output_text", "input_image", "input_file"}
+_RESPONSES_ITEM = r"message|reasoning|compaction|item_reference|\w+_call(_output)?|mcp_\w+"
 _BLANK = re.compile(r"[\s\ufeff]*")
-_SHAPES = "Expected messages, a list of them, an object with 'messages', or a list of such lists or objects"
+_SHAPES = "Expected messages, a list of them, an object with 'messages' or 'input', or a list of such lists or objects"
+
+
+class Turn(NamedTuple):
+    """A message as the file spells it, and where it stands there."""
+
+    place: str
+    data: Any
 
 
 def read_conversations(text: str) -> list[list[Message]]:
-    """The conversations in JSON or JSON Lines, in OpenAI's or Anthropic's format.
+    """The conversations in JSON or JSON Lines, in Anthropic's format or either of OpenAI's.
 
-    A conversation is a list of messages, or an object with "messages", such as a request body. Lines that each hold
-    one message make one conversation.
+    A conversation is a list of messages, or a request body. Lines that each hold one message make one conversation.
     """
     values = list(_values(text))
     if not values:
         raise InvalidInput(f"The file is empty. {_SHAPES}.")
-    if _is_message(values[0][1]):
-        return [_parse([(f"Line {line}", value) for line, value in values])]
+    if _is_message(values[0].data):
+        return [_parse(values, _source_of(values))]
+
     conversations = []
-    for line, value in values:
-        several = isinstance(value, list) and value and all(_turns(item) is not None for item in value)
-        for number, item in enumerate(value if several else [value], 1):
-            place = f"Line {line}, conversation {number}" if several else f"Line {line}"
-            if (turns := _turns(item)) is None:
-                raise InvalidInput(f"{place}: {_SHAPES}: {item!r:.120}")
-            placed = [(f"{place}, message {count}", turn) for count, turn in enumerate(turns, 1)]
-            system = item.get("system") if isinstance(item, dict) else None
-            if system is not None:
-                placed.insert(0, (f"{place}, 'system'", {"role": "system", "content": system}))
-            conversations.append(_parse(placed, has_system=system is not None))
+    for place, value in values:
+        if isinstance(value, list) and value and all(_is_conversation(item) for item in value):
+            for number, item in enumerate(value, 1):
+                conversations.append(_read_one(f"{place}, conversation {number}", item))
+        else:
+            conversations.append(_read_one(place, value))
     return conversations
 
 
@@ -58,11 +63,15 @@ def dump_conversation(messages: Iterable[Message], format: str = "openai") -> An
     return turns
 
 
-def _values(text: str) -> Iterator[tuple[int, Any]]:
-    """Each JSON value, and the line where it starts."""
-    decoder, line, start, end = json.JSONDecoder(), 1, 0, 0
+def _values(text: str) -> Iterator[Turn]:
+    """Each JSON value, with the line where it starts."""
+    decoder = json.JSONDecoder()
+    line = 1
+    start = 0
+    end = 0
     while (blank := _BLANK.match(text, end)) and blank.end() < len(text):
-        line, start = line + text.count("\n", start, blank.end()), blank.end()
+        line += text.count("\n", start, blank.end())
+        start = blank.end()
         try:
             value, end = decoder.raw_decode(text, start)
             _check_depth(value)
@@ -72,46 +81,105 @@ def _values(text: str) -> Iterator[tuple[int, Any]]:
             raise InvalidInput(f"Line {line}: JSON is nested more than {MAX_DEPTH} levels deep.") from None
         except ValueError as error:
             raise InvalidInput(f"Line {line}: {error}") from None
-        yield line, value
+        yield Turn(f"Line {line}", value)
 
 
 def _check_depth(value: object) -> None:
     level = [value]
     for _ in range(MAX_DEPTH + 1):
-        nested = (item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list))
-        if not (level := [inner for items in nested for inner in items]):
+        deeper: list[object] = []
+        for item in level:
+            if isinstance(item, dict):
+                deeper += item.values()
+            elif isinstance(item, list):
+                deeper += item
+        if not deeper:
             return
+        level = deeper
     raise RecursionError
 
 
 def _is_message(value: object) -> bool:
-    return isinstance(value, dict) and "role" in value
+    return isinstance(value, dict) and ("role" in value or _is_responses_item(value))
 
 
-def _turns(value: object) -> list[Any] | None:
-    turns = value.get("messages") if isinstance(value, dict) and "role" not in value else value
-    return turns if isinstance(turns, list) else None
+def _is_responses_item(value: dict[str, Any]) -> bool:
+    """An item of the Responses API that no other format has: one with a type, and no role."""
+    return "role" not in value and re.fullmatch(_RESPONSES_ITEM, str(value.get("type"))) is not None
 
 
-def _parse(placed: list[tuple[str, Any]], has_system: bool = False) -> list[Message]:
-    place = ""
+def _is_conversation(value: object) -> bool:
+    if not isinstance(value, dict):
+        return isinstance(value, list)
+    if _is_message(value):
+        return False
+    is_responses = isinstance(value.get("input"), str | list) or isinstance(value.get("output"), list)
+    return isinstance(value.get("messages"), list) or is_responses
 
-    def turns() -> Iterator[Any]:
-        nonlocal place
-        for place, turn in placed:  # noqa: B007
-            yield turn
 
-    roles = {str(turn.get("role")) for _, turn in placed if isinstance(turn, dict)}
-    openai_only = roles & {"tool", "developer"} or any(isinstance(t, dict) and "tool_calls" in t for _, t in placed)
+def _read_one(place: str, value: Any) -> list[Message]:
+    if not _is_conversation(value):
+        raise InvalidInput(f"{place}: {_SHAPES}: {value!r:.120}")
+    body = {"messages": value} if isinstance(value, list) else value
+    if not isinstance(body.get("messages"), list):
+        return _parse(_responses_turns(place, body), responses.SOURCE)
+
+    turns = _numbered(f"{place}, message", body["messages"])
+    has_system = body.get("system") is not None
+    if has_system:
+        turns.insert(0, Turn(f"{place}, 'system'", {"role": "system", "content": body["system"]}))
+    return _parse(turns, _source_of(turns, has_system))
+
+
+def _responses_turns(place: str, body: dict[str, Any]) -> list[Turn]:
+    """The items of a request, a response, or a record that has the fields of both."""
+    turns = []
+    for field, role in (("instructions", "system"), ("input", "user"), ("output", "assistant")):
+        given = body.get(field)
+        if isinstance(given, list):
+            turns += _numbered(f"{place}, {field} item", given)
+        elif given:
+            turns.append(Turn(f"{place}, '{field}'", {"role": role, "content": given}))
+    return turns
+
+
+def _numbered(label: str, items: list[Any]) -> list[Turn]:
+    return [Turn(f"{label} {number}", item) for number, item in enumerate(items, 1)]
+
+
+def _source_of(turns: list[Turn], has_system: bool = False) -> str:
+    """Which format these turns are in. Plain text looks the same in all, and is read as Chat Completions."""
+    messages = [turn.data for turn in turns if isinstance(turn.data, dict)]
+    if any(message.get("role") == "tool" or "tool_calls" in message for message in messages):
+        return openai.SOURCE
+
+    contents = [message["content"] for message in messages if isinstance(message.get("content"), list)]
+    parts = [part for content in contents for part in content if isinstance(part, dict)]
+    types = {str(part.get("type")) for part in parts}
+    if types & _RESPONSES_PARTS or any(map(_is_responses_item, messages)):
+        return responses.SOURCE
+    if any(message.get("role") == "developer" for message in messages):
+        return openai.SOURCE
+    if has_system or types & _ANTHROPIC_BLOCKS or any(part.get("citations") for part in parts):
+        return anthropic.SOURCE
+    return openai.SOURCE
+
+
+def _parse(turns: list[Turn], source: str) -> list[Message]:
+    started: list[Turn] = []
+
+    def data() -> Iterator[Any]:
+        for turn in turns:
+            started.append(turn)
+            yield turn.data
+
     try:
-        if not openai_only and (has_system or any(_has_anthropic_block(turn) for _, turn in placed)):
-            return anthropic.parse(turns())
-        return [openai.parse(turn) for turn in turns()]
+        if source == anthropic.SOURCE:
+            messages = anthropic.parse(data())
+        elif source == responses.SOURCE:
+            messages = responses.parse(map(responses.as_function, data()))
+        else:
+            messages = [openai.parse(item) for item in data()]
     except InvalidInput as error:
-        raise InvalidInput(f"{place}: {error}") from None
-
-
-def _has_anthropic_block(turn: object) -> bool:
-    content = turn.get("content") if isinstance(turn, dict) else None
-    blocks = content if isinstance(content, list) else ()
-    return any(isinstance(block, dict) and block.get("type") in _ANTHROPIC_BLOCKS for block in blocks)
+        raise InvalidInput(f"{started[-1].place}: {error}") from None
+    return [unknown.described(message, source) for message in messages]

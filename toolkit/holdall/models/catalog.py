@@ -1,44 +1,51 @@
-"""Windows and prices, from the data that ships with genai-prices."""
+"""Windows and prices, from the data that ships with genai-prices. It is loaded when first asked."""
 
 from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from holdall.messages import Usage
-from holdall.models import imports
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
 
+class Entry(NamedTuple):
+    provider: "Provider"
+    model: "ModelInfo"
+
+
 def window(model: str, url: str, vendor: str) -> int | None:
-    found = _find(model, url, vendor)
-    return found[1].context_window if found else None
+    entry = _find(model, url, vendor)
+    return entry.model.context_window if entry else None
 
 
 def cost(model: str, url: str, vendor: str, usage: Usage) -> float | None:
-    if found := _find(model, url, vendor):
-        from genai_prices import Usage as Tokens
+    """The list price in US dollars, if it is known."""
+    entry = _find(model, url, vendor)
+    if entry is None:
+        return None
+    from genai_prices import Usage as Tokens
 
-        with suppress(ValueError):  # counts that do not add up are no reason to lose a reply
-            tokens = Tokens(
-                input_tokens=usage.input,
-                cache_read_tokens=usage.cached,
-                cache_write_tokens=usage.cache_written,
-                output_tokens=usage.output,
-            )
-            return float(found[1].calc_price(tokens, found[0]).total_price)
-    return None
+    try:
+        tokens = Tokens(
+            input_tokens=usage.input,
+            cache_read_tokens=usage.cached,
+            cache_write_tokens=usage.cache_written,
+            output_tokens=usage.output,
+        )
+        return float(entry.model.calc_price(tokens, entry.provider).total_price)
+    except ValueError:
+        return None  # counts that do not add up are no reason to lose a reply
 
 
 @lru_cache(maxsize=256)
-def _find(model: str, url: str, vendor: str) -> "tuple[Provider, ModelInfo] | None":
-    """By the server's address; an unknown address may be a proxy for the format's own vendor."""
-    with imports.quickly():
-        from genai_prices.data_snapshot import get_snapshot
+def _find(model: str, url: str, vendor: str) -> Entry | None:
+    from genai_prices.data_snapshot import get_snapshot
 
-        snapshot = get_snapshot()
-    for provider_id, address in ((None, url), (vendor, None)):
-        with suppress(LookupError):
-            return snapshot.find_provider_model(model, None, provider_id, address)
+    prices = get_snapshot()
+    with suppress(LookupError):
+        return Entry(*prices.find_provider_model(model, None, None, url))
+    with suppress(LookupError):  # an unknown address may be a proxy for the format's own vendor
+        return Entry(*prices.find_provider_model(model, None, vendor, None))
     return None

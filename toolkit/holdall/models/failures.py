@@ -1,90 +1,80 @@
-"""Tell a provider's errors apart: shrink, wait or stop."""
+"""Tell a provider's errors apart: shrink the request, wait, tell the model, or stop."""
 
 import json
 import re
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from holdall import tokens
-from holdall.errors import AuthError, InvalidRequest, ModelError, Overflow, Unavailable
+from holdall.errors import AuthError, BadReply, InvalidRequest, MediaRefused, ModelError, Overflow, Unavailable
+from holdall.models import wordings
 from holdall.request import Request
 
-OVERFLOW_PATTERNS = [
-    r"context_length_exceeded|exceed_context_size_error|model_context_window_exceeded",
-    r"(prompt|input) (is )?too long",
-    r"maximum (context|prompt) length",
-    r"exceed\w* (the |this )?(model's |available |max\w* )*context",
-    r"input token count.* exceeds|input tokens exceed|exceeded model token limit",
-    r"max_tokens must be at least 1, got -",
-]
-"""Regular expressions that mark an overflow, in any letter case. Append your server's wording; groups named `limit`
-and `size` are read as tokens."""
+_LONGEST_TEXT = 8000
+"""Characters of an error that are searched."""
+_LONGEST_QUOTE = 600
+"""Characters of an error, or of a malformed call, that are repeated in a message."""
+_ECHOED_FIELDS = ("input", "failed_generation", "flagged_input")
+"""Fields of an error that repeat the conversation, whose words must not be taken for the server's."""
+_NETWORK_ERRORS = r"(APIConnection|Request|Connection|Timeout|JSONDecode|UnicodeDecode|UnknownApiResponse)Error"
+_API_KEY = r"\b(sk-|gsk_|xai-|AIza)[\w*.-]{8,}"
+_SHORTEST_SECRET = 8
+"""A shorter key is a stand-in, such as `none`, and masking it would garble the message."""
 
-_NUMBERS = [
-    r"context limit: (?P<size>\d+) \+ \d+ > (?P<limit>\d+)",
-    r"(?P<size>\d+) tokens > (?P<limit>\d+)",
-    r"n_ctx\W+(?P<limit>\d+)",
-    r"n_prompt_tokens\W+(?P<size>\d+)",
-    r"(length is|configured limit of|tokens allowed|context size|context window of|token limit:) \(?(?P<limit>\d+)",
-    r"(?P<size>\d+) (in the messages|input tokens)",
-    r"(resulted in|requested about|token count|requested tokens|request) \(?(?P<size>\d+)",
-]
-_QUOTA = r"Limit:? (\d+), (?:Used:? \d+, )?Requested:? ~?(\d+)"
-_THROTTLED = r"rate.?limit|throttl|too many (tokens|requests)|overloaded|resource.exhausted"
-_TOO_MANY_BYTES = r"request_too_large|payload size exceeds|too (many images|much media)|image exceeds|\d+ PDF pages"
-_NO_ACCESS = r"insufficient_quota|credit balance is too low|api.key.(invalid|not.valid)|(invalid|incorrect).api.key"
-_NETWORK_ERROR = re.compile("(APIConnection|Request|Connection|Timeout|JSONDecode|UnknownApiResponse)Error")
-_BOTCHED = r"error|failed|cancelled|OTHER|MALFORMED_\w+|UNEXPECTED_TOOL_CALL|TOO_MANY_TOOL_CALLS"
-_LEAST_READ = 0.7
-_KEY = r"\b(sk-|gsk_|xai-|AIza)[\w*.-]{8,}"
+_SMALLEST_WINDOW = 2048
+_LEAST_CREDIBLE_COUNT = 100
+_LEAST_SHARE_READ = 0.7
 
 
 def classify(model: str, status: int | None, body: object, headers: Mapping[str, str] | None = None) -> ModelError:
     """The error for a response body. `status` is None for an error inside a stream or a 200 response."""
-    text = body if isinstance(body, str) else json.dumps(body, ensure_ascii=False, default=str)
-    text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", text[:8000]).replace("\\u003e", ">")
-    said = f"{model} answered{f' {status}' if status else ''}: {_sentence(body)}"
-    status = status or _inner_status(text)
+    body = _unwrapped(body)
+    text = " ".join(_words(body))[:_LONGEST_TEXT]
+    text = re.sub(r"(?<=\d),(?=\d{3}\b)", "", text)  # 9,000 is one number
+    answered = f"{model} answered {status}" if status else f"{model} answered"
+    said = f"{answered}: {_sentence(body)}"
+    status = status or _status_within(text)
 
-    def has(pattern: str) -> re.Match[str] | None:
-        return re.search(pattern, text, re.IGNORECASE)
+    def says(*patterns: str) -> bool:
+        return any(re.search(pattern, text, re.IGNORECASE) for pattern in patterns)
 
-    if (quota := has(_QUOTA)) and int(quota[2]) > int(quota[1]) > 0:  # waiting would never help
-        return Overflow(said, int(quota[1]), int(quota[2]))
-    if status in (401, 402) or has(_NO_ACCESS):
+    if says(*wordings.MALFORMED_CALL):
+        return malformed_call(_sentence(body), _field(body, "failed_generation"))
+    if quota := _larger_than_quota(text):
+        return Overflow(said, *quota)
+    if status in (401, 402) or says(*wordings.NO_ACCESS):
         return AuthError(f"{said} Check the API key and its account's billing.")
-    if status != 429 and any(map(has, OVERFLOW_PATTERNS)):
-        numbers: dict[str, int] = {}
-        for found in filter(None, map(has, [*OVERFLOW_PATTERNS, *_NUMBERS])):
-            numbers = {name: int(value) for name, value in found.groupdict().items() if value} | numbers
-        return Overflow(said, numbers.get("limit"), numbers.get("size"))
+    if status != 429 and not says(*wordings.RATE_LIMIT) and says(*wordings.OVERFLOW_PATTERNS):
+        return _overflow(said, text)
     if status == 403:
         return AuthError(f"{said} Check that the API key may use this model.")
-    if status in (408, 409, 429) or has(_THROTTLED):
+    if status in (408, 409, 429, 498) or says(*wordings.RATE_LIMIT, *wordings.BUSY):
         return Unavailable(said, _retry_after(headers or {}, text))
-    if status == 413 or has(_TOO_MANY_BYTES):
+    if status == 413 or says(*wordings.TOO_MANY_BYTES):
         return Overflow(said, media=True)
-    if status >= 500 and status != 501 and not has("roles must alternate"):  # llama.cpp calls that its own fault
+    if says(*wordings.MEDIA_REFUSED):
+        return MediaRefused(said)
+    if status >= 500 and status != 501 and not says(*wordings.REQUEST_AT_FAULT):
         return Unavailable(said, _retry_after(headers or {}, text))
-    if status == 404:
+    if status == 404 or status < 400:
         return InvalidRequest(f"{said} Check the model's name and the server's address.")
     return InvalidRequest(f"{said} Check the model's settings, or go on with another model.")
 
 
-def from_exception(model: str, url: str, error: Any) -> ModelError:
-    """The error for whatever an SDK raised. They share no base class, and importing one to ask would be slow."""
-    if any(_NETWORK_ERROR.fullmatch(kind.__name__) for kind in type(error).__mro__):
-        host = re.sub(r"^(\w+://)?([^/]*@)?|[/?].*", "", url)
-        return Unavailable(f"No usable answer from {model} at {host}: {error.__cause__ or error}")
-    status = getattr(error, "status_code", None) or getattr(error, "code", None)
-    body = getattr(error, "body", None) or getattr(error, "details", None) or getattr(error, "error", None)
-    if isinstance(status, int) or body:
-        headers = getattr(getattr(error, "response", None), "headers", None)
-        return classify(model, status if isinstance(status, int) and status >= 300 else None, body or "", headers)
-    if isinstance(error, LookupError | TypeError | AttributeError):
-        return Unavailable(f"{model} sent a reply that is not in its provider's format ({error!r:.200}).")
-    return ModelError(f"The SDK for {model} failed: {type(error).__name__}: {error}")
+def from_exception(model: str, url: str, error: BaseException) -> ModelError:
+    """The error for whatever an HTTP client, an SDK or a framework raised."""
+    return without_secrets(_from_exception(model, url, error))
+
+
+def malformed_call(reason: str, written: object = None) -> BadReply:
+    """The server could not read the model's tool call. The model is shown this message, and tries again."""
+    lines = [f"The last reply could not be used, and no tool was run: {reason}"]
+    if written:
+        lines.append(f"It was: {_one_line(written)}")
+    lines.append("Try again. Call only the tools on offer, with valid JSON arguments that fit their schemas.")
+    return BadReply("\n".join(lines))
 
 
 def broke_off(model: str, reason: str) -> Unavailable:
@@ -97,56 +87,194 @@ def withheld(model: str, reason: str) -> InvalidRequest:
 
 def was_cut(model: str, reason: str | None) -> bool:
     """Whether a stop reason, in any provider's words, means the output limit. One that means no reply is raised."""
-    said = str(reason).lower()
-    if said == "model_context_window_exceeded":
+    said = _one_line(reason or "").lower()
+    if re.search(wordings.STOPPED_AT_WINDOW, said):
         raise Overflow(f"{model} ran out of context window while it answered.")
-    if re.fullmatch(_BOTCHED, str(reason)):
-        raise broke_off(model, said)
-    if said in ("refusal", "content_filter"):
+    if re.search(wordings.STOPPED_AT_BAD_CALL, said):
+        raise malformed_call(f"{said}.")
+    if re.search(wordings.STOPPED_BY_FILTER, said):
         raise withheld(model, said)
-    return said in ("length", "max_tokens", "incomplete", "continuation")
+    if re.search(wordings.STOPPED_BY_FAULT, said):
+        raise broke_off(model, said)
+    return re.search(wordings.STOPPED_AT_LIMIT, said) is not None
 
 
 def check_read(model: str, request: Request, read: int | None) -> None:
-    """Ollama may cut a prompt that is too long and say nothing, but it does report how much it read."""
-    if not read or read < 100:  # a stand-in figure: Holdall's own prompt is longer
+    """Ollama may cut a prompt that is too long and say nothing, but it does report how many tokens it read."""
+    if not read or read < _LEAST_CREDIBLE_COUNT:
         return
-    if 2048 <= read < request.tokens and read.bit_count() == 1:  # cut to exactly a window's size
+    is_a_window_size = read >= _SMALLEST_WINDOW and read.bit_count() == 1
+    if is_a_window_size and read < request.tokens:
         raise Overflow(f"{model} read only {read} of about {request.tokens} tokens: its window is too small.")
-    if read < request.tokens * _LEAST_READ:  # that estimate leans high, so count again without the margin
-        calls = [call.arguments for message in request.messages for call in message.calls]
-        size = tokens.count("\n".join([*request.system, *(message.text for message in request.messages), *calls]))
-        if size > 2048 and read < size * _LEAST_READ:
-            raise Overflow(f"{model} read only {read} of about {size} tokens: its window is too small.")
+    if read >= request.tokens * _LEAST_SHARE_READ:
+        return
+
+    # The request's own estimate leans high, so count again without the margin.
+    texts = [message.text for message in request.messages]
+    calls = [call.arguments for message in request.messages for call in message.calls]
+    size = tokens.count("\n".join([*request.system, *texts, *calls]))
+    if size > _SMALLEST_WINDOW and read < size * _LEAST_SHARE_READ:
+        raise Overflow(f"{model} read only {read} of about {size} tokens: its window is too small.")
 
 
-def without_keys(error: ModelError, key: str | None) -> ModelError:
+def without_secrets(error: ModelError, secrets: Iterable[str] = ()) -> ModelError:
     """Servers quote the key that they refuse."""
-    text = str(error).replace(key, "[key]") if key and len(key) > 7 else str(error)
-    error.args = (re.sub(_KEY, "[key]", text),)
+    text = str(error)
+    for secret in secrets:
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "[key]")
+    error.args = (re.sub(_API_KEY, "[key]", text),)
     return error
 
 
-def _sentence(body: object) -> str:
-    """The human part of an error body, however it is wrapped."""
-    if isinstance(body, str):
-        with suppress(ValueError):
-            body = json.loads(body)
+def _from_exception(model: str, url: str, error: BaseException) -> ModelError:
+    """Their errors share no base class, and importing each library to ask would be slow. So this goes by shape."""
+    for link in _causes(error):
+        if any(re.fullmatch(_NETWORK_ERRORS, kind.__name__) for kind in type(link).__mro__):
+            return _unreachable(model, url, link)
+        if answer := _answer_within(link):
+            return classify(model, *answer)
+
+    if isinstance(error, LookupError | TypeError | AttributeError):
+        return Unavailable(f"{model} sent a reply that is not in its provider's format ({error!r:.200}).")
+    worded = classify(model, 400, str(error))  # a model that runs in this process has no status to give
+    if isinstance(worded, Overflow | BadReply):
+        return worded
+    return ModelError(f"The call to {model} failed: {type(error).__name__}: {error}")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error and those that it wraps. A framework raises its own type from the SDK's."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__
+
+
+def _unreachable(model: str, url: str, error: BaseException) -> ModelError:
+    host = re.sub(r"^(\w+://)?([^/]*@)?|[/?].*", "", url)
+    cause = error.__cause__ or error
+    said = f"No usable answer from {model} at {host}: {str(cause) or type(cause).__name__}"
+    if "CERTIFICATE_VERIFY_FAILED" in said:  # waiting would not help
+        return ModelError(f"{said}. If the server has its own certificate authority, set SSL_CERT_FILE.")
+    return Unavailable(said)
+
+
+def _answer_within(error: Any) -> tuple[int | None, object, Mapping[str, str] | None] | None:
+    """The status, body and headers of the response that an exception stands for."""
+    response = getattr(error, "response", None)
+    if isinstance(response, dict) and "Error" in response:  # botocore
+        return response.get("ResponseMetadata", {}).get("HTTPStatusCode"), response["Error"], None
+
+    status = getattr(error, "status_code", None) or getattr(error, "code", None)
+    body = getattr(error, "body", None) or getattr(error, "details", None) or getattr(error, "error", None)
+    if not isinstance(status, int) and not body:
+        return None
+    if not isinstance(status, int) or status < 300:
+        status = None
+    headers = getattr(error, "headers", None) or getattr(response, "headers", None)
+    return status, body or getattr(error, "message", ""), headers
+
+
+def _unwrapped(body: object) -> Any:
+    """`body` with the JSON in its strings parsed. Gateways wrap one server's error in another's."""
+    if isinstance(body, str) and body.lstrip().startswith(("{", "[", '"')):
+        with suppress(ValueError, RecursionError):
+            return _unwrapped(json.loads(body))
+    if isinstance(body, Mapping):
+        return {key: value if key in _ECHOED_FIELDS else _unwrapped(value) for key, value in body.items()}
+    if isinstance(body, list):
+        return [_unwrapped(value) for value in body]
+    return body
+
+
+def _words(body: Any) -> Iterator[str]:
+    """All that the server itself says, with the names of the fields."""
+    if isinstance(body, dict):
+        for key, value in body.items():
+            if key not in _ECHOED_FIELDS and value is not None:
+                yield f"{key}:"
+                yield from _words(value)
+    elif isinstance(body, list):
+        for value in body:
+            yield from _words(value)
+    else:
+        yield str(body)
+
+
+def _field(body: Any, name: str) -> Any:
+    """The first value with this name, at any depth."""
+    if isinstance(body, dict):
+        return body.get(name) or _field(list(body.values()), name)
+    if isinstance(body, list):
+        for value in body:
+            if found := _field(value, name):
+                return found
+    return None
+
+
+def _sentence(body: Any) -> str:
+    """The human part of an error, however it is wrapped."""
     match body:
-        case [inner, *_] | {"error": inner} | {"message": inner} | {"detail": inner} if inner:
+        case {"message": message, "metadata": {"raw": cause}} if cause:  # OpenRouter's "Provider returned error"
+            return f"{_sentence(message)} {_sentence(cause)}"
+        case [inner, *_] | {"error": inner} | {"message": inner} | {"Message": inner} | {"detail": inner} if inner:
             return _sentence(inner)
-    return "".join(filter(str.isprintable, " ".join(str(body).split())[:600])).rstrip(".") + "."
+    return _one_line(" ".join(_words(body))).rstrip(".") + "."
 
 
-def _inner_status(text: str) -> int:
+def _one_line(value: object) -> str:
+    """Short, and without the control characters that a terminal would act on."""
+    text = " ".join(str(value).split())
+    if len(text) > _LONGEST_QUOTE:
+        half = _LONGEST_QUOTE // 2
+        text = f"{text[:half]} [...] {text[-half:]}"
+    return "".join(filter(str.isprintable, text))
+
+
+def _overflow(said: str, text: str) -> Overflow:
+    """An overflow with the first limit and the first size that any pattern finds."""
+    numbers: dict[str, int] = {}
+    for pattern in [*wordings.OVERFLOW_PATTERNS, *wordings.OVERFLOW_NUMBERS]:
+        if found := re.search(pattern, text, re.IGNORECASE):
+            for name, value in found.groupdict().items():
+                if value:
+                    numbers.setdefault(name, int(value))
+    return Overflow(said, numbers.get("limit") or None, numbers.get("size"))
+
+
+def _larger_than_quota(text: str) -> tuple[int, int] | None:
+    """The limit and the size, if one request is larger than a whole rate limit. Waiting would never help."""
+    if found := re.search(wordings.QUOTA, text, re.IGNORECASE):
+        limit = int(found["limit"])
+        size = int(found["size"])
+        if size > limit > 0:
+            return limit, size
+    return None
+
+
+def _status_within(text: str) -> int:
     if found := re.search(r"(?:code\W+|returned )([45]\d\d)\b", text):
         return int(found[1])
-    return 400 if re.search("invalid_(request|prompt|argument|image)|validation", text, re.IGNORECASE) else 500
+    if re.search(r"invalid_(request|prompt|argument|image)|validation|bad.?request", text, re.IGNORECASE):
+        return 400
+    return 500
 
 
 def _retry_after(headers: Mapping[str, str], text: str) -> float | None:
-    for name, scale in (("retry-after-ms", 1000), ("retry-after", 1)):
+    """The seconds that the server asks us to wait."""
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         if re.fullmatch(r"\d+(\.\d+)?", headers.get(name, "")):
-            return float(headers[name]) / scale
-    found = re.search(r"(?:retryDelay\W+|try again in )(\d+(?:\.\d+)?)s", text)
-    return float(found[1]) if found else None
+            return float(headers[name]) / per_second
+    if headers.get("retry-after"):
+        from email.utils import parsedate_to_datetime
+
+        with suppress(ValueError):
+            return max(parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time(), 0)
+
+    found = re.search(r"(?:retryDelay\W+|(?:try again|retry) in )((?:\d+(?:\.\d+)?(?:ms|h|m|s))+)\b", text)
+    if found is None:
+        return None
+    seconds = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+    return sum(float(number) * seconds[unit] for number, unit in re.findall(r"([\d.]+)(ms|h|m|s)", found[1]))

@@ -4,139 +4,188 @@ A signature belongs to one part, and is kept as an `Opaque` part just before it.
 """
 
 import base64
-import json
 import mimetypes
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+import os
+from collections.abc import Sequence
 from typing import Any
+from urllib.parse import quote
 
-from holdall.errors import ModelError, needs_extra
 from holdall.formats.arguments import as_object
 from holdall.messages import Json, Media, Message, Opaque, Part, Text, ToolCall, Usage
-from holdall.models import failures, wire
-from holdall.models.adapter import TIMEOUT, Adapter
+from holdall.models import failures, schemas, wire
+from holdall.models.adapter import Adapter
+from holdall.models.endpoint import Service
+from holdall.models.replies import Collector, Delta, keeping
+from holdall.models.sdk import GenaiTransport
+from holdall.models.streams import Transport
 from holdall.request import Request, ToolSpec
 
 _SIGNATURE = "thoughtSignature"
 _NO_SIGNATURE = "skip_thought_signature_validator"  # Google's stand-in, for a step that Gemini did not write
-_TOP_LEVEL = ("safetySettings", "toolConfig", "cachedContent", "labels", "serviceTier")
+_OWN_ID = "gemini_"
+"""Marks the id of a call that Gemini numbered itself. No other id goes back: endpoints that give none refuse them."""
+_TOP_LEVEL_SETTINGS = ("safetySettings", "toolConfig", "cachedContent", "labels", "serviceTier")
+_SOURCES = ("citationMetadata", "groundingMetadata")
+
+
+class GeminiCollector(Collector):
+    def __init__(self) -> None:
+        self._envelope: dict[str, Any] = {}
+        self._candidate: dict[str, Any] = {}
+        self._parts: list[Json] = []
+
+    def add(self, event: Json) -> Delta:
+        self._envelope |= wire.without_none(event)
+        candidate = (event.get("candidates") or [{}])[0]
+        self._candidate |= {key: value for key, value in candidate.items() if value}
+        parts = _parts(candidate)
+        self._parts += parts
+        return _readable(parts)
+
+    def reply(self) -> Json | None:
+        if not self._candidate.get("finishReason") and not _block_reason(self._envelope):
+            return None
+        return {**self._envelope, "candidates": [{**self._candidate, "content": {"parts": self._parts}}]}
 
 
 class Gemini(Adapter):
     provider = "gemini"
     vendor = "google"
-    default_url = "https://generativelanguage.googleapis.com"
-    url_variable = "GOOGLE_GEMINI_BASE_URL"
-    key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
-    output_fields = ("maxOutputTokens", "max_output_tokens", "max_tokens")
+    service = Service(
+        default_url="https://generativelanguage.googleapis.com",
+        url_variable="GOOGLE_GEMINI_BASE_URL",
+        key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+        key_headers=("x-goog-api-key",),
+    )
+    output_settings = ("maxOutputTokens", "max_output_tokens", "max_tokens")
     id_pattern = r".+"
     user_at_ends = True
     mimes = Adapter.mimes - {"image/gif"} | {"image/heic", "image/heif"}
+    messages_field = b"contents"
+    collector = GeminiCollector
 
-    def _connect(self, key: str | None) -> Any:
-        with needs_extra("gemini"):
-            from google.genai import Client
-        key = self._required(key)
-        return Client(vertexai=False, api_key=key, http_options={"base_url": self.url, "timeout": TIMEOUT * 1000})
+    @property
+    def _model_path(self) -> str:
+        version = os.environ.get("GOOGLE_GENAI_API_VERSION") or "v1"
+        if version == "beta":
+            version = "v1beta"
+        name = self.model if "/" in self.model else f"models/{self.model}"
+        return f"/{version}/{quote(name)}"
 
-    def _send(self, body: bytes, stream: bool) -> Json | Iterator[Json]:
-        # The layer under `client.models`, which would convert every message again on every step.
-        api, folder = self._client._api_client, "publishers/google/models" if self._client.vertexai else "models"
-        path = self.model if "/" in self.model else f"{folder}/{self.model}"
-        if not stream:
-            return dict(json.loads(api.request("post", f"{path}:generateContent", json.loads(body)).body))
-        chunks = api.request_streamed("post", f"{path}:streamGenerateContent?alt=sse", json.loads(body))
-        return (json.loads(chunk.body) for chunk in chunks)
+    def _path(self, stream: bool) -> str:
+        method = "streamGenerateContent?alt=sse" if stream else "generateContent"
+        return f"{self._model_path}:{method}"
+
+    def _sdk_transport(self, client: Any) -> Transport:
+        return GenaiTransport(client, self.model)
 
     def _served_window(self) -> int | None:
-        with suppress(ModelError), self._translating():
-            model = self._client.models.get(model=self.model, config={"http_options": {"timeout": 10_000}})
-            return int(model.input_token_limit)
-        return None
+        return int(self._transport().get(self._model_path)["inputTokenLimit"])
 
-    def _head(self, system: Sequence[str], tools: Sequence[ToolSpec]) -> Json:
-        functions = [wire.declare(tool, "parametersJsonSchema") for tool in tools]
-        return {
-            "systemInstruction": {"parts": [{"text": "\n\n".join(system)}]} if system else None,
-            "tools": [{"functionDeclarations": functions}] if functions else None,
-        }
+    def _schema(self, parameters: Json) -> Json:
+        """Gemini follows `$ref` only within limits, which differ between its endpoints."""
+        return schemas.inlined(schemas.repaired(parameters))
 
-    def _piece(self, message: Message, call: ToolCall | None) -> wire.Piece:
-        if call:
+    def _prompt(self, system: Sequence[str], tools: Sequence[ToolSpec]) -> Json:
+        fields: dict[str, Any] = {}
+        if system:
+            fields["systemInstruction"] = {"parts": [{"text": "\n\n".join(system)}]}
+        if tools:
+            fields["tools"] = [{"functionDeclarations": [wire.declare(tool, "parametersJsonSchema") for tool in tools]}]
+        return fields
+
+    def _piece(self, message: Message, answered: ToolCall | None) -> wire.Piece:
+        if answered:
             response = {"error" if message.is_error else "output": message.text or wire.ATTACHED}
-            answer = {"functionResponse": {**_id(call), "name": call.name, "response": response}}
-            return wire.Piece("tool", wire.encode(answer), wire.items(map(_dump, wire.attachments(message))))
+            answer = {"functionResponse": {**_id_field(answered), "name": answered.name, "response": response}}
+            return wire.Piece("tool", wire.encode(answer), wire.items(map(_dump_part, wire.attachments(message))))
+
         parts: list[dict[str, Any]] = []
         signature: Json = {}
         for part in message.parts:
             if isinstance(part, Opaque) and list(part.data) == [_SIGNATURE]:
                 signature = part.data
             else:
-                parts.append({**_dump(part), **signature})
+                parts.append({**_dump_part(part), **signature})
                 signature = {}
         calls = [part for part in parts if "functionCall" in part]
         if calls:
             calls[0].setdefault(_SIGNATURE, _NO_SIGNATURE)
         return wire.Piece("model" if message.role == "assistant" else "user", wire.items(parts))
 
-    def _conversation(self, request: Request, pieces: list[wire.Piece]) -> bytes:
+    def _conversation(self, request: Request, pieces: list[wire.Piece]) -> list[bytes]:
         # Results get a user turn to themselves: Gemini refuses text or media after them in the same one.
-        turns = [("user" if role == "tool" else role, parts) for role, parts in wire.runs(pieces)]
-        return wire.join_turns(b"contents", b"parts", turns)
+        turns = [wire.Turn("user", turn.items) if turn.role == "tool" else turn for turn in wire.turns(pieces)]
+        return wire.turn_objects(turns, b"parts")
 
-    def _fields(self, request: Request, pieces: list[wire.Piece], limit: int | None, stream: bool) -> Json:
-        config = {_camel(name): value for name, value in self.settings.items() if value is not None}
-        fields = {name: config.pop(name) for name in _TOP_LEVEL if name in config}
-        config = {**config.pop("generationConfig", {}), **config, **({"maxOutputTokens": limit} if limit else {})}
-        if not (request.tools and request.use_tools):
-            fields["toolConfig"] = {"functionCallingConfig": {"mode": "NONE"}} if request.tools else None
-        return fields | {"generationConfig": config or None}
-
-    def _gather(self, events: Iterator[Json]) -> Iterator[str | Json]:
-        reply: dict[str, Any] = {}
-        parts: list[Json] = []
-        finish = None
-        for event in events:
-            reply |= _given(event)
-            candidate = (event.get("candidates") or [{}])[0]
-            finish = candidate.get("finishReason") or finish
-            for part in _parts(candidate):
-                parts.append(part)
-                yield "" if part.get("thought") else part.get("text", "")
-        if finish or reply.get("promptFeedback", {}).get("blockReason"):
-            yield reply | {"candidates": [{"content": {"parts": parts}, "finishReason": finish}]}
+    def _fields(self, request: Request, pieces: list[wire.Piece], limit: int | None, stream: bool) -> dict[str, Any]:
+        settings = {_camel_case(name): value for name, value in wire.without_none(self.settings).items()}
+        fields = {name: settings.pop(name) for name in _TOP_LEVEL_SETTINGS if name in settings}
+        config = {**settings.pop("generationConfig", {}), **settings}
+        if limit:
+            config["maxOutputTokens"] = limit
+        fields["generationConfig"] = config or None
+        if not request.tools:
+            fields["toolConfig"] = None
+        elif not request.use_tools:
+            fields["toolConfig"] = {"functionCallingConfig": {"mode": "NONE"}}
+        return fields
 
     def _parse(self, reply: Json) -> Message:
-        if blocked := (reply.get("promptFeedback") or {}).get("blockReason"):
+        if blocked := _block_reason(reply):
             raise failures.withheld(self.name, blocked)
         candidate = reply["candidates"][0]
-        finish = candidate.get("finishReason") or "STOP"
-        if not (cut := failures.was_cut(self.name, finish)) and finish != "STOP":  # its filters have many names
-            raise failures.withheld(self.name, finish)
-        parts: list[Part] = []
-        for part in _joined(_parts(candidate)):
-            call = part.get("functionCall")
-            if call or (part.get("text", "").strip() and not part.get("thought")):
-                parts += [Opaque(self.name, {_SIGNATURE: part[_SIGNATURE]})] if part.get(_SIGNATURE) else []
-                id_ = f"gemini_{call['id']}" if call and call.get("id") else None
-                parts.append(wire.new_call(id_, call["name"], call.get("args")) if call else Text(part["text"]))
-            elif part.get("text") != "" or part.get(_SIGNATURE):
-                parts.append(Opaque(self.name, part))
-        counts = _given(reply.get("usageMetadata"))
+        cut = self._was_cut(candidate)
+        parts = [parsed for part in _joined(_parts(candidate)) for parsed in self._parse_part(part)]
+        sources: list[Json] = [{key: candidate[key]} for key in _SOURCES if candidate.get(key)]
+        counts = wire.without_none(reply.get("usageMetadata"))
         usage = Usage(
             input=counts.get("promptTokenCount", 0),
             cached=counts.get("cachedContentTokenCount", 0),
             output=counts.get("candidatesTokenCount", 0) + counts.get("thoughtsTokenCount", 0),
         )
-        return Message("assistant", tuple(parts), usage=usage, truncated=cut)
+        return Message("assistant", tuple(parts), usage=usage, truncated=cut, extra=keeping(sources))
+
+    def _was_cut(self, candidate: Json) -> bool:
+        reason = candidate.get("finishReason") or "STOP"
+        if reason in ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL"):
+            raise failures.malformed_call(f"{reason.lower()}.", candidate.get("finishMessage"))
+        cut = failures.was_cut(self.name, reason)
+        if not cut and reason != "STOP":  # its filters have many names
+            raise failures.withheld(self.name, reason)
+        return cut
+
+    def _parse_part(self, part: Json) -> list[Part]:
+        signature: list[Part] = []
+        if part.get(_SIGNATURE):
+            signature.append(Opaque(self.name, {_SIGNATURE: part[_SIGNATURE]}))
+        if call := part.get("functionCall"):
+            call_id = _OWN_ID + call["id"] if call.get("id") else None
+            return [*signature, wire.new_call(call_id, call["name"], call.get("args"))]
+        if part.get("text", "").strip() and not part.get("thought"):
+            return [*signature, Text(part["text"])]
+        if part.get("text") == "" and not signature:
+            return []
+        return [Opaque(self.name, part)]
+
+    def _reasoning(self, reply: Json) -> str:
+        return _readable(_parts(reply["candidates"][0])).reasoning
+
+
+def _block_reason(reply: Json) -> str | None:
+    reason: str | None = (reply.get("promptFeedback") or {}).get("blockReason")
+    return reason
 
 
 def _parts(candidate: Json) -> list[Json]:
-    return list(map(_given, _given(candidate.get("content")).get("parts", ())))
+    content = candidate.get("content") or {}
+    return [wire.without_none(part) for part in content.get("parts") or ()]
 
 
-def _given(fields: Json | None) -> Json:
-    return {name: value for name, value in (fields or {}).items() if value is not None}
+def _readable(parts: list[Json]) -> Delta:
+    text = "".join(part.get("text", "") for part in parts if not part.get("thought"))
+    reasoning = "".join(part.get("text", "") for part in parts if part.get("thought"))
+    return Delta(text, reasoning)
 
 
 def _joined(parts: list[Json]) -> list[Json]:
@@ -144,32 +193,35 @@ def _joined(parts: list[Json]) -> list[Json]:
     joined: list[Json] = []
     for part in parts:
         last = joined[-1] if joined else {}
-        same = last.get("text") and part.get("text") and last.get("thought") == part.get("thought")
-        if same and not (_SIGNATURE in last and _SIGNATURE in part):
-            part = {**joined.pop(), **part, "text": last["text"] + part["text"]}
-        joined.append(part)
+        same_kind = last.get("text") and part.get("text") and last.get("thought") == part.get("thought")
+        both_signed = _SIGNATURE in last and _SIGNATURE in part
+        if same_kind and not both_signed:
+            joined[-1] = {**last, **part, "text": last["text"] + part["text"]}
+        else:
+            joined.append(part)
     return joined
 
 
-def _id(call: ToolCall) -> Json:
-    """Only Gemini's own ids go back to it: endpoints that give none refuse the field."""
-    return {"id": call.id.removeprefix("gemini_")} if call.id.startswith("gemini_") else {}
+def _id_field(call: ToolCall) -> Json:
+    return {"id": call.id.removeprefix(_OWN_ID)} if call.id.startswith(_OWN_ID) else {}
 
 
-def _dump(part: Part) -> Json:
+def _dump_part(part: Part) -> Json:
     match part:
         case Text():
             return {"text": part.text}
         case ToolCall():
-            return {"functionCall": {**_id(part), "name": part.name, "args": as_object(part.arguments)}}
+            return {"functionCall": {**_id_field(part), "name": part.name, "args": as_object(part.arguments)}}
         case Media(url=str(url)):
-            mime = (mimetypes.guess_type(url.partition("?")[0])[0] or "image/jpeg") if "*" in part.mime else part.mime
+            mime = part.mime
+            if "*" in mime:
+                mime = mimetypes.guess_type(url.partition("?")[0])[0] or "image/jpeg"
             return {"fileData": {"mimeType": mime, "fileUri": url}}
         case Media():
             return {"inlineData": {"mimeType": part.mime, "data": base64.b64encode(part.data).decode()}}
     return part.data
 
 
-def _camel(name: str) -> str:
+def _camel_case(name: str) -> str:
     first, *rest = name.split("_")
-    return first + "".join(map(str.title, rest))
+    return first + "".join(word.title() for word in rest)

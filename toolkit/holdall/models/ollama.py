@@ -2,119 +2,158 @@
 
 import base64
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Sequence
 from typing import Any
 
-from holdall.errors import InvalidRequest, ModelError, Overflow, needs_extra
+from holdall.errors import InvalidRequest, Overflow
 from holdall.formats.arguments import as_object
 from holdall.messages import Json, Message, Opaque, Part, Text, ToolCall, Usage
-from holdall.models import failures, wire
-from holdall.models.adapter import TIMEOUT, Adapter
+from holdall.models import failures, schemas, wire
+from holdall.models.adapter import Adapter
+from holdall.models.endpoint import Service
+from holdall.models.replies import Collector, Delta
+from holdall.models.sdk import OllamaTransport
+from holdall.models.streams import Transport, Whole
 from holdall.request import Request, ToolSpec
 
-LARGEST_DEFAULT = 32_768
+LARGEST_DEFAULT_WINDOW = 32_768
 """A model's whole window may not fit in memory, so more than this has to be asked for."""
 
-_TOP_LEVEL = ("think", "keep_alive", "format")
+_TOP_LEVEL_SETTINGS = ("think", "keep_alive", "format")
+
+
+class OllamaCollector(Collector):
+    def __init__(self) -> None:
+        self._deltas: list[Delta] = []
+        self._calls: list[Json] = []
+        self._last: Json = {}
+
+    def add(self, event: Json) -> Delta:
+        message = event.get("message") or {}
+        self._deltas.append(Delta(message.get("content") or "", message.get("thinking") or ""))
+        self._calls += message.get("tool_calls") or ()
+        self._last = event
+        return self._deltas[-1]
+
+    def reply(self) -> Json | None:
+        if not self._last.get("done"):
+            return None
+        content = "".join(delta.text for delta in self._deltas)
+        thinking = "".join(delta.reasoning for delta in self._deltas)
+        return {**self._last, "message": {"content": content, "thinking": thinking, "tool_calls": self._calls}}
 
 
 class Ollama(Adapter):
-    provider = vendor = "ollama"
-    default_url = "http://127.0.0.1:11434"
-    url_variable = "OLLAMA_HOST"
-    key_variables = ("OLLAMA_API_KEY",)
-    output_fields = ("num_predict", "max_tokens")
+    provider = "ollama"
+    vendor = "ollama"
+    service = Service(
+        default_url="http://127.0.0.1:11434",
+        url_variable="OLLAMA_HOST",
+        key_variables=("OLLAMA_API_KEY",),
+        default_port=11434,
+    )
+    output_settings = ("num_predict", "max_tokens")
     mimes = frozenset({"image/png", "image/jpeg", "image/webp"})
+    collector = OllamaCollector
+
+    _num_ctx: int | None = None
 
     def body(self, request: Request, *, stream: bool = False) -> bytes:
-        if request.tokens > self._context:
-            raise Overflow(f"{self.name} runs with a window of {self._context} tokens.", self._context)
-        # Tools cannot be forbidden here, only left out.
-        return super().body(request if request.use_tools else replace(request, tools=()), stream=stream)
+        window = self._served_window()
+        if request.tokens > window:
+            raise Overflow(f"{self.name} runs with a window of {window} tokens.", window)
+        return super().body(request, stream=stream)
 
-    @cached_property
-    def _context(self) -> int:
+    def _path(self, stream: bool) -> str:
+        return "/api/chat"
+
+    def _sdk_transport(self, client: Any) -> Transport:
+        return OllamaTransport(client)
+
+    def _served_window(self) -> int:
         """The window that every request asks for: the user's, the Modelfile's, or else the model's own."""
-        if size := self._options.get("num_ctx"):
-            return int(size)
-        shown: Json = {}
-        with suppress(InvalidRequest), self._translating():  # if the model is missing, the chat request will say so
-            shown = self._client._request(dict, "POST", "/api/show", json={"model": self.model})
-        sizes = [size for name, size in (shown.get("model_info") or {}).items() if name.endswith(".context_length")]
-        chosen = re.search(r"^num_ctx\s+(\d+)", shown.get("parameters") or "", re.MULTILINE)
-        return min([*sizes[:1], int(chosen[1]) if chosen else LARGEST_DEFAULT])
+        if self._num_ctx is None:
+            self._num_ctx = int(self._options().get("num_ctx") or _default_window(self._show()))
+        return self._num_ctx
 
-    @property
+    def _show(self) -> Json:
+        """What the server knows of the model."""
+        try:
+            with self._translating():
+                [answer] = self._transport().post("/api/show", wire.encode({"model": self.model}), stream=False)
+        except InvalidRequest:
+            return {}  # if the model is missing, the chat request will say so
+        return answer.reply if isinstance(answer, Whole) and isinstance(answer.reply, dict) else {}
+
     def _options(self) -> dict[str, Any]:
         options = {**self.settings.get("options", {}), **self.settings}
-        return {name: value for name, value in options.items() if name not in (*_TOP_LEVEL, "options")}
+        return {name: value for name, value in options.items() if name not in (*_TOP_LEVEL_SETTINGS, "options")}
 
-    def _served_window(self) -> int | None:
-        with suppress(ModelError):
-            return self._context
-        return None
+    def _schema(self, parameters: Json) -> Json:
+        return schemas.simplified(schemas.inlined(schemas.repaired(parameters)))
 
-    def _connect(self, key: str | None) -> Any:
-        with needs_extra("ollama"):
-            from ollama import Client
-        # Without a header of ours, the SDK would send the environment's key to any server.
-        return Client(self.url, timeout=TIMEOUT, headers={"authorization": f"Bearer {self._required(key or 'none')}"})
-
-    def _send(self, body: bytes, stream: bool) -> Any:
-        # The layer under `client.chat`, which has no `truncate` and drops parts of tool schemas.
-        return self._client._request(dict, "POST", "/api/chat", content=body, stream=stream)
-
-    def _head(self, system: Sequence[str], tools: Sequence[ToolSpec]) -> Json:
+    def _prompt(self, system: Sequence[str], tools: Sequence[ToolSpec]) -> Json:
+        """Tools cannot be forbidden here. Leaving them out of a summary's request would void the cached prompt."""
         return {"tools": wire.functions(tools)}
 
-    def _piece(self, message: Message, call: ToolCall | None) -> wire.Piece:
+    def _piece(self, message: Message, answered: ToolCall | None) -> wire.Piece:
         links = [f"[The image at {media.url} cannot be shown here.]" for media in message.media if media.url]
-        data: dict[str, Any] = {"role": message.role, "content": "\n".join(filter(None, [message.text, *links]))}
-        if images := [base64.b64encode(media.data).decode() for media in message.media if not media.url]:
-            data["images"] = images
-        if calls := message.calls:
-            data["tool_calls"] = [{"function": {"name": c.name, "arguments": as_object(c.arguments)}} for c in calls]
-        if call:
-            data["tool_name"] = call.name
+        images = [base64.b64encode(media.data).decode() for media in message.media if not media.url]
+        calls = [{"function": {"name": call.name, "arguments": as_object(call.arguments)}} for call in message.calls]
+        data: dict[str, Any] = {
+            "role": message.role,
+            "content": "\n".join(filter(None, [message.text, *links])),
+            "images": images or None,
+            "tool_calls": calls or None,
+            "tool_name": answered.name if answered else None,
+        }
         for part in message.parts:
-            data |= part.data if isinstance(part, Opaque) else {}
-        return wire.Piece(message.role, wire.encode(data))
+            if isinstance(part, Opaque):
+                data |= part.data
+        return wire.Piece(message.role, wire.encode(wire.without_none(data)))
 
-    def _conversation(self, request: Request, pieces: list[wire.Piece]) -> bytes:
-        messages = [*wire.system_message(request.system), *(piece.items for piece in pieces)]
-        return b'"messages":[%b]' % b",".join(messages)
+    def _conversation(self, request: Request, pieces: list[wire.Piece]) -> list[bytes]:
+        return [*wire.system_messages(request.system), *(piece.items for piece in pieces)]
 
-    def _fields(self, request: Request, pieces: list[wire.Piece], limit: int | None, stream: bool) -> Json:
-        options = self._options | {"num_ctx": self._context} | ({"num_predict": limit} if limit else {})
-        own = {name: self.settings.get(name) for name in _TOP_LEVEL}
-        return {"model": self.model, "stream": stream, "truncate": False, "shift": False, "options": options, **own}
+    def _fields(self, request: Request, pieces: list[wire.Piece], limit: int | None, stream: bool) -> dict[str, Any]:
+        options = {**self._options(), "num_ctx": self._served_window()}
+        if limit:
+            options["num_predict"] = limit
+        chosen = {name: self.settings.get(name) for name in _TOP_LEVEL_SETTINGS}
+        return {"model": self.model, "stream": stream, "truncate": False, "shift": False, "options": options, **chosen}
 
-    def _gather(self, events: Iterator[Json]) -> Iterator[str | Json]:
-        message: dict[str, Any] = {"content": "", "thinking": "", "tool_calls": []}
-        for event in events:
-            delta = event.get("message") or {}
-            for key in filter(delta.get, message):
-                message[key] += delta[key]
-            yield delta.get("content", "")
-            if event.get("done"):
-                yield {**event, "message": message}
-
-    def _check(self, request: Request, reply: Json) -> None:
+    def _check_read(self, request: Request, reply: Json) -> None:
         failures.check_read(self.name, request, reply.get("prompt_eval_count"))
 
     def _parse(self, reply: Json) -> Message:
         message = reply["message"]
         if reply.get("done") is False:
             raise failures.broke_off(self.name, "not done")
-        parts: list[Part] = [Opaque(self.name, {"thinking": message["thinking"]})] if message.get("thinking") else []
-        parts += [Text(message["content"])] if message.get("content") else []
+        cut = failures.was_cut(self.name, reply.get("done_reason"))
+        parts: list[Part] = []
+        if message.get("thinking"):
+            parts.append(Opaque(self.name, {"thinking": message["thinking"]}))
+        if message.get("content"):
+            parts.append(Text(message["content"]))
         for call in message.get("tool_calls") or ():
             parts.append(wire.new_call(call.get("id"), call["function"]["name"], call["function"].get("arguments")))
-        read, cached, written = (
-            reply.get(f"{name}_count") or 0 for name in ("prompt_eval", "prompt_eval_cached", "eval")
+        usage = Usage(
+            input=reply.get("prompt_eval_count") or 0,
+            cached=reply.get("prompt_eval_cached_count") or 0,
+            output=reply.get("eval_count") or 0,
         )
-        usage = Usage(input=read, cached=cached, output=written)
-        return Message("assistant", tuple(parts), usage=usage, truncated=reply.get("done_reason") == "length")
+        if usage.output > 1 and not parts and not cut:  # Ollama drops a call that it cannot read, and says nothing
+            raise failures.malformed_call("the server could not read it.")
+        return Message("assistant", tuple(parts), usage=usage, truncated=cut)
+
+    def _reasoning(self, reply: Json) -> str:
+        return str(reply["message"].get("thinking") or "")
+
+
+def _default_window(shown: Json) -> int:
+    in_modelfile = re.search(r"^num_ctx\s+(\d+)", shown.get("parameters") or "", re.MULTILINE)
+    wanted = int(in_modelfile[1]) if in_modelfile else LARGEST_DEFAULT_WINDOW
+    for name, size in (shown.get("model_info") or {}).items():
+        if name.endswith(".context_length"):
+            return min(wanted, int(size))
+    return wanted

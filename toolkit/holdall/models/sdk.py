@@ -1,76 +1,93 @@
-"""The OpenAI and Anthropic SDKs are built alike, so they are driven alike."""
+"""Send through an SDK client that the user passed, for what only it can do, such as signing in to a cloud."""
 
 import json
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Generator
+from contextlib import closing
 from importlib import import_module
-from typing import Any, ClassVar
+from typing import Any
 
-from holdall.errors import ModelError
-from holdall.messages import Json, Usage
-from holdall.models.adapter import Adapter
+from holdall.messages import Json
+from holdall.models import streams
+from holdall.models.streams import HangUp, Whole
 
-_WINDOW_FIELDS = ("n_ctx", "max_model_len", "context_length", "context_window", "max_input_tokens")
+_LOOKUP_SECONDS = 5
 
 
-class SDKAdapter(Adapter):
-    path: ClassVar[str]
-    models_path: ClassVar[str]
+class StainlessTransport:
+    """OpenAI's and Anthropic's clients, which Stainless generates from one template."""
 
-    def _send(self, body: bytes, stream: bool) -> Json | Iterator[Json]:
-        client = self._client
-        # Azure, Bedrock and Vertex clients rewrite the request, which they cannot do to bytes.
-        plain = type(client).__name__ in ("OpenAI", "Anthropic")
-        given = {"content": body} if plain else {"body": json.loads(body)}
+    def __init__(self, client: Any, package: str) -> None:
+        self._client = client
+        self._package = package
+
+    def get(self, path: str) -> Any:
+        return self._client.get(path, cast_to=object, options={"max_retries": 0, "timeout": _LOOKUP_SECONDS})
+
+    def post(self, path: str, body: bytes, stream: bool) -> Generator[Json | Whole, None, None]:
         options: dict[str, Any] = {"max_retries": 0}
+        arguments: dict[str, Any] = {"options": options}
+        if type(self._client).__name__ in ("OpenAI", "Anthropic"):
+            arguments["content"] = body
+        else:
+            # Azure, Bedrock and Vertex clients rewrite the request, which they cannot do to bytes.
+            arguments["body"] = json.loads(body)
+
         if not stream:
-            return dict(json.loads(client.post(self.path, cast_to=bytes, options=options, **given)))
-        events = import_module(self.vendor).Stream[object]
-        if self.url.startswith("http:"):  # llama.cpp hangs up after a stream, just as the next request sets out
+            yield Whole(json.loads(self._client.post(path, cast_to=bytes, **arguments)))
+            return
+
+        if self._client.base_url.scheme == "http":
+            # llama.cpp hangs up after a stream, just as the next request sets out.
             options["headers"] = {"Connection": "close"}
-        reply = client.post(self.path, cast_to=object, options=options, stream=True, stream_cls=events, **given)
-        if "json" in reply.response.headers.get("content-type", "") and reply.response.read().lstrip()[:1] == b"{":
-            return dict(reply.response.json())  # a server that does not stream
-        return _closing(reply)
-
-    def _served_window(self) -> int | None:
-        """As llama.cpp, vLLM, OpenRouter, Groq and Anthropic report it in their list of models."""
-        with suppress(ModelError), self._translating():
-            listed = self._client.get(self.models_path, cast_to=object, options={"max_retries": 0, "timeout": 5})
-            for entry in listed["data"]:
-                if entry.get("id") == self.model or (len(listed["data"]) == 1 and entry.get("owned_by") == "llamacpp"):
-                    facts = entry | (entry.get("meta") or {})
-                    sizes = map(facts.get, _WINDOW_FIELDS)
-                    return next((size for size in sizes if isinstance(size, int) and size > 0), None)
-        return None
+        stream_class = import_module(self._package).Stream[object]
+        events = self._client.post(path, cast_to=object, stream=True, stream_cls=stream_class, **arguments)
+        with events, HangUp() as hang_up:
+            hang_up.watch_response(events.response)
+            if "amazon.eventstream" in events.response.headers.get("content-type", ""):
+                yield from events  # Bedrock's binary framing, which only the SDK reads
+            else:
+                yield from streams.read(events.response, stream)
 
 
-class OpenAIAdapter(SDKAdapter):
-    vendor = "openai"
-    default_url = "https://api.openai.com/v1"
-    url_variable = "OPENAI_BASE_URL"
-    key_variables = ("OPENAI_API_KEY",)
-    models_path = "/models"
+class GenaiTransport:
+    """Google's client. Its own types cannot hold every field, so the request goes in as `extra_body`."""
 
-    def _connect(self, key: str | None) -> Any:
-        key = self._required(key)
-        from openai import OpenAI
+    def __init__(self, client: Any, model: str) -> None:
+        self._models = client.models
+        self._model = model
 
-        return OpenAI(api_key=key, base_url=self.url)
+    def get(self, path: str) -> Any:
+        options = {"timeout": _LOOKUP_SECONDS * 1000}
+        return _as_json(self._models.get(model=self._model, config={"http_options": options}))
 
-    @staticmethod
-    def _usage(reply: Json, read: str, written: str) -> Usage:
-        usage = reply.get("usage") or {}
-        details = usage.get(f"{read}_tokens_details") or {}
-        return Usage(
-            input=usage.get(f"{read}_tokens") or 0,
-            cached=details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
-            cache_written=details.get("cache_write_tokens") or 0,
-            output=usage.get(f"{written}_tokens") or 0,
-            cost=usage["cost"] if isinstance(usage.get("cost"), int | float) else None,
-        )
+    def post(self, path: str, body: bytes, stream: bool) -> Generator[Json | Whole, None, None]:
+        config = {"http_options": {"extra_body": json.loads(body)}, "automatic_function_calling": {"disable": True}}
+        arguments = {"model": self._model, "contents": "(replaced by extra_body)", "config": config}
+        if not stream:
+            yield Whole(_as_json(self._models.generate_content(**arguments)))
+            return
+        with closing(self._models.generate_content_stream(**arguments)) as chunks:
+            yield from map(_as_json, chunks)
 
 
-def _closing(stream: Any) -> Iterator[Json]:
-    with stream:
-        yield from stream
+class OllamaTransport:
+    """Ollama's client. Its `chat` cannot turn truncation off, so this uses the httpx client that it holds."""
+
+    def __init__(self, client: Any) -> None:
+        self._http = client._client
+
+    def get(self, path: str) -> Any:
+        return self._http.get(path, timeout=_LOOKUP_SECONDS).json()
+
+    def post(self, path: str, body: bytes, stream: bool) -> Generator[Json | Whole, None, None]:
+        with self._http.stream("POST", path, content=body) as response, HangUp() as hang_up:
+            hang_up.watch_response(response)
+            yield from streams.read(response, stream)
+
+
+def _as_json(value: Any) -> Json:
+    fields: Json = value.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False)
+    return fields
+
+
+from holdall.models.adapter import Adapter as SDKAdapter  # noqa: E402, F401

@@ -1,22 +1,23 @@
-"""What every wire format needs: messages in a shape that no provider refuses, and JSON put together from bytes."""
+"""What the wire formats share. A request is put together from bytes, so that each message is serialised once."""
 
 import json
-import re
-import uuid
-from collections.abc import Collection, Iterable
-from contextlib import suppress
-from dataclasses import replace
+import os
+import weakref
+from collections.abc import Iterable
 from functools import lru_cache
-from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from holdall.formats.arguments import as_object
-from holdall.messages import Json, Media, Message, Opaque, Part, Text, ToolCall, sendable
+from holdall.messages import Json, Message, Part, Text, ToolCall, sendable
+from holdall.models.repairs import digest
 from holdall.request import Request, ToolSpec
+
+T = TypeVar("T")
 
 IMAGES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp", "image/*"})
 PDF = "application/pdf"
 ATTACHED = "(See the attachment below.)"
+
+_encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 class Piece(NamedTuple):
@@ -28,8 +29,41 @@ class Piece(NamedTuple):
     """What goes in a user turn after the last tool result of the round."""
 
 
+class Turn(NamedTuple):
+    """The items of neighbouring messages that have the same role."""
+
+    role: str
+    items: list[bytes]
+
+
+class MessageMap(Generic[T]):
+    """Values for messages, by identity. A value is dropped with its message, and none goes to another process."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, tuple[T, weakref.ref[Message]]] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(self), ()
+
+    def get(self, message: Message) -> T | None:
+        entry = self._entries.get(id(message))
+        return entry[0] if entry else None
+
+    def put(self, message: Message, value: T) -> None:
+        entries = self._entries
+        key = id(message)
+        entries[key] = value, weakref.ref(message, lambda _: entries.pop(key, None))
+
+    def discard(self, message: Message) -> None:
+        self._entries.pop(id(message), None)
+
+
 def encode(value: object) -> bytes:
-    return sendable(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
+    text = _encoder.encode(value)
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        return sendable(text).encode()
 
 
 def items(values: Iterable[object]) -> bytes:
@@ -38,128 +72,77 @@ def items(values: Iterable[object]) -> bytes:
 
 def members(fields: Json) -> bytes:
     """An object without its braces, and without the fields that are None."""
-    return encode({name: value for name, value in fields.items() if value is not None})[1:-1]
+    return encode(without_none(fields))[1:-1]
 
 
-def runs(pieces: Iterable[Piece]) -> list[tuple[str, list[bytes]]]:
-    """Neighbours with the same role, together."""
-    found: list[tuple[str, list[bytes]]] = []
-    last, run, waiting = "", list[bytes](), list[bytes]()
-    for role, data, after in pieces:
-        if role != last:
-            if waiting:
-                found.append(("user", waiting))
-                waiting = []
-            found.append((last := role, run := []))
-        run.append(data)
-        if after:
-            waiting.append(after)
-    return [*found, ("user", waiting)] if waiting else found
+def without_none(fields: Json | None) -> dict[str, Any]:
+    return {name: value for name, value in (fields or {}).items() if value is not None}
 
 
-def join_turns(field: bytes, inner: bytes, found: Iterable[tuple[str, list[bytes]]]) -> bytes:
-    objects = [b'{"role":"%b","%b":[%b]}' % (role.encode(), inner, b",".join(parts)) for role, parts in found]
-    return b'"%b":[%b]' % (field, b",".join(objects))
+def turns(pieces: Iterable[Piece]) -> list[Turn]:
+    found: list[Turn] = []
+    turn = Turn("", [])
+    attached: list[bytes] = []
+    for piece in pieces:
+        if piece.role != turn.role:
+            if attached:
+                found.append(Turn("user", attached))
+                attached = []
+            turn = Turn(piece.role, [])
+            found.append(turn)
+        turn.items.append(piece.items)
+        if piece.after:
+            attached.append(piece.after)
+    if attached:
+        found.append(Turn("user", attached))
+    return found
 
 
-def tidy(message: Message, sources: Collection[str], mimes: Collection[str], ids: str, system: bool) -> Message:
-    """`message` without blank text, foreign blocks, media not in `mimes`, or ids that do not match `ids`.
-
-    Without `system`, a system or developer message becomes a marked user message.
-    """
-    parts: list[Part] = []
-    for part in message.parts:
-        match part:
-            case Text(text) if not text.strip():
-                continue
-            case Opaque(source, data) if source not in sources:
-                if message.role == "assistant":
-                    continue
-                part = Text(f"[A part of type {data.get('type')} cannot be shown here.]")
-            case Media(mime) if mime not in mimes or message.role not in ("user", "tool"):
-                part = Text(f"[{part.path or part.name or part.url or 'A file'} ({mime}) cannot be shown here.]")
-            case ToolCall(id_, name, arguments):
-                part = ToolCall(_legal(id_, ids), legal_name(name), _object_text(arguments))
-        parts.append(part)
-    if all(isinstance(part, Opaque) for part in parts) and (message.role == "assistant" or not parts):
-        parts = [Text("(empty)")]  # reasoning that led to nothing is refused too
-    role, speaker = message.role, message.name if message.role == "user" else None
-    if role in ("system", "developer") and not system:
-        role, speaker = "user", f"[{role} message]"
-    if speaker:
-        parts[:1] = [Text(f"{speaker}: {parts[0].text}")] if isinstance(parts[0], Text) else [Text(speaker), parts[0]]
-    return replace(message, role=role, parts=tuple(parts), call_id=_legal(message.call_id or "", ids))
+def turn_objects(found: Iterable[Turn], content_field: bytes) -> list[bytes]:
+    return [b'{"role":"%b","%b":[%b]}' % (role.encode(), content_field, b",".join(parts)) for role, parts in found]
 
 
-def legal_name(name: str) -> str:
-    """A model may have made up a tool's name, and a provider refuses even to be told about an odd one."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed"
-
-
-def new_call(id_: str | None, name: str | None, arguments: Any) -> ToolCall:
+def new_call(call_id: str | None, name: str | None, arguments: Any) -> ToolCall:
     """A call from a reply. Some servers give it no id, and some give its arguments as an object."""
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
-    return ToolCall(id_ or f"call_{uuid.uuid4().hex[:16]}", name or "", text or "{}")
+    if not isinstance(arguments, str):
+        arguments = json.dumps(arguments or {}, ensure_ascii=False)
+    return ToolCall(str(call_id or f"call_{os.urandom(8).hex()}"), name or "", arguments or "{}")
 
 
 def declare(tool: ToolSpec, schema_field: str) -> dict[str, Any]:
-    """A tool without what the providers refuse: a choice at the top of its schema, or an array with no `items`."""
-    schema = json.loads(encode(tool.parameters), object_hook=lambda s: {"items": {}} | s if _is_array(s) else s)
-    properties: dict[str, Any] = {}
-    for choice in (
-        choice for key in ("allOf", "anyOf", "oneOf") for choice in schema.pop(key, ()) if isinstance(choice, dict)
-    ):
-        choice = schema.get("$defs", {}).get(choice.get("$ref", "").rpartition("/")[2], choice)
-        for name, kind in choice.get("properties", {}).items():
-            properties[name] = kind if properties.get(name, kind) == kind else {"anyOf": [properties[name], kind]}
-    schema |= {"type": "object", "properties": properties | (schema.get("properties") or {})}
-    return {"name": tool.name, "description": tool.description or tool.name, schema_field: schema}
-
-
-def _is_array(schema: Json) -> bool:
-    return schema.get("type") == "array" and "items" not in schema
-
-
-def tool_choice(request: Request, none: object) -> dict[str, Any]:
-    """What overrides the user's settings for tools, when there are none or none may be called."""
-    if not request.tools:
-        return {"tool_choice": None, "parallel_tool_calls": None}
-    return {} if request.use_tools else {"tool_choice": none}
+    return {"name": tool.name, "description": tool.description or tool.name, schema_field: tool.parameters}
 
 
 def functions(tools: Iterable[ToolSpec]) -> list[Json] | None:
+    """Tools as Chat Completions and Ollama declare them."""
     return [{"type": "function", "function": declare(tool, "parameters")} for tool in tools] or None
 
 
+def tool_choice(request: Request, forbidding: object) -> dict[str, Any]:
+    """What overrides the user's settings for tools, when there are none or none may be called."""
+    if not request.tools:
+        return {"tool_choice": None, "parallel_tool_calls": None}
+    if not request.use_tools:
+        return {"tool_choice": forbidding}
+    return {}
+
+
 @lru_cache(maxsize=32)
-def system_message(sections: tuple[str, ...]) -> tuple[bytes, ...]:
+def system_messages(sections: tuple[str, ...]) -> tuple[bytes, ...]:
     """The system prompt as one message, or as none."""
-    text = "\n\n".join(filter(str.strip, sections))
-    return (encode({"role": "system", "content": text}),) if text else ()
+    text = "\n\n".join(section for section in sections if section.strip())
+    if not text:
+        return ()
+    return (encode({"role": "system", "content": text}),)
 
 
 def attachments(result: Message) -> list[Part]:
     """A tool result's media with a label, for the formats whose results hold only text."""
-    return [Text(f"Attached to the result of {result.call_id}:"), *result.media] if result.media else []
+    if not result.media:
+        return []
+    return [Text(f"Attached to the result of {result.call_id}:"), *result.media]
 
 
-def cache_key(key: str | None) -> str | None:
+def cache_key(request: Request) -> str | None:
     """A digest: it is short enough, and tells the provider nothing about the workspace."""
-    return key and _digest(key)
-
-
-def _digest(text: str) -> str:
-    return sha256(ascii(text).encode()).hexdigest()[:24]
-
-
-def _legal(id_: str, pattern: str) -> str:
-    return id_ if re.fullmatch(pattern, id_) else _digest(id_)[:9]  # the one length that Mistral takes
-
-
-def _object_text(arguments: str) -> str:
-    """The model's own spelling where it is valid, since servers cache it."""
-    value = as_object(arguments)
-    with suppress(ValueError, RecursionError):
-        if json.loads(arguments) == value:
-            return arguments
-    return json.dumps(value, ensure_ascii=False)
+    return digest(request.cache_key, 24) if request.cache_key else None
