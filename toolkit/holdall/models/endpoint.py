@@ -142,6 +142,8 @@ class Endpoint:
         credentials = [value for name, value in headers.items() if re.search(_CREDENTIAL_HEADER, name)]
         if not credentials and self.official and url.startswith("https:"):
             raise AuthError(f"Set {self._service.key_variables[0]} to use {model_name}.")
+        if not credentials:
+            headers |= _keyed(self._service.key_headers, "none")  # some servers take any key, but insist on one
         self.secrets = tuple(value.rpartition(" ")[2] for value in credentials)
         return HttpTransport(url, self._service.fixed_headers, headers, self._timeout)
 
@@ -164,7 +166,7 @@ class Endpoint:
             return {}
         if not re.fullmatch(r"[!-~]+", key):
             raise AuthError(f"The API key for {model_name} has a space or an odd character in it; copy it again.")
-        return {name: f"Bearer {key}" if name == "authorization" else key for name in names}
+        return _keyed(names, key)
 
     def _environment_headers(self) -> dict[str, str]:
         service = self._service
@@ -175,6 +177,10 @@ class Endpoint:
             if self._gets_environments_key or not re.search(_CREDENTIAL_HEADER, name):
                 headers[name] = value
         return {name: value.strip() for name, value in headers.items() if value.strip()}
+
+
+def _keyed(header_names: tuple[str, ...], key: str) -> dict[str, str]:
+    return {name: f"Bearer {key}" if name == "authorization" else key for name in header_names}
 
 
 def _with_scheme(address: str, default_port: int | None) -> str:
