@@ -119,3 +119,10 @@ def test_json_is_broken_into_one_line_for_each_record_and_nothing_else(records):
     text = json.dumps(records)
     lines = json_in_lines(text).split("\n")
     assert "".join(lines) == text and len(lines) == len(records) + 1
+
+
+def test_the_few_values_of_a_column_are_listed():
+    statuses = ["ok"] * 3000 + ["failed", "Failed"]
+    for text in (json.dumps([{"status": s} for s in statuses]), "n,status\n" + "".join(f"1,{s}\n" for s in statuses)):
+        shown = preview(text)
+        assert "status VARCHAR ('Failed'|'failed'|'ok')" in shown and "more than one way" in shown

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from holdall import Workspace
 from holdall.errors import Forbidden, HoldallError, ToolError
-from holdall.tools.query import process, sources, worker
+from holdall.tools.query import in_place, process, worker
 from holdall.tools.query.job import Job
 from tests.support.file_tools import Model
 from tests.support.pdfs import make_pdf
@@ -24,8 +24,8 @@ RECORDS = [{"id": n, "amount": 0.1, "to": {"city": "Köln"}, "items": [{"sku": n
 @pytest.fixture(params=["cleaned"])
 def ask(request, tmp_path, monkeypatch):
     if request.param == "in place":
-        monkeypatch.setattr(sources, "LARGE", 0)
-        monkeypatch.setattr(sources, "_SAMPLE", 60)
+        monkeypatch.setattr(in_place, "LARGE", 0)
+        monkeypatch.setattr(in_place, "_SAMPLE", 60)
     numbers = itertools.count()
 
     def ask(content, sql=SUM, name="a.csv", budget=1000):
@@ -132,6 +132,10 @@ def test_json_as_apis_return_it(ask, content):
 def test_large_json_keeps_a_late_field_and_reports_a_bad_line(ask):
     lines = [json.dumps({"id": n}) for n in range(30)]
     assert ask(f'[{",".join(lines)},{{"late": 1}}]', "SELECT max(late) AS m FROM data", "a.json") == "m\n1"
+    for sql in ("FROM data", "DESCRIBE data", "SELECT d FROM data d"):
+        assert "late" in ask("\n".join([*lines, '{"late": 1}']), sql, "a.jsonl")
+    assert ask("\n".join([*lines, '{"id": 0.5}']), "SELECT sum(id) AS s FROM data", "a.jsonl").startswith("s\n435.5")
+    assert ask('{"amount": 0.1}\n' * 30, name="a.jsonl") == "n,total\n30,3.00"
     answer = ask("\n".join([*lines, '{"id": 3', *lines]), "SELECT count(*) AS n FROM data", "a.jsonl")
     assert answer == "n\n60\n[1 line(s) are not JSON, and are left out (first: line 31).]"
 

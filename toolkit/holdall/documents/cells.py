@@ -14,16 +14,16 @@ MAX_SCALE = 9
 """Numbers with more decimal places are measurements, and become floats."""
 
 ISO = "ISO"
-DAY_FIRST = "%d/%m/%Y"
-MONTH_FIRST = "%m/%d/%Y"
-_DATE_FORMATS = (ISO, "%d.%m.%Y", DAY_FIRST, MONTH_FIRST, "%Y/%m/%d")
+_DATE_FORMATS = (ISO, "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
 
 UNITS = "$€£¥₹₩₽%"
 _SPACES = " \u00a0\u202f"
 _SEPARATOR = "\x1f"
 _ALL_NINES = bytes.maketrans(b"012345678", b"999999999")
 _DATE = re.compile(
-    r"\d{4}-\d\d-\d\d(?P<time>[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?Z?)?|\d\d?[./]\d\d?[./]\d{4}|\d{4}/\d\d?/\d\d?"
+    r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?Z?)?"
+    r"|\d\d?[./]\d\d?[./]\d{4}|\d{4}/\d\d?/\d\d?"
+    r"|\d\d?[ -][A-Z][a-z]{2}[ -]\d{4}|[A-Z][a-z]{2} \d\d?, \d{4}"
 )
 _PHONE = re.compile(r"\+[\d ]{8,}")
 _BOOLEANS = ("true", "false")
@@ -43,9 +43,13 @@ def is_number(cell: str) -> bool:
     return any(number.fullmatch(cell) for number in _NUMBERS.values()) and not _PHONE.fullmatch(cell)
 
 
+def is_date(cell: str) -> bool:
+    return bool(_DATE.fullmatch(cell))
+
+
 def is_value(cell: str) -> bool:
     """Whether it is a number or a date, and so unlike the name of a column."""
-    return is_number(cell) or bool(_DATE.fullmatch(cell))
+    return is_number(cell) or is_date(cell)
 
 
 @dataclass(slots=True)
@@ -88,7 +92,7 @@ class ColumnProfile:
         # Counting the shapes of free text would cost time and memory, and tell nothing.
         common = [shape.strip() for shape, _ in self._shapes.most_common(100) if shape.strip() not in MISSING]
         self._is_prose = bool(common) and not any(is_value(shape) or shape.lower() in _BOOLEANS for shape in common)
-        if any(_DATE.fullmatch(shape) for shape in common):
+        if any(is_date(shape) for shape in common):
             dates = {cell.strip() for cell in set(cells)}.difference(MISSING)
             self._date_formats = [form for form in self._date_formats if _all_parse(dates, form)]
 
@@ -108,7 +112,7 @@ class ColumnProfile:
                 column.notes += self._ambiguity(shapes, usual_mark)
         elif all(shape.lower() in _BOOLEANS for shape in shapes):
             column = ColumnType("BOOLEAN")
-        elif all(_DATE.fullmatch(shape) for shape in shapes):
+        elif all(is_date(shape) for shape in shapes):
             column = self._date_type(shapes)
         else:
             column = ColumnType(notes=self._why_text(shapes))

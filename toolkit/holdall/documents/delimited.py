@@ -10,6 +10,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from holdall.documents.cells import ColumnProfile, ColumnType, column_types, is_number, is_value
+from holdall.documents.labels import Labels
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -175,6 +176,7 @@ class TableReader:
         self.first_row: list[str] | None = None
         self.has_odd_rows = False
         self._profiles = [ColumnProfile() for _ in layout.names]
+        self.labels = [Labels(is_trimmed=True) for _ in layout.names]
         self._odd_counts: Counter[str] = Counter()
         self._odd_lines: defaultdict[str, list[int]] = defaultdict(list)
         self._footer: list[str] = []
@@ -204,8 +206,10 @@ class TableReader:
             )
         if self._footer:
             notes.append(f"Left out as a total or footer at the end: {' / '.join(self._footer)[:200]!r}.")
-        for name, column in zip(self.layout.names, self.types(), strict=True):
+        for name, column, labels in zip(self.layout.names, self.types(), self.labels, strict=True):
             notes += [f"{name} {note}" for note in column.notes]
+            if column.name == "VARCHAR":
+                notes += [f"{name} {note}" for note in labels.notes()]
         return notes
 
     def _rows(self, lines: Iterable[str]) -> Iterator[list[str]]:
@@ -240,8 +244,9 @@ class TableReader:
     def _learn(self, rows: list[list[str]]) -> list[list[str]]:
         self.count += len(rows)
         self.first_row = self.first_row or rows[0]
-        for profile, cells in zip(self._profiles, zip(*rows, strict=True), strict=True):
+        for profile, labels, cells in zip(self._profiles, self.labels, zip(*rows, strict=True), strict=True):
             profile.add(cells)
+            labels.add(cells)
         return rows
 
 

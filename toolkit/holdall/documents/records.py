@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
-from holdall.documents.cells import MAX_SCALE, ColumnProfile
+from holdall.documents.cells import MAX_SCALE, ColumnProfile, is_date
 from holdall.documents.delimited import unique_names
+from holdall.documents.labels import Labels
 from holdall.errors import InvalidInput
 
 MAX_FIELDS = 1000
@@ -60,7 +61,7 @@ def read_records(text: str) -> Records:
 
 def _parse(text: str) -> tuple[list[Any], list[int]]:
     """Every value in `text`, and the numbers of the lines between them that are something else."""
-    decoder = json.JSONDecoder(strict=False)
+    decoder = json.JSONDecoder(strict=False, parse_constant=_constant)
     values: list[Any] = []
     bad_lines: list[int] = []
     position = json_start(text) or 0
@@ -91,6 +92,11 @@ def _parse(text: str) -> tuple[list[Any], list[int]]:
     if not values:
         raise InvalidInput("It is not valid JSON.")
     return values, bad_lines
+
+
+def _constant(name: str) -> float | None:
+    """Programs write NaN for a missing number, and one NaN would make every sum NaN."""
+    return None if name == "NaN" else float(name)
 
 
 def find_records(document: Any) -> Records:
@@ -228,13 +234,30 @@ def _number_type(values: list[float], *, has_fractions: bool) -> str:
     return "DOUBLE"
 
 
-def notes_on_text(rows: Sequence[dict[str, Any]]) -> list[str]:
-    """Amounts that are text sort as text, so "9.50" would be the largest. Whoever queries them must know."""
+def text_fields(rows: Sequence[dict[str, Any]], types: dict[str, str]) -> dict[str, list[Any]]:
+    """The values of each field that SQL sees as text."""
+    names = [name for name, kind in types.items() if kind == "VARCHAR"]
+    return {name: [row[name] for row in rows if row.get(name) is not None] for name in names}
+
+
+def notes_on_text(fields: dict[str, list[Any]]) -> list[str]:
+    """Numbers and dates that are text sort as text, so "9.50" would be the largest. A reader must know."""
     notes = []
-    for key in rows[0] if rows else ():
-        values = [row[key] for row in rows[:100] if row.get(key) is not None]
-        if all(isinstance(value, str) for value in values) and values and all(map(_AMOUNT.fullmatch, values)):
-            notes.append(f"{key} holds numbers as text. Cast it, as in {identifier(key)}::DECIMAL(38,6).")
+    for name, values in fields.items():
+        texts = [value for value in values if isinstance(value, str)]
+        sample = texts[:100]
+        if not sample:
+            continue
+        if len(texts) < len(values) / 2:
+            notes.append(
+                f"{name} is text, because of {len(texts):,} like {texts[0][:40]!r}. try_cast makes those NULL."
+            )
+        elif all(map(_AMOUNT.fullmatch, sample)):
+            notes.append(f"{name} holds numbers as text. Cast it, as in {identifier(name)}::DECIMAL(38,6).")
+        elif all(is_date(text) and not text[:4].isdigit() for text in sample):
+            notes.append(f"{name} holds dates as text, like {texts[0]!r}. To compare them, use strptime.")
+        else:
+            notes += [f"{name} {note}" for note in Labels().add(texts).notes()]
     return notes
 
 

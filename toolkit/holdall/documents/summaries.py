@@ -7,6 +7,7 @@ from typing import Any
 
 from holdall import tokens
 from holdall.documents import delimited, records
+from holdall.documents.labels import Labels
 from holdall.errors import InvalidInput
 from holdall.messages import sendable
 
@@ -22,16 +23,23 @@ class DataSummary:
     types: dict[str, str]
     examples: list[Any]
     notes: list[str]
+    labels: dict[str, Labels]
 
     def columns(self, budget: int) -> str:
         """Names and types. Where those do not fit, the example must show what nested fields there are."""
-        listed = records.describe_columns(self.types)
-        if tokens.count(listed) > budget:
-            flat = {name: _outer_type(kind) for name, kind in self.types.items()}
-            listed = records.describe_columns(flat)
-        if tokens.count(listed) > budget:
-            listed = tokens.cut(listed, budget).rpartition(", ")[0] + f", ... ({len(self.types):,} in all)"
-        return listed
+        flat = {name: _outer_type(kind) for name, kind in self.types.items()}
+        for types in (self._with_labels(self.types), self._with_labels(flat), flat):
+            listed = records.describe_columns(types)
+            if tokens.count(listed) <= budget:
+                return listed
+        return tokens.cut(listed, budget).rpartition(", ")[0] + f", ... ({len(self.types):,} in all)"
+
+    def _with_labels(self, types: dict[str, str]) -> dict[str, str]:
+        labelled = dict(types)
+        for name, labels in self.labels.items():
+            if types[name] == "VARCHAR" and (values := labels.listed()):
+                labelled[name] += f" ({'|'.join(map(repr, values))})"
+        return labelled
 
     def example(self, budget: int) -> str:
         """A whole record if one fits, or else the first with its long values cut."""
@@ -66,7 +74,8 @@ def summarise(path: str, text: str, *, is_whole: bool) -> DataSummary | None:
         return None
     types = {name: column.name for name, column in zip(layout.names, reader.types(), strict=True)}
     examples = [dict(zip(layout.names, reader.first_row, strict=True))] if reader.first_row else []
-    return DataSummary("CSV", reader.count, types, examples, reader.notes())
+    labels = dict(zip(layout.names, reader.labels, strict=True))
+    return DataSummary("CSV", reader.count, types, examples, reader.notes(), labels)
 
 
 def _of_json(text: str, start: int, is_whole: bool) -> DataSummary | None:
@@ -82,8 +91,11 @@ def _of_json(text: str, start: int, is_whole: bool) -> DataSummary | None:
         except ValueError:
             return None
     rows = records.with_unique_names(found.rows)
-    notes = found.notes + records.notes_on_text(rows)
-    return DataSummary("JSON", len(rows), records.field_types(rows), rows[:_EXAMPLES_TRIED], notes)
+    types = records.field_types(rows)
+    texts = records.text_fields(rows, types)
+    notes = found.notes + records.notes_on_text(texts)
+    labels = {name: Labels().add(list(map(str, values))) for name, values in texts.items()}
+    return DataSummary("JSON", len(rows), types, rows[:_EXAMPLES_TRIED], notes, labels)
 
 
 def _outer_type(kind: str) -> str:

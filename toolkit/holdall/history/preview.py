@@ -84,7 +84,8 @@ class PreviewBuilder:
     def _data(self, opening: str, data: "DataSummary", studied: int, budget: int, tools: Collection[str]) -> str:
         count = _counted(data.count, "record")
         if studied < self.characters:
-            count = f"about {int(float(f'{data.count * self.characters / studied:.2g}')):,} records"
+            estimate = round(data.count * self.characters / studied)
+            count = f"about {round(estimate, 2 - len(str(estimate))):,} records, judged by its start"
         room = budget - tokens.count(_heading(opening, count, tools, ALL))
         about = f"{data.format} with {count}."
         if data.notes:

@@ -4,7 +4,6 @@ import csv
 import faulthandler
 import io
 import json
-import os
 import re
 import sys
 import unicodedata
@@ -18,15 +17,16 @@ from holdall import tokens
 from holdall.documents.records import describe_columns, quoted
 from holdall.errors import HoldallError, InvalidInput
 from holdall.messages import sendable
-from holdall.tools.query import sources
-from holdall.tools.query.job import MAX_MEMORY, Job
-from holdall.tools.query.sources import Source
+from holdall.tools.query.cleaning import cleaned
+from holdall.tools.query.in_place import is_irregular, sources_in_place
+from holdall.tools.query.job import Job
+from holdall.tools.query.sources import Source, connect, literal
 
-_MAX_THREADS = 8
-_MAX_SPILL = "4GB"
 _MAX_ROWS = 2000
 _FOOTER_TOKENS = 50
 _CHARACTERS_IN_A_TOKEN = 16  # at most
+_WORDY_END = re.compile(r"\n\nLINE|Candidate functions:")
+_ALL_COLUMNS = ("STAR", "SHOW_REF", "POSITIONAL_REFERENCE", "PIVOT", "JOIN")
 _TABLE_FUNCTIONS = ("unnest", "range", "generate_series", "json_each", "json_tree")
 
 
@@ -43,73 +43,87 @@ def main() -> None:
 
 def answer(job: Job) -> str:
     sql = unicodedata.normalize("NFC", sendable(job.sql))
-    connection = _connect()
-    _check(connection, sql)
-    try:
-        source = sources.in_place(connection, job)
-        if source:
+    nodes = _checked_nodes(sql)
+    for source in filter(None, sources_in_place(job, names_its_columns=_names_its_columns(nodes))):
+        with _open(source) as connection:
+            try:
+                return _ask(connection, source, sql, job.budget)
+            except duckdb.Error as error:
+                if not is_irregular(error, source):
+                    raise _with_columns(error, connection, source, job.budget) from None
+    source = cleaned(job)
+    with _open(source) as connection:
+        try:
             return _ask(connection, source, sql, job.budget)
-    except (sources.Irregular, duckdb.Error) as error:
-        if not sources.is_about_the_file(error):
-            raise
-        connection = _connect()
-    return _ask(connection, sources.cleaned(job), sql, job.budget)
+        except duckdb.Error as error:
+            raise _with_columns(error, connection, source, job.budget) from None
 
 
-def _connect() -> duckdb.DuckDBPyConnection:
-    settings: dict[str, Any] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "allow_persistent_secrets": False,
-        "memory_limit": f"{MAX_MEMORY // 2}B",
-        "threads": min(os.cpu_count() or 1, _MAX_THREADS),
-        "temp_directory": "spill",
-        "max_temp_directory_size": _MAX_SPILL,
-    }
-    connection = duckdb.connect(config=settings)
-    connection.execute("SET python_enable_replacements = false; SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-    return connection
-
-
-def _check(connection: duckdb.DuckDBPyConnection, sql: str) -> None:
-    """Only one SELECT may run, and it may call no function that reads a file or changes a setting."""
-    parsed = json.loads(connection.execute(f"SELECT json_serialize_sql({sources.literal(sql)})").fetchall()[0][0])
+def _checked_nodes(sql: str) -> list[dict[str, Any]]:
+    """The parsed SQL. Only one SELECT may run, and it may call no function that reads a file or changes a setting."""
+    with connect() as connection:
+        parsed = json.loads(connection.execute(f"SELECT json_serialize_sql({literal(sql)})").fetchall()[0][0])
     if parsed["error"] and parsed["error_type"] == "parser":
-        return  # It cannot run, and its error will come with the columns.
+        return []  # It cannot run, and its error will come with the columns.
     if parsed["error"] or len(parsed["statements"]) != 1:
         raise InvalidInput(
             "Only one read-only SELECT can run, on the table data. A PIVOT must list its values with IN."
         )
-    for name in _table_functions(parsed["statements"]):
-        if name not in _TABLE_FUNCTIONS:
+    nodes = list(_nodes(parsed["statements"]))
+    for node in nodes:
+        if (
+            node.get("type") == "TABLE_FUNCTION"
+            and (name := node["function"]["function_name"].lower()) not in _TABLE_FUNCTIONS
+        ):
             raise InvalidInput(f"{name}() cannot be used here. The file is the table data, as in: SELECT * FROM data")
+    return nodes
 
 
-def _table_functions(node: Any) -> Iterator[str]:
-    if isinstance(node, dict):
-        if node.get("type") == "TABLE_FUNCTION":
-            yield node["function"]["function_name"].lower()
-        node = list(node.values())
-    if isinstance(node, list):
-        for inner in node:
-            yield from _table_functions(inner)
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(tree, dict):
+        yield tree
+        tree = list(tree.values())
+    if isinstance(tree, list):
+        for branch in tree:
+            yield from _nodes(branch)
+
+
+def _names_its_columns(nodes: list[dict[str, Any]]) -> bool:
+    """Whether the answer is the same whatever other columns the table has. That of `SELECT *` is not."""
+    kinds = [node.get("type") for node in nodes]
+    if not nodes or any(kind in _ALL_COLUMNS for kind in kinds):
+        return False
+    # A table's name in the place of a column stands for the whole row.
+    tables = {(node["alias"] or "data").lower() for node in nodes if node.get("type") == "BASE_TABLE"}
+    return not any(node["column_names"][-1].lower() in tables for node in nodes if node.get("type") == "COLUMN_REF")
+
+
+def _open(source: Source) -> duckdb.DuckDBPyConnection:
+    """A connection that has the tables, and from then on can open no other file and change no setting."""
+    connection = connect()
+    for name, select in source.tables.items():
+        connection.execute(f"CREATE VIEW {quoted(name)} AS {select}")
+    connection.execute(f"SET allowed_paths = [{', '.join(map(literal, source.files))}]")
+    connection.execute("SET enable_external_access = false; SET lock_configuration = true")
+    return connection
 
 
 def _ask(connection: duckdb.DuckDBPyConnection, source: Source, sql: str, budget: int) -> str:
-    for name, select in source.tables.items():
-        connection.execute(f"CREATE VIEW {quoted(name)} AS {select}")
-    connection.execute(f"SET allowed_paths = [{', '.join(map(sources.literal, source.files))}]")
-    connection.execute("SET enable_external_access = false; SET lock_configuration = true")
-    notes = tokens.cut("".join(f"\n[{note}]" for note in source.notes), budget // 3)
-    try:
-        return _page(connection.sql(sql), budget - tokens.count(notes) - _FOOTER_TOKENS) + notes
-    except duckdb.Error as error:
-        if source.is_in_place and sources.is_about_the_file(error):
-            raise
-        cause = tokens.cut(str(error).partition("\n\nLINE")[0].strip(), budget // 4)
-        table = connection.table("data")
-        columns = describe_columns(dict(zip(table.columns, map(str, table.types), strict=True)))
-        raise InvalidInput(f"{cause}\nThe table data has: {tokens.cut(columns, budget // 3)}{notes}") from None
+    notes = _notes(source, budget)
+    return _page(connection.sql(sql), budget - tokens.count(notes) - _FOOTER_TOKENS) + notes
+
+
+def _with_columns(
+    error: duckdb.Error, connection: duckdb.DuckDBPyConnection, source: Source, budget: int
+) -> InvalidInput:
+    cause = tokens.cut(_WORDY_END.split(str(error))[0].strip(), budget // 4)
+    table = connection.table("data")
+    columns = describe_columns(dict(zip(table.columns, map(str, table.types), strict=True)))
+    return InvalidInput(f"{cause}\nThe table data has: {tokens.cut(columns, budget // 3)}{_notes(source, budget)}")
+
+
+def _notes(source: Source, budget: int) -> str:
+    return tokens.cut("".join(f"\n[{note}]" for note in source.notes), budget // 3)
 
 
 def _page(result: duckdb.DuckDBPyRelation, budget: int) -> str:
