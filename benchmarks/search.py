@@ -1,19 +1,26 @@
 """Search quality and speed.
 
     python benchmarks/search.py locomo FILE [--semantic] [--keep FOLDER]
+    python benchmarks/search.py beam FILE [--semantic] [--keep FOLDER]
     python benchmarks/search.py xquad FILE... [--semantic] [--keep FOLDER]
     python benchmarks/search.py scale LOCOMO_FILE [--megabytes 100] [--conversations 100] [--skills 0]
 
 LoCoMo (Maharana et al. 2024, CC BY-NC 4.0) is published at github.com/snap-research/locomo, and XQuAD (Artetxe et al.
-2020, CC BY-SA 4.0) at github.com/google-deepmind/xquad. `--keep` reuses workspaces and indexes, so embeds only once.
+2020, CC BY-SA 4.0) at github.com/google-deepmind/xquad.
+BEAM is published at github.com/mohammadtavakoli78/BEAM. Give it as a JSON list, which may be gzipped, of chats with
+`messages` and `questions`, whose `evidence` is the numbers of messages.
+The ranking's weights were chosen on the first, third and fifth conversation of LoCoMo and every other one of BEAM.
+`--keep` reuses workspaces and indexes, so embeds only once.
 """
 
 import argparse
+import gzip
 import json
 import os
 import random
 import re
 import resource
+import sqlite3
 import statistics
 import tempfile
 import time
@@ -40,18 +47,63 @@ def turns(sample):
             yield turn["dia_id"], {"role": role, "name": turn["speaker"], "timestamp": when, "content": turn["text"]}
 
 
+def report_shares(title, by_conversation):
+    """Each question is a list that says which of its evidence was found."""
+    print(title)
+    for label, part in (
+        ("tuned on", by_conversation[::2]),
+        ("others", by_conversation[1::2]),
+        ("all", by_conversation),
+    ):
+        questions = [found for conversation in part for found in conversation]
+        each = statistics.mean(map(statistics.mean, questions))
+        pooled = sum(map(sum, questions)) / sum(map(len, questions))
+        print(f"  {label:8} {len(questions):4} questions: {each:.3f} per question, {pooled:.3f} of all evidence")
+
+
 def locomo(args, folder):
-    shares = []
+    results = []
     for sample in json.loads(args.files[0].read_text()):
         messages = dict(turns(sample))
         ws = stored(folder / sample["sample_id"], messages.values(), args.semantic)
+        results.append([])
         for question in sample["qa"]:
             evidence = [messages[turn]["content"].strip() for turn in question["evidence"] if turn in messages]
             if question["category"] <= 4 and evidence:
                 shown = "\n".join(hit.text for hit in ws.search(question["question"], 200))[:8000]
-                shares.append([text in shown for text in evidence])
-    each, pooled = statistics.mean(map(statistics.mean, shares)), sum(map(sum, shares)) / sum(map(len, shares))
-    print(f"{len(shares)} questions. Evidence in 8,000 characters: {each:.3f} per question, {pooled:.3f} of all turns")
+                results[-1].append([text in shown for text in evidence])
+    report_shares("Evidence in the first 8,000 characters", results)
+
+
+def plain_bm25(messages):
+    """SQLite's own BM25 over pieces of 1,200 characters. It returns the ten best pieces for a question."""
+    db = sqlite3.connect(":memory:")
+    db.execute("CREATE VIRTUAL TABLE pieces USING fts5 (text)")
+    for text in (message["content"] for message in messages):
+        db.executemany("INSERT INTO pieces VALUES (?)", ([text[at : at + 1200]] for at in range(0, len(text), 1200)))
+
+    def search(question):
+        words = " OR ".join(f'"{word}"' for word in re.findall(r"\w+", question))
+        return [text for (text,) in db.execute("SELECT text FROM pieces(?) ORDER BY rank LIMIT 10", [words])]
+
+    return search
+
+
+def beam(args, folder):
+    data = args.files[0].read_bytes()
+    chats = json.loads(gzip.decompress(data) if args.files[0].suffix == ".gz" else data)
+    ours = [[] for _ in chats]
+    plain = [[] for _ in chats]
+    for number, chat in enumerate(chats):
+        ws = stored(folder / f"beam-{number}", chat["messages"], args.semantic)
+        baseline = plain_bm25(chat["messages"])
+        for question in chat["questions"]:
+            evidence = [chat["messages"][place]["content"] for place in question["evidence"]]
+            hits = [hit.text for hit in ws.search(question["question"], 10)]
+            for results, texts in ((ours, hits), (plain, baseline(question["question"]))):
+                results[number].append([any(text in message for text in texts) for message in evidence])
+    report_shares("Evidence messages in ten hits", ours)
+    report_shares("The same with plain BM25", plain)
 
 
 def xquad(args, folder):
@@ -121,7 +173,7 @@ def scale(args, folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("benchmark", choices=["locomo", "xquad", "scale"])
+    parser.add_argument("benchmark", choices=["locomo", "beam", "xquad", "scale"])
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--semantic", action="store_true")
     parser.add_argument("--keep", type=Path)
@@ -132,4 +184,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         folder = (args.keep or Path(scratch)).resolve()
         os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
-        {"locomo": locomo, "xquad": xquad, "scale": scale}[args.benchmark](args, folder)
+        {"locomo": locomo, "beam": beam, "xquad": xquad, "scale": scale}[args.benchmark](args, folder)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from holdall import Workspace
 from holdall.testing import call
 from tests.support.provider import Provider
 
@@ -67,6 +68,7 @@ REACHING = [
     'mounts.a = {{location = ".", hide = []}}',
     'mounts.conversation_history = "."',
     'workspace = "../outside"',
+    'users = "../outside"',
     "storage_options.anon = true",
     'memory = ["{outside}/a.md"]',
     'memory = ["link/a.md"]',
@@ -192,14 +194,48 @@ for line in sys.stdin:
     assert provider.requests[-1].results == ["pong", "pong"]
 
 
-@pytest.mark.parametrize(("name", "target"), [("files", ".."), ("files", "."), ("memories", ".."), ("skills", "..")])
+@pytest.mark.parametrize(
+    ("name", "target"), [("files", ".."), ("files", "."), ("memories", ".."), ("user_workspaces", "..")]
+)
 def test_a_link_in_place_of_a_standard_folder_needs_consent(holdall, serve, folder, name, target):
     provider = serve()
     (folder / name).symlink_to(target)
     refused = holdall("run", "Go")
     assert refused.exit_code == 2 and f"follow the link {folder / name}" in refused.stderr and not provider.requests
-    assert holdall("run", "Go", "-w", ".").exit_code == 0  # the user has named it
+    assert "holdall -w . trust" in holdall("run", "Go", "-w", ".").stderr
+
+
+def test_consent_to_a_link_holds_for_its_target_only(holdall, serve, folder):
+    provider = serve([call("read_file", file_path="/files/a.md"), "Read."])
+    write("../data/a.md", "walrus")
+    (folder / "files").symlink_to("../data")
     assert holdall("trust", "--yes").exit_code == holdall("run", "Go").exit_code == 0
+    assert "walrus" in provider.requests[-1].last_result
+    (folder / "files").unlink()
+    (folder / "files").symlink_to("..")
+    assert "has changed" in holdall("run", "Go").stderr
+
+
+def test_a_linked_skills_folder_needs_no_consent(holdall, folder):
+    write("../team/fold/SKILL.md", SKILL.format("fold"))
+    (folder / "skills").symlink_to("../team")
+    assert "fold" in holdall("skills", "list").stdout
+
+
+def test_a_command_works_in_one_users_space(holdall, folder, monkeypatch):
+    workspace = Workspace(folder)
+    for space in (workspace, workspace.user("ann"), workspace.user("bob")):
+        space.files.write("/files/a.md", f"walrus of {space.user_name}".encode())
+
+    def found(*flags):
+        return [hit["text"] for hit in json.loads(holdall("search", "walrus", "--json", *flags).stdout)]
+
+    assert (found("--user", "ann"), found()) == (["walrus of ann"], ["walrus of None"])
+    monkeypatch.setenv("HOLDALL_USER", "bob")
+    assert (found(), found("--shared")) == (["walrus of bob"], ["walrus of None"])
+    assert "cannot be empty" in holdall("search", "walrus", "--user", "").stderr
+    assert "not both" in holdall("search", "walrus", "--user", "ann", "--shared").stderr
+    assert holdall("skills", "new", "tea", "-d", "Brews.").exit_code == 0 and (folder / "skills/tea").exists()
 
 
 def test_skills_may_be_a_link_within_the_folder(holdall, folder):

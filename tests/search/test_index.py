@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from holdall import Workspace
+from holdall.skills import manage
 from tests.support.s3 import minio, moto, s3
 
 __all__ = ["minio", "moto", "s3"]
@@ -83,6 +84,48 @@ def test_forget_erases_the_text_from_the_file(ws):
     assert b"q81xk7" not in cached_bytes() and b"other 7" in cached_bytes()
 
 
+REMOVALS = {
+    "a fact": lambda ws: ws.memory.remove("The safe opens with zq81xk7."),
+    "a rewrite": lambda ws: ws.files.write("/memories/AGENTS.md", b"- Likes tea.\n"),
+    "a file": lambda ws: ws.files.delete("/files/deep/a.md"),
+    "a folder": lambda ws: ws.storage.delete("/files/deep"),
+    "a skill": lambda ws: manage.remove(ws.skills, "safe"),
+}
+
+
+@pytest.mark.parametrize("what", REMOVALS)
+def test_removed_text_leaves_the_index_with_no_further_search(ws, tmp_path, what):
+    say(ws, "t", *(f"other {n}" for n in range(300)))
+    ws.files.write("/files/deep0", b"kept beside it")
+    ws.search("other")
+    if what in ("a fact", "a rewrite"):
+        ws.memory.add("The safe opens with zq81xk7.")
+    else:
+        path = "/skills/safe/SKILL.md" if what == "a skill" else "/files/deep/a.md"
+        ws.storage.write(path, b"The safe opens with zq81xk7.\n" * 500)
+    assert ws.search("zq81xk7") and b"zq81xk7" in cached_bytes()
+    REMOVALS[what](Workspace(tmp_path))
+    assert b"q81xk7" not in cached_bytes() and b"kept beside it" in cached_bytes()
+    assert ws.search("zq81xk7") == []
+
+
+def test_a_file_deleted_by_hand_leaves_with_the_next_search(ws, tmp_path):
+    ws.files.write("/files/a.md", b"zq81xk7")
+    assert ws.search("zq81xk7")
+    (tmp_path / "files/a.md").unlink()
+    ws.search("anything")
+    assert b"q81xk7" not in cached_bytes()
+
+
+def test_each_user_has_an_index_that_goes_with_them(ws):
+    for name in ("ann", "bob"):
+        say(ws.user(name), "s", f"walrus of {name}")
+        assert texts(ws.user(name), "walrus") == [f"walrus of {name}"]
+    assert texts(ws, "walrus") == []
+    ws.delete_user("ann")
+    assert b"of ann" not in cached_bytes() and b"of bob" in cached_bytes()
+
+
 def test_the_cache_is_private_and_memory_stays_off_the_disk(ws):
     fleeting = Workspace("memory://")
     say(fleeting, "s", "hello")
@@ -144,7 +187,7 @@ def test_over_s3(s3):
     for number in range(40):
         ws.storage.write(f"/files/d{number % 3}/{number}.txt", f"okapi {number}".encode())
     ws.storage.write("/files/empty.txt", b"")
-    ws.storage.write("/files/large.txt", b"line\n" * 300_000 + b"zebra")
+    ws.storage.write("/files/large.txt", b"line\n" * 900_000 + b"zebra")
     say(ws, "s", "first")
     assert len(texts(ws, "okapi")) == 40 and texts(ws, "zebra")[0].endswith("zebra")
     say(Workspace(s3), "s", "second")

@@ -78,3 +78,19 @@ def test_a_frequent_name_is_recalled_and_a_frequent_word_is_not(ws):
     ws.session("s").extend([{"role": "user", "content": f"Globex needs a follow-up, {n}"} for n in range(30)])
     assert len(ws.search.recall("and what of Globex?", "s", nothing)) == 3
     assert ws.search.recall("write the follow-up", "s", nothing) == []
+
+
+@pytest.mark.parametrize("separator", ["\n", " "])
+def test_a_huge_result_is_scanned_and_not_indexed(ws, separator):
+    rows = f"row of filler{separator}" * 400_000
+    ws.session("s").extend([{"role": "user", "content": f"{rows}invoice inv-2291 is void{separator}{rows[:999]}"}])
+    (hit,) = ws.search.recall("check INV-2291", "s", nothing)
+    assert "inv-2291 is void" in hit.text and hit.line == rows.count("\n") + 1
+    assert next(Path(os.environ["XDG_CACHE_HOME"]).rglob("*.sqlite")).stat().st_size < 200_000
+
+
+def test_a_long_history_is_recalled_before_it_is_all_indexed(ws):
+    filler = [{"role": "assistant", "content": f"{number} {'words ' * 5000}"} for number in range(80)]
+    ws.session("s").extend([{"role": "user", "content": "Globex gets 12% off"}, *filler])
+    for _ in range(4):
+        assert [hit.text for hit in ws.search.recall("and Globex?", "s", nothing)] == ["Globex gets 12% off"]

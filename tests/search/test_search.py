@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from holdall import Workspace
+from holdall import Workspace, documents
 from holdall.errors import InvalidInput
 from holdall.history import Note
 from holdall.messages import user
+from tests.support.pdfs import make_pdf
 
 
 def said(text, **more):
@@ -113,14 +114,88 @@ def test_words_that_stand_together_and_exact_letters_count(ws):
     assert [ws.search(query)[0].path[-1] for query in ("học sinh", "sinh học", "điện", "diện")] == list("abcd")
 
 
-def test_telling_beats_asking_and_a_days_opening_beats_its_end(ws):
-    for name, texts in {"tells": ["The lease ends."], "asks": ["The lease ends?"]}.items():
-        ws.session(name).extend([said(text, timestamp="2024-01-01") for text in texts])
-    days = ["2024-01-01"] * 9 + ["2024-01-02"] * 9
-    turns = [said(f"{'lease' if n in (9, 17) else 'other'} {n}", timestamp=day) for n, day in enumerate(days)]
-    ws.session("long").extend(turns)
-    assert [hit.session for hit in ws.search("ends")] == ["tells", "asks"]
-    assert [hit.text for hit in ws.search("lease", session="long")] == ["lease 9", "lease 17"]
+def answer(text, **more):
+    return {"role": "assistant", "content": text, **more}
+
+
+def test_a_question_is_found_as_well_as_a_statement(ws):
+    ws.session("asks").extend([said("My lease ends in May, what now?")])
+    ws.session("tells").extend([said("A lease is a contract that lets someone live in a flat for some time.")])
+    assert [hit.session for hit in ws.search("lease")] == ["asks", "tells"]
+
+
+def test_words_answers_and_files_outrank_tool_output_and_working_notes(ws):
+    messages = [said("What is the total of the refunds?")]
+    for page in range(12):
+        call, result = tool_round("refunds", {"page": page}, f"refund {page}, refund total {page}\n" * 9, f"c{page}")
+        messages += [call | {"content": f"Refund total so far: {page}"}, result]
+    conclusion = "Over all twelve pages, and leaving out the two duplicates, the refunds come to 4,210 euros."
+    ws.session("s").extend([*messages, answer(conclusion)])
+    ws.storage.write("/files/report.md", b"The total of refunds in March was 4,210 euros, which is less than before.")
+    ws.storage.write("/files/other.md", b"Something else.\n" * 5000)
+    best = {(hit.kind, hit.speaker) for hit in ws.search("refund total", 3)}
+    assert best == {("history", "user"), ("history", "assistant"), ("files", None)}
+    assert conclusion in [hit.text for hit in ws.search("refund total", 3)]
+
+
+def test_an_answer_gains_from_its_question_across_tool_calls_and_parts(ws):
+    work = tool_round("fetch", {}, "filler " * 30_000)
+    ws.session("a").extend([said("Which walrus is the heaviest?"), *work, answer("Bertha, by a tonne.")])
+    ws.session("b").extend([said("Which lorry is ours?"), answer("Bertha.")])
+    assert ws.files.stat("/conversation_history/a/0002.md")
+    assert [hit.text for hit in ws.search("heaviest walrus Bertha")][1:] == ["Bertha, by a tonne.", "Bertha."]
+
+
+def test_a_long_message_does_not_fill_the_hits(ws):
+    essay = "".join(f"The walrus, point {number}. {'More on the walrus. ' * 50}\n\n" for number in range(12))
+    ws.session("a").extend([answer(essay)])
+    ws.session("b").extend([answer("A walrus came by.")])
+    hits = ws.search("walrus", 20)
+    assert [hit.session for hit in hits[:2]] == ["a", "b"]
+    assert len(hits) == 13 and all(hit.text in essay for hit in hits if hit.session == "a")
+
+
+def test_a_subagents_task_is_no_persons_word(ws):
+    ws.session("main").extend([answer("The walrus census is done.")])
+    ws.session("helper", parent="main").extend([said("Do the walrus census.")])
+    assert [hit.session for hit in ws.search("walrus census")] == ["main", "helper"]
+
+
+def test_only_the_current_message_is_left_out(ws):
+    ws.session("s").extend([said("walrus one"), answer("Noted."), said("walrus two"), *tool_round("ls", {}, "")])
+    assert [hit.text for hit in ws.search("walrus", asked_in="s")] == ["walrus one"]
+    ws.session("s").extend([answer("Noted again.")])
+    assert len(ws.search("walrus", asked_in="s")) == 2
+
+
+@pytest.mark.parametrize("query", ["", "*", "what did we do?"])
+def test_a_date_filter_alone_is_a_search(ws, query):
+    for day in ("2024-03-04", "2024-03-05", "2024-03-06"):
+        messages = [said(f"Plan {day}"), *tool_round("fetch", {}, "raw"), answer(f"Done {day}. " * 200)]
+        ws.session("s").extend([message | {"timestamp": day} for message in messages])
+    hits = ws.search(query, since="2024-03-04", until="2024-03-05")
+    assert [hit.text[:15] for hit in hits[:4]] == [
+        f"{word} 2024-03-0{day}" for day in (5, 4) for word in ("Done", "Plan")
+    ]
+    assert {hit.date for hit in hits} == {"2024-03-04", "2024-03-05"}
+
+
+def test_a_pdf_is_found_by_page_and_a_web_page_by_its_text(ws):
+    ws.storage.write("/files/a.pdf", make_pdf(["Seals\nand more seals", "", "Otters\nThe walrus dives."]))
+    ws.storage.write("/files/a.html", b"<style>.narwhal{}</style><h1>Zoo</h1><p>A w&#97;lrus <b>naps</b>.</p>")
+    ws.storage.write("/files/broken.pdf", b"%PDF-1.7 walrus")
+    hits = {hit.path: hit for hit in ws.search("walrus")}
+    assert set(hits) == {"/files/a.pdf", "/files/a.html"} and ws.search("narwhal") == []
+    assert "page 3" in hits["/files/a.pdf"].heading and "<" not in hits["/files/a.html"].text
+    for path, hit in hits.items():
+        shown = documents.readable_text(path, ws.files.read(path)).split("\n")
+        assert shown[hit.line - 1] == hit.text.split("\n")[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252", "utf-8-sig"])
+def test_text_is_found_as_windows_saves_it(ws, encoding):
+    ws.storage.write("/files/a.csv", "Name;Straße\r\nMüller;Königsallee\r\n".encode(encoding))
+    assert [hit.text for hit in ws.search("Müller")] == ["Name;Straße\nMüller;Königsallee"]
 
 
 def test_a_named_speaker_or_date_is_favoured(ws):

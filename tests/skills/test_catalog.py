@@ -97,6 +97,7 @@ def test_a_full_menu_says_how_many_more(ws, put):
         assert f"{2000 - shown:,} more" in text and 'kind="skills"' in text
         assert f"{shown} of 2,000" in warnings[0]
     assert len(names(ws)) == 2000
+    assert "search" not in ws.skills.menu(100, can_search=False).text
 
 
 def test_the_appendix_lists_the_other_files(ws, put):
@@ -169,6 +170,59 @@ def test_a_linked_source_never_opens_its_whole_folder(put, tmp_path, later):
     assert names(ws) == ["a"] and reachable(ws) == skill.read_bytes()
     skill.unlink()
     assert names(ws) == [] and reachable(ws) == b""
+
+
+def test_skills_from_other_places_can_be_read_at_once(put, tmp_path):
+    skill = put("w/.claude/skills/tea")
+    assert Workspace(tmp_path / "w").files.read("/skills/@claude/tea/SKILL.md") == skill.read_bytes()
+    assert [info.path for info in Workspace(tmp_path / "w").files.list("/skills")] == ["/skills/@claude"]
+
+
+@pytest.mark.parametrize("user", [None, "ann"])
+def test_a_linked_skills_folder_shows_only_skills(put, tmp_path, user):
+    def opened():
+        ws = Workspace(tmp_path / "w")
+        return ws.user(user) if user else ws
+
+    put("team", "SECRET", "pay.txt"), put("team/hr", "SECRET", "pay.txt")
+    (tmp_path / "w").mkdir()
+    (tmp_path / "w/skills").symlink_to(tmp_path / "team")
+    assert reachable(opened()) == b""
+    put("team/tea"), put("team/tea", "Notes.", "notes.md"), put("team")
+    assert names(opened()) == ["tea", "team"]
+    assert b"Notes." in reachable(opened()) and b"Body of team" in reachable(opened())
+    assert b"SECRET" not in reachable(opened()) and not opened().search("secret")
+    for path in ("/skills/pay.txt", "/skills/hr/pay.txt", "/skills/tea/../pay.txt"):
+        with pytest.raises(HoldallError):
+            opened().files.read(path)
+
+
+def test_a_skills_link_to_the_home_folder_is_not_searched(put, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    put("private/tea")
+    (tmp_path / "w").mkdir()
+    (tmp_path / "w/skills").symlink_to("..")
+    ws = Workspace(tmp_path / "w")
+    assert (names(ws), reachable(ws)) == ([], b"") and "home folder" in ws.skills.problems()[0].text
+
+
+def test_a_cloned_repository_loads_or_says_why_not(ws, put):
+    for folder in ("skills/.curated/a", ".claude/skills/b", ".github/skills/c", ".archive/d", ".git/e", ".venv/f"):
+        put(f"skills/repo/{folder}")
+    put("skills/repo/skills/.curated/a", "Notes.", "notes.md")
+    assert names(ws) == ["a", "b", "c"]
+    assert ws.skills.appendix(ws.skills.get("a").path).endswith("notes.md")
+    (problem,) = ws.skills.problems()
+    assert problem.path == "/skills/repo/.archive/d/SKILL.md" and "hidden folder .archive" in problem.text
+
+
+def test_names_are_the_same_in_any_unicode_form(put, tmp_path):
+    put("w/skills/cafe\u0301", "---\nname: caf\u00e9\ndescription: Brews.\n---\n")
+    ws = Workspace(tmp_path / "w")
+    assert ws.skills.get("CAFE\u0301").name == "caf\u00e9" and lint(ws.skills) == []
+    put("w/.claude/skills/cafe\u0301")
+    assert len(names(ws)) == 1 and "shadowed" in ws.skills.problems()[0].text
+    assert names(Workspace(tmp_path / "w", skills=SkillSources(exclude="{tea,cafe\u0301}"))) == []
 
 
 def test_every_listed_path_can_be_read(put, tmp_path):

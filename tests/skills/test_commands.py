@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import threading
@@ -153,6 +154,63 @@ def test_no_other_skill_is_deleted_along_with_a_folder(run, put, tmp_path):
     assert "letters" in run("add", put("new/office").parent, "--force", code=1)
     assert "broken" in run("remove", "outer", "-y", code=1)
     assert len(installed(tmp_path)) == 3
+
+
+def test_force_spares_what_add_cannot_have_written(run, put, tmp_path):
+    put("w/skills/tea"), put("src/tea"), put("src/notes")
+    for name in (".env", "keys/tea.pem", ".git/HEAD", "old/stale.md"):
+        put("w/skills/tea", "mine", name)
+    put("w/skills/notes", "mine", "diary.md")
+    assert "not a skill" in run("add", tmp_path / "src", "--force", code=1)
+    run("add", tmp_path / "src", "tea", "--force")
+    assert installed(tmp_path) == ["notes/diary.md", "tea/.env", "tea/.git/HEAD", "tea/SKILL.md", "tea/keys/tea.pem"]
+    assert not (tmp_path / "w/skills/tea/old").exists()
+
+
+def test_force_replaces_a_link_and_not_its_target(run, put, tmp_path):
+    theirs = put("shared/tea", "Theirs.")
+    (tmp_path / "w/skills").mkdir(parents=True)
+    (tmp_path / "w/skills/tea").symlink_to(theirs.parent)
+    run("add", put("src/tea").parent, "--force")
+    assert theirs.read_text() == "Theirs." and "About tea" in run("list")
+
+
+def test_skills_in_dot_folders_are_installed_and_guarded(run, put, tmp_path):
+    put("repo"), put("repo/.curated/tea")
+    run("add", tmp_path / "repo")
+    assert installed(tmp_path) == ["repo/SKILL.md", "tea/SKILL.md"]
+    put("w/skills/repo/.curated/jam")
+    assert "jam" in run("remove", "repo", "-y", code=1)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no execute bits")
+def test_add_keeps_execute_bits_and_never_setuid(run, put, tmp_path):
+    put("src/tea"), put("src/tea", "\x7fELF", "bin/brew").chmod(0o6755)
+    run("add", tmp_path / "src")
+    mode = (tmp_path / "w/skills/tea/bin/brew").stat().st_mode
+    assert mode & 0o100 and not mode & 0o7000
+    assert not (tmp_path / "w/skills/tea/SKILL.md").stat().st_mode & 0o111
+
+
+def test_list_shows_when_each_skill_was_last_used(run, put, tmp_path):
+    def called(day, tool, **arguments):
+        call = {"id": day, "type": "function", "function": {"name": tool, "arguments": json.dumps(arguments)}}
+        return {"role": "assistant", "tool_calls": [call], "timestamp": day}
+
+    for name in ("bun", "jam", "pie", "tea"):
+        put(f"w/skills/{name}")
+    ws = Workspace(tmp_path / "w")
+    ws.session("a").extend([called("2025-03-09", "read_file", file_path="/skills/tea/SKILL.md")])
+    ws.session("b").extend(
+        [
+            called("2025-03-01", "read_file", file_path="/skills/tea/SKILL.md"),
+            called("2025-03-02", "Skill", skill="pie"),
+            called("2025-03-03", "write_file", file_path="/files/a.md", content="See /skills/bun/SKILL.md"),
+            {"role": "user", "content": ws.skills.prompt("jam"), "timestamp": "2025-03-04"},
+        ]
+    )
+    used = [skill["last_used"] for skill in json.loads(run("list", "--json"))]
+    assert used == [None, "2025-03-04", "2025-03-02", "2025-03-09"] and "2025-03-09" in run("list")
 
 
 def test_a_missing_bucket_is_not_an_empty_workspace(run, moto):

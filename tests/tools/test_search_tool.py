@@ -14,14 +14,14 @@ def tools(ws, page=2000):
 
 def test_the_spec_is_small_and_read_only(ws):
     search = tools(ws)["search"]
-    assert search.read_only and tokens.count(json.dumps(asdict(search.spec), separators=(",", ":"))) < 130
+    assert search.read_only and tokens.count(json.dumps(asdict(search.spec), separators=(",", ":"))) <= 90
 
 
 def test_read_file_opens_a_hit(ws):
-    ws.session("s").extend([{"role": "user", "content": text} for text in ("hello", "the walrus is late")])
+    ws.session("s").extend([{"role": "user", "content": text} for text in ("hello", "the walrus is late", "walrus?")])
     ws.session("t").extend([{"role": "user", "content": "another walrus"}])
     page = tools(ws)["search"].function(query="walrus", conversation="this")
-    assert "offset=line-1" in page and "another" not in page
+    assert "offset=line-1" in page and "another" not in page and "walrus?" not in page
     path, line = re.match(r"(\S+):(\d+) · \d{4}-\d\d-\d\d · user\n", page).groups()
     assert "the walrus is late" in tools(ws)["read_file"].function(file_path=path, offset=int(line) - 1, limit=1)
     assert tools(ws)["search"].function(query="zebra").startswith("No hits")

@@ -120,8 +120,7 @@ class Search:
         """Erase a file or folder that was deleted or rewritten. A later search indexes what is left of it."""
 
         def paths(db: sqlite3.Connection) -> list[str]:
-            # "0" is the character after "/", so this range is all that lies under the path.
-            query = "SELECT path FROM sources WHERE path = :path OR path BETWEEN :path || '/' AND :path || '0'"
+            query = "SELECT path FROM sources WHERE path = :path OR instr(path, :path || '/') = 1"
             return [found for (found,) in db.execute(query, {"path": path})]
 
         try:

@@ -11,6 +11,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from holdall import documents
+from holdall.documents.kinds import HEAD
 from holdall.documents.views import view_of
 from holdall.errors import NotFound
 from holdall.history import Record, markdown
@@ -24,6 +25,8 @@ MAX_BYTES = 256 * 1024 * 1024
 BLOCK_BYTES = 4 * 1024 * 1024
 """A larger text file is read in blocks of this size."""
 
+_STRAY_NULS = 4
+"""A log may have this many NUL bytes near its start, and still be text."""
 _LOOKUP_TOOLS = ("search", "grep")
 _READING_TOOLS = (*_LOOKUP_TOOLS, "read_file", "ls", "glob")
 
@@ -91,7 +94,7 @@ def _file_passages(files: Files, source: Source, first: bytes) -> Iterator[Passa
         yield Passage(1, day, Voice.MENU_ENTRY, sendable(source.menu_entry))
 
     view = view_of(path, first)
-    if view is None and documents.kind_of(path, first) != documents.TEXT:
+    if view is None and not _is_text(path, first):
         return
     blocks = chain([first], _later_blocks(files, source))
     if view == documents.PDF:
@@ -99,13 +102,18 @@ def _file_passages(files: Files, source: Source, first: bytes) -> Iterator[Passa
         return
 
     text_blocks: Iterable[str]
-    if view is None and source.info.size > BLOCK_BYTES:
+    if view is None and (source.info.size > BLOCK_BYTES or b"\0" in first):
         text_blocks = codecs.iterdecode(blocks, "utf-8-sig", "replace")
     else:  # as `read_file` shows it, so that the lines are the same
         whole = documents.readable_text(path, b"".join(blocks)) or ""
         text_blocks = [whole.removeprefix("\ufeff")]
     for line, text in split(text_blocks):
         yield Passage(line, day, voice, text)
+
+
+def _is_text(path: str, first: bytes) -> bool:
+    without_strays = first[:HEAD].replace(b"\0", b" ", _STRAY_NULS)
+    return documents.kind_of(path, without_strays) == documents.TEXT
 
 
 def _pdf_passages(data: bytes, day: str | None, voice: Voice) -> Iterator[Passage]:
@@ -144,7 +152,7 @@ def _history_passages(files: Files, path: str, data: bytes) -> Iterator[Passage]
 
         voice = _voice(message, is_subagent="parent" in header)
         speaker = sendable(message.name or (call.name if call else message.role))
-        day = _day(record, message)
+        day = message_date(record, message)
         pieces = list(_message_pieces(record, message, lines))
         if voice in SPEECH:
             turns += 1
@@ -189,7 +197,7 @@ def _voice(message: Message, *, is_subagent: bool) -> Voice:
     return Voice.ANSWER
 
 
-def _day(record: Record, message: Message) -> str:
+def message_date(record: Record, message: Message) -> str:
     """The date that the message gives, or else the local date on which it was stored."""
     if message.timestamp:
         return sendable(str(message.timestamp))[:10]

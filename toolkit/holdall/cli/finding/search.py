@@ -12,7 +12,7 @@ _CHARACTERS = 400
 
 
 @click.command()
-@click.argument("query", nargs=-1, required=True)
+@click.argument("query", nargs=-1)
 @click.option("-n", "--limit", type=click.IntRange(min=1), default=10, show_default=True, help="The most hits to show.")
 @click.option("-s", "--session", metavar="NAME", help="Only this conversation.")
 @click.option(
@@ -33,9 +33,11 @@ def search(
     semantic: bool | None,
     as_json: bool,
 ) -> None:
-    """Search history, results, memory, files and skills, best hit first."""
-
-    text, workspace = " ".join(query), open_workspace(semantic=semantic)
+    """Search history, results, memory, files and skills, best hit first. A filter alone shows the newest."""
+    if not (query or session or kind or since or until):
+        raise click.UsageError("Give words to search for, or a filter such as --since.")
+    text = " ".join(query)
+    workspace = open_workspace(semantic=semantic)
     if session and not workspace.session(session).exists():
         raise NotFound(f"There is no conversation {session!r}. See: holdall sessions list")
     hits = workspace.search(text, limit, session=session, kind=kind, since=since, until=until)
