@@ -6,6 +6,7 @@ from contextlib import closing
 
 from holdall.errors import InvalidInput
 from holdall.messages import sendable
+from holdall.storage.forks import no_fork
 
 PAGE_MARK = "[Page {}]"
 NO_TEXT = "[No text on this page. It may be blank, a picture or a scan.]"
@@ -18,16 +19,17 @@ def pdf_pages(data: bytes) -> Iterator[str]:
     import pypdfium2
 
     try:
-        with _pdfium_lock:
+        with no_fork(), _pdfium_lock:
             document = pypdfium2.PdfDocument(data)
             count = len(document)
         try:
             for number in range(count):
-                with _pdfium_lock, closing(document[number]) as page, closing(page.get_textpage()) as characters:
+                with no_fork(), _pdfium_lock, closing(document[number]) as page:
+                    characters = page.get_textpage()  # It is closed with its page.
                     text = characters.get_text_range()
                 yield _tidy(text)
         finally:
-            with _pdfium_lock:
+            with no_fork(), _pdfium_lock:
                 document.close()
     except pypdfium2.PdfiumError as error:
         raise InvalidInput(f"The PDF cannot be read: {error}") from None

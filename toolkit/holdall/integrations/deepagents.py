@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import lru_cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
-from holdall.errors import Forbidden, HoldallError, NotFound, needs_extra
+from holdall.errors import Forbidden, HoldallError, NotFound, ToolError, needs_extra
 from holdall.integrations.frameworks.adapter import OPEN_CONVERSATIONS
 from holdall.messages import Media
 from holdall.storage import Files, Info, Location, Mount
@@ -25,6 +25,7 @@ with needs_extra("langchain"):
 
 # Deep Agents cuts a page at 80,000 characters. The guard on overwriting would not know, so pages stay below that.
 _PAGE_TOKENS = 12_000
+_NO_THREAD = "deep-agents"
 # Where Deep Agents keeps its own offloaded results, summaries and media, beside the folders of conversations.
 _ARCHIVE = re.compile(rf"({RESULTS}|{HISTORY})/[^/]+|{HISTORY}/media/[^/]+(?<!\.md)")
 
@@ -108,17 +109,23 @@ class HoldallBackend(da.BackendProtocol):
 
     @_reporting(da.WriteResult)
     def write(self, file_path: str, content: str) -> da.WriteResult:
-        self._editor(file_path).write(file_path, content)
+        editor = self._editor(file_path)
+        _report_what_was_held_back(editor, editor.write(file_path, content))
         return da.WriteResult(path=file_path)
 
     @_reporting(da.EditResult)
     def edit(self, file_path: str, old_string: str, new_string: str, replace_all: bool = False) -> da.EditResult:
-        _, count = self._editor(file_path).edit(file_path, old_string, new_string, replace_all)
+        editor = self._editor(file_path)
+        path, count = editor.edit(file_path, old_string, new_string, replace_all)
+        _report_what_was_held_back(editor, path)
         return da.EditResult(path=file_path, occurrences=count)
 
     @_reporting(da.DeleteResult)
     def delete(self, file_path: str) -> da.DeleteResult:
-        self._editor(file_path).delete(listing.find(self.workspace.files, file_path).path)
+        editor = self._editor(file_path)
+        path = listing.find(self.workspace.files, file_path).path
+        editor.delete(path)
+        _report_what_was_held_back(editor, path)
         return da.DeleteResult(path=file_path)
 
     def download_files(self, paths: list[str]) -> list[da.FileDownloadResponse]:
@@ -165,7 +172,15 @@ class HoldallBackend(da.BackendProtocol):
         return self._editors(str(thread) if thread else None, subagent, is_archive)
 
     def _new_editor(self, thread: str | None, subagent: str, is_archive: bool) -> Editor:
-        return Editor(self._owner if is_archive else self.workspace, thread)
+        # Memory judges a new fact by the conversation. A subagent's is not known here, so its facts wait for review.
+        conversation = None if "tools:" in subagent else thread or _NO_THREAD
+        return Editor(self._owner if is_archive else self.workspace, conversation)
+
+
+def _report_what_was_held_back(editor: Editor, path: str) -> None:
+    """An error is the only text of ours that reaches Deep Agents' model."""
+    if note := editor.take_note(path):
+        raise ToolError(note)
 
 
 def _is_folder(files: Files, path: str) -> bool:

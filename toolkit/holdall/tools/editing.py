@@ -10,6 +10,7 @@ from holdall.storage import Info
 from holdall.storage.paths import MEMORIES, normalise, parent_of, within
 from holdall.tools.listing import find, look_alike, size
 from holdall.tools.reading import Reading, require_text
+from holdall.tools.remember import write_memory
 from holdall.workspace import Workspace
 
 MAX_EDIT = 100_000_000
@@ -68,7 +69,7 @@ class Editor:
         if not info or self._known.get(path) != info.version:
             raise Conflict(f"{path} has changed, or you have not read all of it. Read it before you delete it.")
         if within(path, MEMORIES):
-            self.workspace.memory.update(path, lambda _: None, self.session)
+            _, self._notes[path] = write_memory(self.workspace, self.session, path, None, info.version)
         else:
             self.workspace.files.delete(path)
 
@@ -149,10 +150,11 @@ class Editor:
 
     def _store(self, path: str, data: bytes, expect: str | None) -> str:
         if within(path, MEMORIES):
-            written = self.workspace.memory.write(path, data, expect, self.session)
+            written, self._notes[path] = write_memory(self.workspace, self.session, path, data, expect)
         else:
             written = self.workspace.files.write(path, data, expect)
-        if expect in (None, self._known.get(path)):
+        is_as_sent = not self._notes.get(path)
+        if is_as_sent and expect in (None, self._known.get(path)):
             self._known[path] = written
         return written
 

@@ -1,6 +1,5 @@
 """The text that the file tools show in place of a file's own bytes: for a PDF, a web page or a part of the history."""
 
-import threading
 from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from holdall.errors import InvalidInput
 from holdall.history.reading import PartOutline, is_part
 from holdall.storage import Files, Info
 from holdall.storage.backend import Backend
+from holdall.storage.forks import ProcessLocks
 from holdall.storage.pages import PagedFile
 from holdall.tools.listing import size
 
@@ -28,7 +28,7 @@ MAX_CONVERTED = {
 
 _CACHED_BYTES = 64_000_000
 _cache: OrderedDict[tuple[str, Info], bytes] = OrderedDict()
-_cache_lock = threading.Lock()
+_cache_lock = ProcessLocks()
 
 
 class View(NamedTuple):
@@ -101,7 +101,7 @@ def _page_of_line(content: bytes) -> Callable[[int], str]:
 def _converted(files: Files, info: Info) -> bytes:
     """The newest conversions are kept, so that turning a page does not convert the file again."""
     key = (files.backend(info.path).url, info)
-    with _cache_lock:
+    with _cache_lock.locked():
         if key in _cache:
             _cache.move_to_end(key)
             return _cache[key]
@@ -109,7 +109,7 @@ def _converted(files: Files, info: Info) -> bytes:
         content = (documents.readable_text(info.path, files.read(info.path)) or "").encode()
     except InvalidInput as error:
         raise InvalidInput(f"{info.path}: {error}") from None
-    with _cache_lock:
+    with _cache_lock.locked():
         _cache[key] = content
         while sum(map(len, _cache.values())) > _CACHED_BYTES:
             _cache.popitem(last=False)

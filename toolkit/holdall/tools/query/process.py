@@ -21,13 +21,23 @@ from holdall.history import markdown
 from holdall.history.reading import is_part
 from holdall.messages import Text
 from holdall.storage import Files, Info
+from holdall.storage.forks import after_fork
 from holdall.tools.listing import find_file, size
 from holdall.tools.query.job import MAX_MEMORY, MAX_SECONDS, MAX_SQL, Job
 
 _POLL_SECONDS = 0.01
 _COPY_BYTES = 16 << 20
 _POINTER = re.compile(r"(?P<path>/\S+\.md) offset=(?P<offset>\d{1,9})( limit=\d+)?")
-_running = threading.BoundedSemaphore(4)
+_MAX_AT_ONCE = 4
+_running = threading.BoundedSemaphore(_MAX_AT_ONCE)
+
+
+def _forget_running() -> None:
+    global _running
+    _running = threading.BoundedSemaphore(_MAX_AT_ONCE)
+
+
+after_fork(_forget_running)
 
 
 def query(
