@@ -68,8 +68,10 @@ def test_a_log_shows_its_errors(piece):
 
 
 def test_html_shows_its_text():
-    shown = preview(f"<!DOCTYPE html><style>{'a{color:red}' * 5000}</style><h1>Tides</h1>{'<p>High at six.' * 2000}")
-    assert "# Tides" in shown and "color" not in shown
+    shown = preview(
+        f"<!DOCTYPE html><title>Port</title>{'<p><a href=x>Menu</a></p>' * 300}<style>{'a{color:red}' * 5000}</style><h1>Tides</h1>{'<p>High at six.' * 2000}"
+    )
+    assert "Title: Port\n" in shown and "# Tides" in shown and "color" not in shown and "Menu" not in shown
 
 
 @pytest.mark.parametrize("text", [CSV, "# Title\n" + "words\n" * 9000, "words\n" * 9000], ids=range(3))

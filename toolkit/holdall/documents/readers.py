@@ -1,5 +1,6 @@
 """The text of PDFs and web pages."""
 
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import closing
@@ -11,6 +12,7 @@ from holdall.storage.forks import no_fork
 PAGE_MARK = "[Page {}]"
 NO_TEXT = "[No text on this page. It may be blank, a picture or a scan.]"
 
+_TITLE = re.compile(r"<title>([^<]{1,300})</title>", re.IGNORECASE)
 _pdfium_lock = threading.Lock()  # PDFium must never run in two threads at once.
 
 
@@ -60,7 +62,14 @@ def html_text(source: str) -> str:
     except ConversionError as error:
         raise InvalidInput(f"The HTML cannot be read: {error}") from None
     warnings = "".join(f"[Some of the page may be missing: {warning.message}]\n" for warning in converted.warnings[:1])
-    return (converted.content or "") + warnings
+    return _title_line(source) + (converted.content or "") + warnings
+
+
+def _title_line(source: str) -> str:
+    from html import unescape
+
+    title = _TITLE.search(source.partition("<body")[0])
+    return f"Title: {' '.join(unescape(sendable(title[1])).split())}\n\n" if title else ""
 
 
 def _tidy(text: str) -> str:

@@ -1,5 +1,6 @@
 """What stands in for a text or a file that is too large for the window: enough to make the first call on it."""
 
+import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
@@ -12,8 +13,11 @@ if TYPE_CHECKING:
 
 ALL = ("query", "grep", "read_file")
 """The tools that a preview may name."""
+_FOR_TEXT = ("grep", "read_file")
 
-_STUDIED = 8_000_000  # Characters of the start that are kept. The records in a longer text are estimated.
+# How many characters are kept of a text that comes whole, and of a stream. The records in more are estimated.
+_STUDIED_WHOLE = 32_000_000
+_STUDIED = 8_000_000
 _TAIL = 20_000
 _SAMPLE = 20_000
 _ERROR_CHARACTERS = 240
@@ -24,6 +28,7 @@ _COLUMNS_SHARE = 0.45
 _NOTES_SHARE = 0.2
 _ERRORS_SHARE = 0.55
 _MIN_ENDS = 80
+_ENDS_OF_TABLE = 150
 
 
 class PreviewBuilder:
@@ -42,7 +47,7 @@ class PreviewBuilder:
     def add(self, piece: str) -> "PreviewBuilder":
         sample = piece[:_SAMPLE]
         if self.characters < _STUDIED:
-            self._start.append(piece[: _STUDIED - self.characters])
+            self._start.append(piece[:_STUDIED_WHOLE])
             sample = piece
         self.tokens += tokens.count(sample) * len(piece) // max(len(sample), 1)
         self.characters += len(piece)
@@ -58,27 +63,26 @@ class PreviewBuilder:
         return self._render(f"Too large to show. Stored whole at {path} ({size}).", path, budget, tools)
 
     def _render(self, opening: str, path: str, budget: int, tools: Collection[str]) -> str:
-        from holdall.documents import html_text, is_html
+        from holdall.documents import is_html
         from holdall.documents.summaries import summarise
 
         start = "".join(self._start)
         if is_html(path, start[:_SAMPLE].encode(errors="replace")):
-            try:
-                text = html_text(start)
-            except InvalidInput:
-                text = ""
+            text = _main_text(start)
             if text.strip():
-                heading = _heading(opening, "It is a web page, and this is its text.", tools, ALL[1:])
-                return _of_text(heading, text, budget)
+                return _of_text(
+                    _heading(opening, "It is a web page. Its main text follows.", tools, _FOR_TEXT), text, budget
+                )
         data = summarise(path, start, is_whole=len(start) == self.characters)
         if data:
             shown = self._data(opening, data, len(start), budget, tools)
             if data.format == "JSON":  # Its start would only repeat the example.
                 return sendable(shown)
+            budget = min(budget, tokens.count(shown) + _ENDS_OF_TABLE)
         elif start.lstrip("\ufeff \r\n").startswith("# ") and "read_file" in tools:
-            shown = _heading(opening, "Markdown: read_file with outline=true lists its headings.", tools, ALL[1:])
+            shown = _heading(opening, "Markdown: read_file with outline=true lists its headings.", tools, _FOR_TEXT)
         else:
-            shown = _heading(opening, "", tools, ALL[1:]) + self._logged_errors(int(budget * _ERRORS_SHARE))
+            shown = _heading(opening, "", tools, _FOR_TEXT) + self._logged_errors(int(budget * _ERRORS_SHARE))
         return sendable(shown + _ends(start, self._tail, self.characters, budget - tokens.count(shown)))
 
     def _data(self, opening: str, data: "DataSummary", studied: int, budget: int, tools: Collection[str]) -> str:
@@ -137,6 +141,21 @@ def preview_file(media: Media, path: str, budget: int, tools: Collection[str] = 
     return sendable(f"[{opening} It is not text.]")
 
 
+def _main_text(html: str) -> str:
+    """A page's title, and its text from the first heading on, without addresses. What comes before is mostly menus."""
+    from holdall.documents import html_text
+
+    try:
+        text = html_text(html)
+    except InvalidInput:
+        return ""
+    heading = re.search(r"^# ", text, re.MULTILINE)
+    if heading and heading.start() < len(text) // 2:
+        title = re.match(r"Title: .*\n", text)
+        text = (title[0] if title else "") + text[heading.start() :]
+    return re.sub(r"\[([^][\n]{0,200})\]\([^()\n]{0,500}\)", r"\1", text)
+
+
 def _of_pdf(opening: str, data: bytes, budget: int, tools: Collection[str]) -> str:
     from holdall.documents.readers import marked_page, pdf_pages
 
@@ -148,7 +167,7 @@ def _of_pdf(opening: str, data: bytes, budget: int, tools: Collection[str]) -> s
     if not any(pages):
         return sendable(f"[{opening} {about}, with no text. It may be a scan.]")
     text = "".join(marked_page(number, page) for number, page in enumerate(pages, 1))
-    return _of_text(_heading(opening, f"{about}, about {tokens.count(text):,} tokens.", tools, ALL[1:]), text, budget)
+    return _of_text(_heading(opening, f"{about}, about {tokens.count(text):,} tokens.", tools, _FOR_TEXT), text, budget)
 
 
 def _of_text(heading: str, text: str, budget: int) -> str:
