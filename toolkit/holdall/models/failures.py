@@ -58,6 +58,10 @@ def classify(model: str, status: int | None, body: object, headers: Mapping[str,
         return MediaRefused(said)
     if status >= 500 and status != 501 and not says(*wordings.REQUEST_AT_FAULT):
         return Unavailable(said, _retry_after(headers or {}, text))
+    if says(wordings.MEDIA):
+        return MediaRefused(said)
+    if all(map(says, wordings.LIKELY_OVERFLOW)) and not says(*wordings.NOT_ABOUT_THE_WINDOW):
+        return _overflow(said, text)
     if status == 404 or status < 400:
         return InvalidRequest(f"{said} Check the model's name and the server's address.")
     return InvalidRequest(f"{said} Check the model's settings, or go on with another model.")

@@ -17,8 +17,17 @@ OVERFLOW_PATTERNS = [
     r"too many tokens: (total number|size limit)|too many (input|total text) (tokens|bytes)",  # Cohere, Bedrock
     r"tokens_limit_reached",  # GitHub Models
     r"max_tokens must be at least 1, got -",  # older vLLM
+    r"(输入|上下文|prompt|token).{0,20}(超长|过长|超过|超出)|(超过|超出).{0,20}上下文",
 ]
 """What marks an overflow. Append your server's wording; groups named `limit` and `size` are read as tokens."""
+
+LIKELY_OVERFLOW = [
+    r"\b(input|prompt|messages|request|conversation|context|sequence|total)\b",
+    r"\b(tokens?|context|sequence length)\b",
+    r"exceed|(more|greater|longer|larger) than|too (long|large|many|big|small)|over the (limit|max)|not fit|overflow",
+]
+"""A refusal in unknown words is taken for an overflow if it has all of these, and none of `NOT_ABOUT_THE_WINDOW`."""
+NOT_ABOUT_THE_WINDOW = [r"max_?\w*tokens|(output|completion) tokens|budget|quota|credit|afford|per (min|hour|day)"]
 
 OVERFLOW_NUMBERS = [
     r"context limit: (?P<size>\d+) \+ \d+ > (?P<limit>\d+)",
@@ -46,23 +55,25 @@ NO_ACCESS = [
 ]
 
 TOO_MANY_BYTES = [
-    r"request_too_large|payload size exceeds|request (entity|body) (is )?too large",
+    r"request_too_large|(payload|message) size( \d+)? exceeds|request (entity|body) (is )?too large",
     r"too (many images|much media)|image exceeds|\d+ PDF pages",
     r"at most [1-9]\d* image|supports up to \d+ images|maximum number of images",
 ]
 
 # A model's name may hold these words too, as in `llama-3.2-vision`.
 _MEDIA_WORDS = r"images?|image_url|input_image|input_file|vision|multi-?modal|pdfs?|media.type|mime.?type"
-_MEDIA = rf"(?<![\w/-])({_MEDIA_WORDS})(?![\w/-])"
+MEDIA = rf"(?<![\w/-])({_MEDIA_WORDS})(?![\w/-])"
 MEDIA_REFUSED = [
-    rf"{_MEDIA}.{{0,60}}(not (currently |yet )?(supported|enabled|allowed|valid)|unsupported|invalid|only supported)",
-    rf"(not|n't|no endpoints found that) (currently )?(support|accept|allow)\w*.{{0,40}}{_MEDIA}",
-    rf"(unsupported|invalid|unknown variant|not a valid|not a) .{{0,25}}{_MEDIA}",
-    rf"(could not|cannot|unable to|failed to|error while) (process|load|decod|download|ident|fetch).{{0,30}}{_MEDIA}",
+    rf"{MEDIA}.{{0,60}}(not (currently |yet )?(supported|enabled|allowed|valid)|unsupported|invalid|only supported)",
+    rf"(not|n't|no endpoints found that) (currently )?(support|accept|allow)\w*.{{0,40}}{MEDIA}",
+    rf"(unsupported|invalid|unknown variant|not a valid|not a) .{{0,25}}{MEDIA}",
+    rf"(could not|cannot|unable to|failed to|error while) (process|load|decod|download|ident|fetch).{{0,30}}{MEDIA}",
     r"invalid_image|image_parse_error|image_too_(large|small)|image dimensions|image does not match",
     r"at most 0 image|missing data required for image|document has no pages",
-    r"content\W* must be a string",  # what Groq says of any picture, for a model that reads only text
+    # What servers for a model that reads only text say of any message with a picture:
+    r"content\W* must be a string|only \W?text\W? content|unexpected item type in content",
 ]
+"""These count even with the status of a server's own fault. Any other refusal need only mention `MEDIA`."""
 
 MALFORMED_CALL = [
     r"tool_use_failed|output_parse_failed|tool call validation failed",  # Groq
