@@ -63,6 +63,7 @@ DAMAGE = {
     "part cut": (change(MIDDLE, lambda data: data[:50_000]), "has no end"),
     "last part cut": (change(LAST, lambda data: data[:-30]), "has no end"),
     "conflict": (change(MIDDLE, conflicted), "git conflict"),
+    "saved as Latin-1": (change(MIDDLE, lambda data: data.replace("·".encode(), b"\xb7")), "Save it as UTF-8"),
     "marker broken": (change(MIDDLE, lambda data: data.replace(b'"n":6,', b'"n":6,,')), "damaged record"),
     "result gone": (change(RESULT, lambda _: None), "is missing"),
     "result cut": (change(RESULT, lambda data: data[:1000]), "has 1,000 of"),

@@ -47,6 +47,8 @@ class Survey:
         report.numbers = [record.number for record in records]
         if not records and not has_marker(data):
             report.damage.append(Damage(f"{path} is empty, or holds no history.", breaks_export=True))
+        if not report.tears and not _is_utf_8(data):  # A tear may fall inside a character.
+            report.damage.append(Damage(f"{path} has bytes that are not UTF-8. Save it as UTF-8."))
         conflict = _conflict_line(data)
         if conflict:
             text = f"{path}, line {conflict}: a git conflict is not resolved. Keep one side, and delete the markers."
@@ -102,6 +104,14 @@ class Survey:
     def _number_after(self, index: int) -> int | None:
         report = self._reports.get(index + 1)
         return report.numbers[0] if report and report.numbers else None
+
+
+def _is_utf_8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _conflict_line(data: bytes) -> int | None:
