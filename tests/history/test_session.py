@@ -175,3 +175,10 @@ def test_an_outline_tells_who_says_each_line(ws, part):
     ]
     assert outline.bookkeeping == {number for number, line in enumerate(lines, 1) if line.startswith("<!--")}
     assert next_part(ws.files, "/conversation_history/a/0001.md") == "/conversation_history/a/0002.md"
+
+
+def test_an_edit_of_a_file_that_two_texts_share_loses_no_character(ws, tmp_path):
+    ws.session("a").extend([user("hunter2 " + "x" * 300_000, "second")])
+    (file,) = tmp_path.glob("large_tool_results/a/*")
+    file.write_bytes(file.read_bytes().replace(b"hunter2 ", b"? "))
+    assert next(ws.session("a").messages()).text == "? " + "x" * 300_000 + "\nsecond"

@@ -16,7 +16,6 @@ from hypothesis import strategies as st
 from holdall import Agent, Context, Workspace
 from holdall.cli import main
 from holdall.context import past_request
-from holdall.erasure import erase
 from holdall.errors import InvalidInput
 from holdall.messages import Media, Message, Opaque, Text, ToolCall, assistant, result, user
 from holdall.plans import progress
@@ -63,9 +62,9 @@ def test_it_is_gone_from_every_byte_and_the_conversation_goes_on(ws, tmp_path):
     lines = ws.storage.read("/conversation_history/a/0001.md").count(b"\n")
 
     before = holding(tmp_path)
-    assert "/memories/AGENTS.md" in erase(ws, SECRET, dry_run=True).places
+    assert "/memories/AGENTS.md" in ws.erase(SECRET, dry_run=True).places
     assert holding(tmp_path) == before
-    erased = erase(ws, SECRET)
+    erased = ws.erase(SECRET)
 
     assert (erased.left, holding(tmp_path), faults(ws)) == ({}, [], [])
     assert ws.storage.read("/conversation_history/a/0001.md").count(b"\n") == lines
@@ -89,7 +88,7 @@ def test_no_escape_hides_it(secret, encode):
     ws = Workspace("memory://")
     asked = ToolCall("1", "send", json.dumps({"to": encode(secret)}))
     ws.session("a").extend([Message("user", (Text(encode(secret)),), extra={"note": secret}), assistant(asked)])
-    assert not erase(ws, secret).left
+    assert not ws.erase(secret).left
     assert b"Quagga" not in ws.storage.read("/conversation_history/a/0001.md")
     assert "[erased]" in json.loads(list(ws.session("a").messages())[1].calls[0].arguments)["to"]
 
@@ -102,7 +101,7 @@ def test_a_number_reasoning_base64_and_a_files_name(ws, tmp_path):
     image = Media("image/png", b"\x89PNG\r\n\x1a\n\0" + card.encode())
     named = Media("text/csv", b"a,b\n", name=f"card {card}.csv")
     ws.session("a").extend([user("Pay", image, named), assistant(thinking, asked), result(asked, f"Basic {token}")])
-    assert not erase(ws, card).left
+    assert not ws.erase(card).left
     first, reply, answer = ws.session("a").messages()
     assert [len(media.data) for media in first.media] == [len(image.data), 4]
     assert reply.parts == (Opaque("erased", {}), ToolCall("1", "pay", '{"card": "[erased]", "sum": 5}'))
@@ -112,7 +111,7 @@ def test_a_number_reasoning_base64_and_a_files_name(ws, tmp_path):
 
 def test_texts_that_share_a_file_keep_their_places(ws):
     ws.session("a").extend([user("Quagga Xylander " + "x" * 300_000, "second")])
-    erase(ws, "quagga xylander")
+    ws.erase("quagga xylander")
     first, second = next(ws.session("a").messages()).parts
     assert (first.text.split()[0], second.text) == ("[erased]", "second")
 
@@ -120,7 +119,7 @@ def test_texts_that_share_a_file_keep_their_places(ws):
 def test_a_piece_at_the_cut_of_a_preview_goes_too(ws):
     secret = "".join(f"quagga{n}." for n in range(600))
     ws.session("a").extend([user(secret + "x" * 300_000 + secret)])
-    erase(ws, secret)
+    ws.erase(secret)
     assert b"quagga" not in ws.storage.read("/conversation_history/a/0001.md")
 
 
@@ -128,7 +127,7 @@ def test_a_fact_that_was_wrapped_by_hand_leaves_the_change_records(ws, tmp_path)
     ws.storage.write("/memories/AGENTS.md", b"\xef\xbb\xbf- Ask Quagga\r\n  Xylander first.\r\n- Likes tea.\r\n")
     ws.memory.remove("Ask Quagga Xylander first.")
     assert holding(tmp_path)
-    erase(ws, "Quagga Xylander")
+    ws.erase("Quagga Xylander")
     ws.memory.undo()
     assert holding(tmp_path) == []
     assert "Ask [erased]" in ws.memory.read()
@@ -139,7 +138,7 @@ def test_the_files_own_words_survive_in_what_release_0_1_wrote(tmp_path, word):
     ws = Workspace(shutil.copytree(Path(__file__).parents[1] / "fixtures/format-1", tmp_path / "old"))
     before = {name: len(ws.session(name).export()) for name in ws.sessions()}
     position = progress(ws, "Order-12").position
-    erase(ws, word)
+    ws.erase(word)
     assert {name: len(ws.session(name).export()) for name in ws.sessions()} == before
     assert (faults(ws), progress(ws, "Order-12").position) == ([], position)
 
@@ -148,8 +147,8 @@ def test_all_users_are_covered_on_a_bucket(moto):
     ws = Workspace(moto)
     for name in ("ana", "ben"):
         ws.user(name).session("a").extend([user(SECRET)])
-    assert list(erase(ws.user("ana"), SECRET).places) == ["/conversation_history/a/0001.md"]
-    assert list(erase(ws, SECRET).places) == ["user ben: /conversation_history/a/0001.md"]
+    assert list(ws.user("ana").erase(SECRET).places) == ["/conversation_history/a/0001.md"]
+    assert list(ws.erase(SECRET).places) == ["user ben: /conversation_history/a/0001.md"]
     assert ws.user("ben").session("a").export()[0]["content"] == "[erased]"
 
 
@@ -174,4 +173,4 @@ def test_what_cannot_be_erased_is_named(ws, tmp_path):
 @pytest.mark.parametrize("text", ["", "   ", "abc", "a b"])
 def test_very_short_text_is_refused(ws, text):
     with pytest.raises(InvalidInput, match="too short"):
-        erase(ws, text)
+        ws.erase(text)

@@ -17,10 +17,11 @@ MAX_CHARACTERS = 10_000
 _MIN_BINARY_BYTES = 8  # A shorter run of bytes turns up by chance in an image.
 _MIN_BASE64_CHARACTERS = 12
 _MIN_FRAGMENT_CHARACTERS = 8
+_ANCHORS = 4  # So many of the text's runs of letters and digits are looked for before the slow pattern is.
 
 _SPACE = r"(?:[\s+_]|\\+[nrt]|\\+u00a0|%(?:20|0A|0D|09)|&nbsp;|&#x0*(?:A|D|9|20|A0);)+"
 _JSON_ESCAPES = {'"': '"', "\\": "\\", "/": "/", "'": "'", "\b": "b", "\f": "f"}
-_CUT = re.compile(r"(\s*\[\.\.\.(?: [^\]\n]{0,60}\.\.\.)?\]\s*|…)")
+_CUT = re.compile(r"(\s{0,4}\[\.\.\.(?: [^\]\n]{0,60}\.\.\.)?\]\s*|…)")
 """Where a preview, a handoff or a search hit leaves text out."""
 _POINTER = rf"(?:{HISTORY}|{RESULTS})/[\w%.~@+=/-]+"
 
@@ -39,23 +40,28 @@ class Eraser:
         self._text = " ".join(words)
         self._bytes = text.strip().encode(errors="replace")
         self._base64 = _base64_forms(self._bytes)
-        self._anchor = max(re.findall("[a-z0-9]+", self._text.lower()), key=len, default="").encode()
+        plain_runs = set(re.findall("[A-Za-z0-9]+", self._text))
+        self._anchors = [run.lower() for run in sorted(plain_runs, key=len, reverse=True)[:_ANCHORS]]
         self._first_characters = re.compile(re.escape(self._text[:_MIN_FRAGMENT_CHARACTERS]), re.IGNORECASE)
         self._last_characters = re.compile(re.escape(self._text[-_MIN_FRAGMENT_CHARACTERS:]), re.IGNORECASE)
         spelled = _SPACE.join("".join(map(_spellings, word)) for word in words)
         self._anywhere = re.compile(rf"(?P<text>{spelled})|{re.escape(ERASED)}", re.IGNORECASE)
         self._outside_pointers = re.compile(f"{self._anywhere.pattern}|{_POINTER}", re.IGNORECASE)
 
-    def may_be_in(self, data: bytes) -> bool:
-        """A quick test that is never wrongly False for the whole text."""
-        return self._anchor in data.lower() or any(form.encode() in data for form in self._base64)
+    def may_be_in(self, text: str) -> bool:
+        """A quick test. False means that `text` holds neither the whole nor a fragment."""
+        return self._may_hold_whole(text) or "[..." in text or "…" in text
 
     def occurrences(self, text: str) -> int:
+        if not self._may_hold_whole(text):
+            return 0
         found = sum(match["text"] is not None for match in self._anywhere.finditer(text))
         return found + sum(text.count(form) for form in self._base64)
 
     def blank(self, text: str, *, same_length: bool = False) -> str:
         """`text` without it. Lines keep their numbers, and paths into conversations go on working."""
+        if not self._may_hold_whole(text):
+            return text
 
         def replace(match: re.Match[str]) -> str:
             if match["text"] is None:
@@ -73,6 +79,8 @@ class Eraser:
 
     def blank_with_fragments(self, text: str) -> str:
         """As `blank`, and also the start or the end of it that stands beside a cut."""
+        if not self.may_be_in(text):
+            return text
         pieces = _CUT.split(self.blank(text))
         for cut in range(1, len(pieces), 2):
             pieces[cut - 1] = self._blank_start(pieces[cut - 1])
@@ -85,6 +93,10 @@ class Eraser:
             return data
         self.count += data.count(self._bytes)
         return data.replace(self._bytes, _filler(len(self._bytes)).encode())
+
+    def _may_hold_whole(self, text: str) -> bool:
+        lowered = text.lower()
+        return all(anchor in lowered for anchor in self._anchors) or any(form in text for form in self._base64)
 
     def _blank_start(self, before_cut: str) -> str:
         for match in self._first_characters.finditer(before_cut, max(len(before_cut) - len(self._text), 0)):

@@ -31,12 +31,12 @@ _PROGRAM_KEY = re.compile("[a-z_:]+")
 _LABEL = re.compile(r"\n(?:#{1,2} |Calls \*\*)")
 _FENCED_JSON = re.compile(r"(?P<before>.*?\n`{3,}\n)(?P<json>[\[{].*)(?P<after>\n`{3,}\n?)", re.DOTALL)
 _JSON_VALUE = re.compile(r'"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.eE+-]*')
-_UNSENT_REASONING = markers.marker("opaque", {"source": "erased", "data": {}}).rstrip()
+_UNSENT_REASONING = {"source": "erased", "data": {}}
 
 
 def in_text_file(data: bytes, eraser: Eraser, *, same_length: bool = False) -> bytes:
     """Only the blanked places change: the encoding and line endings stay."""
-    encoding, errors = encoding_of(data)
+    encoding, errors = _encoding_of(data)
     text = data.decode(encoding, errors)
     if same_length:
         return eraser.blank(text, same_length=True).encode(encoding, errors)
@@ -67,7 +67,11 @@ def in_part(data: bytes, eraser: Eraser) -> bytes:
     return "".join(pieces).removeprefix("\n").encode()
 
 
-def encoding_of(data: bytes) -> tuple[str, str]:
+def text_of(data: bytes) -> str:
+    return data.decode(*_encoding_of(data))
+
+
+def _encoding_of(data: bytes) -> tuple[str, str]:
     """An encoding and an error handler with which the bytes come back as they were."""
     if len(data) % 2 == 0:
         if data.startswith(codecs.BOM_UTF16_LE):
@@ -78,25 +82,33 @@ def encoding_of(data: bytes) -> tuple[str, str]:
 
 
 def _in_marker(section: Section, eraser: Eraser) -> str:
-    written = section.json
-    if written is None:
+    if section.json is None:
         return f"{markers.PREFIX}{section.kind} -->"
+    return f"{markers.PREFIX}{section.kind} {_in_marker_json(section.kind, section.json, eraser)} -->"
+
+
+def _in_marker_json(kind: str, written: str, eraser: Eraser) -> str:
+    if not eraser.may_be_in(written):
+        return written
     try:
         values = json.loads(written)
     except (ValueError, RecursionError):
-        return f"{markers.PREFIX}{section.kind} {eraser.blank(written)} -->"
-    # A provider checks the name of a tool, while the name on any other message is a person's.
-    kept = _MARKER_KEYS | {"name"} if section.kind in ("call", "tool") else _MARKER_KEYS
+        return eraser.blank(written)
+    kept = _MARKER_KEYS
+    if kind in ("call", "tool"):  # A provider checks the name of a tool. On any other message it is a person's.
+        kept |= {"name"}
     blanked = _in_value(values, eraser, kept)
     if blanked == values:
-        return f"{markers.PREFIX}{section.kind} {written} -->"
-    if section.kind == "opaque":  # A provider refuses reasoning that no longer fits its signature.
-        return _UNSENT_REASONING
-    return f"{markers.PREFIX}{section.kind} {markers.to_json(blanked)} -->"
+        return written
+    if kind == "opaque":  # A provider refuses reasoning that no longer fits its signature.
+        blanked = _UNSENT_REASONING
+    return markers.to_json(blanked)
 
 
 def _in_body(section: Section, eraser: Eraser) -> str:
     body = section.body
+    if not eraser.may_be_in(body):
+        return body
     if section.kind == "call" or section.kind in markdown.ROLES:
         fenced = _FENCED_JSON.fullmatch(body)
         if fenced:

@@ -144,8 +144,7 @@ class _Sweep:
                 data = data.replace(old.encode(), new.encode())
         if is_part(path):
             self._shared_by_spans.update(named.decode() for named in _SHARED_BY_SPANS.findall(data))
-        may_hold_fragment = b"[..." in data or "…".encode() in data
-        if not may_hold_fragment and not self._may_hold_text(data):
+        if not self._eraser.may_be_in(rewriting.text_of(data)):
             return data
         if is_part(path):
             return rewriting.in_part(data, self._eraser)
@@ -203,12 +202,8 @@ class _Sweep:
             return join(parent_of(path), f"erased-{named['rest']}")
         return path
 
-    def _may_hold_text(self, data: bytes) -> bool:
-        encoding, _ = rewriting.encoding_of(data)
-        return encoding != "utf-8" or self._eraser.may_be_in(data)
-
     def _is_in(self, data: bytes) -> bool:
-        return self._may_hold_text(data) and self._eraser.occurrences(data.decode(*rewriting.encoding_of(data))) > 0
+        return self._eraser.occurrences(rewriting.text_of(data)) > 0
 
     def _blocks(self, info: Info) -> Iterator[bytes]:
         with suppress(NotFound):

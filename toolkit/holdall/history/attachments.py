@@ -86,8 +86,7 @@ class Attachments:
                 elif isinstance(part, Text) and part.path and texts:
                     if part.path not in loaded:
                         loaded[part.path] = self._read_text(message, extents or {}, part.path)
-                    start, end = part.span or (0, None)
-                    part = Text(loaded[part.path][start:end], extra=part.extra)
+                    part = Text(_share_of(part, message, loaded[part.path]), extra=part.extra)
             except (NotFound, Forbidden, InvalidInput) as error:
                 logger.warning("%s The conversation goes on without it.", error)
                 preview = part.text if isinstance(part, Text) else ""
@@ -254,6 +253,18 @@ def _spans(texts: list[str]) -> list[tuple[int, int | None] | None]:
         spans.append((start, start + len(text)))
         start += len(text) + 1
     return [*spans, (start, None)]
+
+
+def _share_of(part: Text, message: Message, whole: str) -> str:
+    """A part's text, from the file that it may share with the message's other parts."""
+    if not part.span:
+        return whole
+    start, end = part.span
+    ends = [other.span[1] for other in message.parts if isinstance(other, Text) and other.span]
+    if all(at is None or whole[at : at + 1] == "\n" for at in ends):
+        return whole[start:end]
+    # An edit by hand has moved the borders between the parts, so the first gets all of the text.
+    return "" if start else whole
 
 
 def _digest(data: bytes) -> str:

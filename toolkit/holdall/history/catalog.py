@@ -7,20 +7,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache, partial
 from itertools import islice
 
 from holdall.errors import InvalidInput, NotFound
 from holdall.history.inventory import REQUESTS_AT_ONCE, Conversation, identify, list_folders, map_files, relisted
 from holdall.history.names import find_folder
 from holdall.history.parts import part_index, part_path, parts_among, read_part
-from holdall.history.records import stamp
+from holdall.history.records import Record, stamp
 from holdall.history.titles import TITLE_FILE, read_title, shortened, title_from
+from holdall.messages import Message
 from holdall.storage import Files, Info
 from holdall.storage.paths import HISTORY
 
 _OUTCOME_CHARACTERS = 200
-_TAIL_BYTES = 8192
+_SAMPLE_BYTES = 4096  # So much of a part's start or end is read first. It is usually enough.
 _FILE_TIME_PRECISION = 1.0  # Seconds. A record can seem this much newer than its file.
 _RECORD_TIME = re.compile(rb'^<!-- holdall:[a-z_]+ \{"n":\d+,"at":"([^"]*)"(?:,"ms":(\d+))?', re.MULTILINE)
 
@@ -97,7 +97,7 @@ def last_written(files: Files, conversation: Conversation) -> tuple[float, float
     times = []
     if not conversation.checkpoints:
         with suppress(NotFound):
-            times = _RECORD_TIME.findall(files.read(last.path, max(last.size - _TAIL_BYTES, 0)))
+            times = _RECORD_TIME.findall(files.read(last.path, max(last.size - _SAMPLE_BYTES, 0)))
             times = times or _RECORD_TIME.findall(files.read(last.path))
     if not times:
         return modified, modified
@@ -138,12 +138,9 @@ def _modified(conversation: Conversation) -> float:
 
 
 def _overview(files: Files, conversation: Conversation, updated: float) -> Overview:
-    paths = [info.path for info in parts_among(files, conversation.numbered)]
-    records_of = cache(partial(read_part, files))
-    opening = records_of(paths[0]) if paths else []
-    # The last part may hold only a note.
-    from_the_end = (record for path in reversed(paths[-2:]) for record in reversed(records_of(path)))
-    last_said = next((r.message for r in from_the_end if r.message and not r.message.synthetic), None)
+    parts = parts_among(files, conversation.numbered)
+    opening = _opening(files, parts[0]) if parts else []
+    last_said = _last_said(files, parts)
     first_said = next((record.message for record in opening if record.message), None)
 
     started = _seconds(opening[0].at, updated) if opening else updated
@@ -167,6 +164,24 @@ def _overview(files: Files, conversation: Conversation, updated: float) -> Overv
         size=conversation.size,
         is_plan=bool(conversation.checkpoints),
     )
+
+
+def _opening(files: Files, first_part: Info) -> list[Record]:
+    """The first records, up to the user's first message at least."""
+    records = read_part(files, first_part.path, 0, _SAMPLE_BYTES)
+    if title_from(records) or first_part.size <= _SAMPLE_BYTES:
+        return records
+    return read_part(files, first_part.path)
+
+
+def _last_said(files: Files, parts: list[Info]) -> Message | None:
+    for part in reversed(parts[-2:]):  # The last part may hold only a note.
+        starts = {max(part.size - _SAMPLE_BYTES, 0), 0}
+        for start in sorted(starts, reverse=True):
+            for record in reversed(read_part(files, part.path, start)):
+                if record.message and not record.message.synthetic:
+                    return record.message
+    return None
 
 
 def _seconds(written: str, otherwise: float) -> float:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import TypeVar
 
 from holdall.errors import Conflict, NotFound
@@ -112,7 +113,7 @@ def find_conversations(files: Files) -> list[Conversation]:
     """All conversations and plan runs, and the results that have lost theirs, by name."""
     folders = list_folders(files)
     is_ours = map_files(files, lambda folder: identify(files, folder), folders)
-    return [folder for folder, ours in zip(folders, is_ours, strict=True) if ours]
+    return list(compress(folders, is_ours))
 
 
 def families(conversations: Sequence[Conversation], heads: Iterable[Conversation]) -> Iterator[list[Conversation]]:
@@ -150,14 +151,35 @@ def own_files(files: Files, conversation: Conversation) -> list[Info]:
 
 
 @contextmanager
-def holding(files: Files, conversations: Iterable[Conversation]) -> Iterator[None]:
+def holding(files: Files, family: Sequence[Conversation]) -> Iterator[None]:
+    """Hold the head of a family, and raise `Conflict` if any member is in use.
+
+    The others are not held, since there may be thousands. No subagent starts while its parent is held.
+    """
     with ExitStack() as held:
-        for conversation in conversations:
-            try:
-                held.enter_context(files.hold(conversation.history))
-            except Conflict:
-                raise Conflict(f"The conversation {conversation.name!r} is in use. Wait for its run to end.") from None
+        try:
+            held.enter_context(files.hold(family[0].history))
+        except Conflict:
+            raise _busy(family[0]) from None
+        require_idle(files, family[1:])
         yield
+
+
+def require_idle(files: Files, conversations: Sequence[Conversation]) -> None:
+    busy = in_use(files, conversations)
+    if busy:
+        raise _busy(busy[0])
+
+
+def in_use(files: Files, conversations: Sequence[Conversation]) -> list[Conversation]:
+    def is_held(conversation: Conversation) -> bool:
+        try:
+            with files.hold(conversation.history):
+                return False
+        except Conflict:
+            return True
+
+    return list(compress(conversations, map_files(files, is_held, conversations)))
 
 
 def remove(files: Files, conversation: Conversation) -> None:
@@ -189,6 +211,10 @@ def map_files(files: Files, work: Callable[[Item], Outcome], items: Sequence[Ite
         return [work(item) for item in items]
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         return list(pool.map(work, items))
+
+
+def _busy(conversation: Conversation) -> Conflict:
+    return Conflict(f"The conversation {conversation.name!r} is in use. Wait for its run to end.")
 
 
 def _is_part(files: Files, info: Info) -> bool:

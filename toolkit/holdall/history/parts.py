@@ -52,10 +52,10 @@ def parts_among(files: Files, listed: Iterable[Info]) -> list[Info]:
     return parts
 
 
-def read_part(files: Files, path: str) -> list[Record]:
-    """The whole records of a part, for a reader that leaves it to others to report damage."""
+def read_part(files: Files, path: str, start: int = 0, end: int | None = None) -> list[Record]:
+    """The whole records among some bytes of a part, for a reader that leaves it to others to report damage."""
     try:
-        return list(markdown.parse(files.read(path), path, on_damage=lambda _: None))
+        return list(markdown.parse(files.read(path, start, end), path, on_damage=lambda _: None))
     except (NotFound, HistoryError):
         return []
 

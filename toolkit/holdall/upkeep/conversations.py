@@ -29,14 +29,16 @@ def delete(ws: Workspace, *names: str, force: bool = False) -> list[str]:
         if folder not in by_folder:
             raise NotFound(f"There is no conversation named {name!r}.")
         heads.append(by_folder[folder])
-    doomed = {member.folder: member for family in inventory.families(stored, heads) for member in family}
+    families = list(inventory.families(stored, heads))
+    doomed = {member.folder: member for family in families for member in family}
     if not force:
         kept = [info for other in stored if other.folder not in doomed for info in other.files]
         for path, folder in find_pointers(ws.storage, kept + memory_files(ws.storage)):
             if folder in doomed:
                 name = doomed[folder].name
                 raise Conflict(f"{path} points into {name!r}. Nothing was deleted; --force overrides this.")
-    remove_families(ws, [list(doomed.values())])
+    inventory.require_idle(ws.storage, list(doomed.values()))
+    remove_families(ws, families)
     return sorted(conversation.name for conversation in doomed.values())
 
 

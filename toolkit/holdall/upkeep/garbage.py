@@ -80,9 +80,8 @@ def _find(ws: Workspace, cutoff: float, among: set[str] | None = None) -> Garbag
             files += member.files
         return files
 
-    for conversation in stored:
-        if conversation.folder in old and _is_in_use(ws.storage, conversation):
-            spare(conversation.folder, "it is in use")
+    for busy in inventory.in_use(ws.storage, [each for each in stored if each.folder in old]):
+        spare(busy.folder, "it is in use")
     unread = [info for kept in stored if kept.folder not in old for info in kept.files] + memory_files(ws.storage)
     while unread and old:  # What is spared may point further.
         pointers = find_pointers(ws.storage, unread)
@@ -95,16 +94,6 @@ def _families(stored: list[Conversation]) -> list[Family]:
     names = {conversation.name for conversation in stored}
     heads = [conversation for conversation in stored if conversation.parent not in names]
     return list(inventory.families(stored, heads))
-
-
-def _is_in_use(files: Files, conversation: Conversation) -> bool:
-    if not conversation.has_history:
-        return False
-    try:
-        with files.hold(conversation.history):
-            return False
-    except Conflict:
-        return True
 
 
 def _strays(files: Files) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """`holdall doctor`."""
 
 import sys
+from itertools import chain
 
 import click
 
@@ -11,11 +12,13 @@ from holdall.cli.common import json_option, open_workspace, say, say_json, works
 @json_option
 @workspace_option
 def doctor(as_json: bool) -> None:
-    """Check access, conditional writes, skills, memory and history. Exit with 1 if there is an error."""
+    """Check storage, skills, memory, history and connected coding agents. Exit with 1 on an error."""
+    from holdall.clients.checks import examine_connections
     from holdall.upkeep import examine
 
+    ws = open_workspace()
     findings = []
-    for finding in examine(open_workspace()):
+    for finding in chain(examine(ws), examine_connections(ws)):
         findings.append(finding)
         if not as_json:
             say(f"{finding.level:<8} {finding.subject:<22} {finding.text}")

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from holdall.cli.clients.common import refresh_connected
 from holdall.cli.common import counted, json_option, open_workspace, say, say_json, say_table, workspace_option
 
 if TYPE_CHECKING:
     from holdall.erasure import Erased
+    from holdall.workspace import Workspace
 
 
 @click.command()
@@ -23,12 +25,10 @@ def erase(text: str, yes: bool, as_json: bool) -> None:
     This covers memory and its change records, histories, stored prompts, offloaded files and this machine's search
     index. Give - as TEXT to read it from standard input, which keeps it out of your shell's history.
     """
-    from holdall.erasure import erase as erase_text
-
     if text == "-":
         text = sys.stdin.read()
     ws = open_workspace()
-    found = erase_text(ws, text, dry_run=not yes)
+    found = _erase(ws, text) if yes else ws.erase(text, dry_run=True)
     if as_json:
         say_json({"erased": yes, **asdict(found)})
         sys.exit(1 if yes and found.left else 0)
@@ -37,13 +37,19 @@ def erase(text: str, yes: bool, as_json: bool) -> None:
         if not _agrees():
             say("Nothing was erased. Add --yes to erase it.", err=True)
             sys.exit(1)
-        found = erase_text(ws, text)
+        found = _erase(ws, text)
     if found.places:
         say(f"Erased it in {counted(len(found.places), 'file')}.")
     elif not found.left:
         ws.search.destroy()  # The index may still hold a file that was edited or deleted by hand.
         say("It is not in memory or in any conversation.")
     sys.exit(1 if found.left else 0)
+
+
+def _erase(ws: "Workspace", text: str) -> "Erased":
+    erased = ws.erase(text)
+    refresh_connected(ws)
+    return erased
 
 
 def _show(found: "Erased") -> None:

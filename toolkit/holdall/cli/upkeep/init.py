@@ -1,4 +1,4 @@
-"""holdall init"""
+"""`holdall init`."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -9,9 +9,9 @@ from holdall.cli.common import command_line, open_workspace, say, workspace_opti
 from holdall.errors import Conflict
 from holdall.storage.paths import FILES, MEMORIES, SKILLS
 
-_PAGE = f"{MEMORIES}/AGENTS.md"
-_MEMORY = "# Memory\n\n## Preferences\n"
-_NEXT = """
+_MEMORY_PATH = f"{MEMORIES}/AGENTS.md"
+_EMPTY_MEMORY = "# Memory\n\n## Preferences\n"
+_NEXT_STEPS = """
   memories/AGENTS.md   is in every prompt: write your preferences there
   skills/              drop in any folder that has a SKILL.md, or: {holdall} skills new NAME
   files/               is where the agent writes
@@ -27,10 +27,12 @@ def init(location: str | None) -> None:
     if location:
         click.get_current_context().meta["workspace"] = location
     workspace = open_workspace()
-    with suppress(Conflict):
-        if not any(info.path.lower() == _PAGE.lower() for info in workspace.storage.list(MEMORIES)):
-            workspace.storage.write(_PAGE, _MEMORY.encode(), expect=None)
+    has_memory = any(info.path.lower() == _MEMORY_PATH.lower() for info in workspace.storage.list(MEMORIES))
+    if not has_memory:
+        with suppress(Conflict):  # Another process has just made it.
+            workspace.storage.write(_MEMORY_PATH, _EMPTY_MEMORY.encode(), expect=None)
     for folder in (SKILLS, FILES):
-        if path := workspace.storage.local_path(folder):  # object stores have no empty folders
+        path = workspace.storage.local_path(folder)
+        if path:  # Object stores have no empty folders.
             Path(path).mkdir(parents=True, exist_ok=True)
-    say(f"The workspace is ready in {workspace.root.url}\n{_NEXT.format(holdall=command_line())}")
+    say(f"The workspace is ready in {workspace.root.url}\n{_NEXT_STEPS.format(holdall=command_line())}")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
+from holdall.cli.clients.sync import import_log, sync
 from holdall.cli.common import json_option, open_workspace, say, say_json, say_table, workspace_option
 from holdall.errors import InvalidInput, NotFound
 
@@ -19,6 +20,9 @@ _TITLE_COLUMN = 50
 @workspace_option
 def sessions() -> None:
     """List, show, export, import, branch and delete conversations."""
+
+
+sessions.add_command(sync)
 
 
 @sessions.command("list")
@@ -85,15 +89,20 @@ def export(name: str, form: str) -> None:
 @click.option("--name", help="By default the file's. Several conversations are numbered: NAME-1, NAME-2.")
 @workspace_option
 def import_(file: BinaryIO, name: str | None) -> None:
-    """Store the conversations of a JSON or JSON Lines FILE, in OpenAI's or Anthropic's format. - is standard input."""
+    """Store the conversations in FILE, or with - in standard input.
+
+    It is JSON or JSON Lines in OpenAI's or Anthropic's format, or a coding agent's log.
+    """
     from holdall.formats.recorded import read_conversations
 
+    source = getattr(file, "name", "<stdin>")
+    if import_log(Path(source), name):
+        return
     try:
         found = read_conversations(file.read().decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise InvalidInput(f"The file is not UTF-8 text ({error}). Save it as UTF-8.") from None
     ws = open_workspace()
-    source = getattr(file, "name", "<stdin>")
     if not name:
         name = ws.session().name if source == "<stdin>" else Path(source).stem
     names = _numbered(name, len(found))
