@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Collection
+from itertools import groupby
 from typing import Any
 
 from holdall.erasure.matching import Eraser
@@ -25,7 +26,7 @@ _CHECKPOINT_KEYS = frozenset(
 _KEYED_BY_TEXT = ("pins", "state")
 _FREE_FORM = ("state", "args", "arguments", "input", "parameters")
 """What lies under these keys is a user's or a model's, whatever its own keys are called."""
-_LISTS_OF_LINES = ("removed", "added")
+_LISTS_OF_LINES = ("removed", "added", "system")
 _PROGRAM_KEY = re.compile("[a-z_:]+")
 
 _LABEL = re.compile(r"\n(?:#{1,2} |Calls \*\*)")
@@ -150,12 +151,23 @@ def _in_json_file(data: bytes, eraser: Eraser, kept: Collection[str]) -> bytes:
     return json.dumps(blanked, ensure_ascii=False, indent=indent).encode("utf-8", "backslashreplace") + b"\n"
 
 
+def _across_lines(items: list[Any], eraser: Eraser) -> list[Any]:
+    """Blank each run of single lines as one text, since a person may have wrapped what is to go."""
+    blanked: list[Any] = []
+    for are_lines, run in groupby(items, key=lambda item: isinstance(item, str) and "\n" not in item):
+        if are_lines:
+            blanked += eraser.blank("\n".join(run)).split("\n")
+        else:
+            blanked += run
+    return blanked
+
+
 def _in_value(value: Any, eraser: Eraser, kept: Collection[str], key: str = "") -> Any:
     if isinstance(value, str):
         return value if key in kept else _still_json(value, eraser)
     if isinstance(value, list):
-        if key in _LISTS_OF_LINES and value and all(isinstance(line, str) for line in value):
-            return eraser.blank("\n".join(value)).split("\n")  # A person may have wrapped the text over two lines.
+        if key in _LISTS_OF_LINES:
+            value = _across_lines(value, eraser)
         return [_in_value(inner, eraser, kept, key) for inner in value]
     if not isinstance(value, dict):
         return value

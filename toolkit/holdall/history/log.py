@@ -4,40 +4,19 @@ import logging
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from holdall.errors import Conflict, HistoryError, NotFound, StorageError
-from holdall.history import markdown, markers
+from holdall.errors import Conflict, NotFound, StorageError
+from holdall.history import markdown
 from holdall.history.attachments import Attachments, stored_paths
 from holdall.history.damage import Survey
-from holdall.history.parts import PART_BYTES, continuation, has_marker, list_parts, part_index, part_path, read_part
+from holdall.history.open_part import OpenPart, read_end
+from holdall.history.parts import continuation, list_parts, part_path, read_part
 from holdall.history.records import Entry, Place, Record, stamp
 from holdall.messages import Json
 from holdall.storage import Files, Snapshot
 
 logger = logging.getLogger("holdall")
-
-
-@dataclass(slots=True)
-class _OpenPart:
-    """A part that is being added to. Index 0 stands for a conversation that has no part yet."""
-
-    index: int
-    stored: Snapshot | None = None
-    lines: int = 0
-    staged: bytes = b""
-
-    @property
-    def stored_data(self) -> bytes:
-        return self.stored.data if self.stored else b""
-
-    @property
-    def has_room(self) -> bool:
-        return self.index > 0 and len(self.stored_data) + len(self.staged) < PART_BYTES
-
-    def add(self, text: str) -> None:
-        self.staged += text.encode()
-        self.lines += text.count("\n")
 
 
 class Log:
@@ -52,7 +31,7 @@ class Log:
         self._attachments = attachments
         self._parent = parent
         self._versions: dict[str, str] | None = None  # Each part as it was last seen. None until the first look.
-        self._open: list[_OpenPart] = []
+        self._open: list[OpenPart] = []
         self._staged: list[Record] = []
         self._last_number = 0
         self._in_doubt = False  # A write failed, so any amount of what is staged may have been stored.
@@ -251,10 +230,10 @@ class Log:
             self._lines[path] = (version, {record.number: (record.line, record.end) for record in self.read(path)})
         return self._lines[path][1]
 
-    def _part_with_room(self) -> _OpenPart:
+    def _part_with_room(self) -> OpenPart:
         part = self._open[-1]
         if not part.has_room:
-            part = _OpenPart(part.index + 1)
+            part = OpenPart(part.index + 1)
             part.add(markdown.header(f"{self.title}, part {part.index}", self._parent))
             self._open.append(part)
         elif not part.staged and not part.stored_data.endswith(b"\n"):
@@ -277,7 +256,7 @@ class Log:
         self._attachments.forget(self._staged)
         self._staged = []
 
-    def _close(self, part: _OpenPart) -> None:
+    def _close(self, part: OpenPart) -> None:
         """Name the next part at the end of a full one. On an object store that would cost another upload."""
         if not part.stored or self.files.backend(self.folder).remote:
             return
@@ -286,7 +265,7 @@ class Log:
             stored = self.files.append(part_path(self.folder, part.index), line, part.stored)
             self._note_stored(part, stored, still_staged=b"")
 
-    def _note_stored(self, part: _OpenPart, stored: Snapshot, still_staged: bytes) -> None:
+    def _note_stored(self, part: OpenPart, stored: Snapshot, still_staged: bytes) -> None:
         assert self._versions is not None
         part.stored = stored
         part.staged = still_staged
@@ -308,7 +287,7 @@ class Log:
     def _stage_after_edit(self) -> None:
         """The files changed under this writer. Go on after an edit by hand, and raise `Conflict` after a new record."""
         versions = self._list()
-        last_part, last_number = self._read_end(versions)
+        last_part, last_number = read_end(self.files, self.folder, versions)
         waiting = self._staged
         if self._in_doubt:
             waiting = self._not_yet_stored(versions)
@@ -333,32 +312,8 @@ class Log:
             return
         if self._versions is None:
             self._versions = self._list()
-        last_part, self._last_number = self._read_end(self._versions)
+        last_part, self._last_number = read_end(self.files, self.folder, self._versions)
         self._open = [last_part]
-
-    def _read_end(self, versions: dict[str, str]) -> tuple[_OpenPart, int]:
-        """The last part, and the number of the last whole record, which may be in an earlier part."""
-        last_part = _OpenPart(0)
-        for path in reversed(versions):
-            try:
-                data = self.files.read(path)
-            except NotFound:
-                continue
-            if not last_part.index:
-                # With the version that was listed, a write that came between the listing and this read is a conflict.
-                last_part = _OpenPart(part_index(path), Snapshot(data, versions[path]), data.count(b"\n"))
-            numbers = [record.number for record in markdown.parse(data, path, logger.debug)]
-            if numbers:
-                return last_part, max(numbers)
-        if _is_foreign(last_part.stored_data):
-            path = part_path(self.folder, last_part.index)
-            raise HistoryError(f"Holdall did not write {path}. Move it away, or give the conversation another name.")
-        return last_part, 0
-
-
-def _is_foreign(data: bytes) -> bool:
-    is_torn_header = markers.PREFIX.encode().startswith(data.strip(b"\0 \r\n"))
-    return not is_torn_header and not has_marker(data)
 
 
 def _is_same(staged: Record, stored: Record | None) -> bool:

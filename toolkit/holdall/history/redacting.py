@@ -16,7 +16,10 @@ _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 
 def redacted(entry: Entry, redact: Redact) -> Entry:
     if isinstance(entry, Note):
-        return replace(entry, text=redact(entry.text))
+        data = entry.data
+        if "facts" in data:  # They come from memory's files. All other text in a note's data comes from records.
+            data = {**data, "facts": _redacted_values(data["facts"], redact)}
+        return replace(entry, data=data, text=redact(entry.text))
     parts = tuple(_redacted_part(part, redact) for part in entry.parts)
     return replace(entry, parts=parts, extra=_redacted_values(entry.extra, redact))
 
@@ -43,8 +46,10 @@ def redacted_json(text: str, redact: Redact) -> str:
 
 
 def _redacted_part(part: Part, redact: Redact) -> Part:
+    if not isinstance(part, Opaque) and part.extra:
+        part = replace(part, extra=_redacted_values(part.extra, redact))
     if isinstance(part, Text):
-        return replace(part, text=redact(part.text), extra=_redacted_values(part.extra, redact))
+        return replace(part, text=redact(part.text))
     if isinstance(part, ToolCall):
         return replace(part, arguments=redacted_json(part.arguments, redact))
     if isinstance(part, Opaque):

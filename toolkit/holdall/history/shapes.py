@@ -33,6 +33,7 @@ _CLEAR = {
     "files": {str: str},
     "previews": {str: int},
     "labels": {str: str},
+    "attachments": {str: {str: str}},
     "repeats": {str: int},
     "tidied": [int],
 }

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from holdall.history.records import Record
 from holdall.history.titles import is_from_user
 
+_LEADING_NOTES = ("recall", "memory", "day")
+"""These are stored just before the message that they were made for."""
+
 
 def first_record_after(records: Sequence[Record], turns: int) -> Record | None:
     """The first record that is not part of the first `turns` user turns. None if there are no more turns than that."""
@@ -19,7 +22,7 @@ def first_record_after(records: Sequence[Record], turns: int) -> Record | None:
             continue
         # An abandoned turn can stay only together with the note that abandons it.
         if abandoned.get(record.number, next_turn) >= next_turn:
-            return _with_its_recall(records, place)
+            return _with_its_notes(records, place)
     return None
 
 
@@ -51,9 +54,10 @@ def _abandoned(records: Sequence[Record]) -> dict[int, int]:
     return abandoned
 
 
-def _with_its_recall(records: Sequence[Record], place: int) -> Record:
-    """Search hits that were shown for a message are stored just before it, and go with it."""
-    before = records[place - 1]
-    if place and before.note and before.note.kind == "recall":
-        return before
+def _with_its_notes(records: Sequence[Record], place: int) -> Record:
+    """The first of the notes that lead up to a user's message, or else the message."""
+    for record in reversed(records[:place]):
+        if not record.note or record.note.kind not in _LEADING_NOTES:
+            break
+        place -= 1
     return records[place]

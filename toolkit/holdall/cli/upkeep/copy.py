@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from holdall.cli.common import counted, open_workspace, say
+from holdall.cli.common import chosen_user, counted, open_workspace, say
 from holdall.errors import NotFound
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ def copy(source: str, target: str, user: str | None, overwrite: bool) -> None:
     from holdall import upkeep
 
     here = _open(source)
+    user = user or chosen_user()
     if user is not None:
         if user not in here.users():
             raise NotFound(f"{here.root.url} has no user {user!r}. `holdall users list` shows those there are.")
@@ -55,7 +56,7 @@ def _open(place: str) -> "Workspace":
     meta = click.get_current_context().meta
     meta.pop("settings", None)
     meta["workspace"] = place
-    return open_workspace()
+    return open_workspace(whole=True)
 
 
 def _has_own_settings(place: str) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from holdall.cli.common import command_line, open_workspace, say, workspace_option
+from holdall.cli.common import command_line, location_option, open_workspace, say
 from holdall.errors import Conflict
 from holdall.storage.paths import FILES, MEMORIES, SKILLS
 
@@ -21,12 +21,12 @@ Next: {holdall} chat --model openai:MODEL"""
 
 @click.command()
 @click.argument("location", required=False)
-@workspace_option
+@location_option
 def init(location: str | None) -> None:
     """Make a workspace in LOCATION, a folder or URL. Nothing that is there is changed."""
     if location:
         click.get_current_context().meta["workspace"] = location
-    workspace = open_workspace()
+    workspace = open_workspace(whole=True)
     has_memory = any(info.path.lower() == _MEMORY_PATH.lower() for info in workspace.storage.list(MEMORIES))
     if not has_memory:
         with suppress(Conflict):  # Another process has just made it.

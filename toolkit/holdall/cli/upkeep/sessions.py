@@ -38,7 +38,8 @@ def list_(limit: int | None, offset: int, children: bool, as_json: bool) -> None
     from holdall.history import catalog
     from holdall.history.titles import shortened
 
-    page = catalog.recent(open_workspace().storage, limit, offset, children=children, plans=True)
+    ws = open_workspace()
+    page = catalog.recent(ws.storage, limit, offset, children=children, plans=True)
     if as_json:
         rows = [asdict(overview) for overview in page]
         for row in rows:
@@ -47,6 +48,8 @@ def list_(limit: int | None, offset: int, children: bool, as_json: bool) -> None
     elif page:
         table = [(each.updated, each.size, shortened(each.title, _TITLE_COLUMN), each.name) for each in page]
         say_table(("Updated", "Bytes", "Title", "Name"), table)
+    elif ws.users():
+        say("No conversations outside the users' own. Name a user with --user.", err=True)
     else:
         say("No conversations.", err=True)
 
@@ -91,7 +94,7 @@ def export(name: str, form: str) -> None:
 def import_(file: BinaryIO, name: str | None) -> None:
     """Store the conversations in FILE, or with - in standard input.
 
-    It is JSON or JSON Lines in OpenAI's or Anthropic's format, or a coding agent's log.
+    It is JSON or JSON Lines in OpenAI's Chat Completions or Responses format, or in Anthropic's, or a coding agent's log.
     """
     from holdall.formats.recorded import read_conversations
 
@@ -102,7 +105,7 @@ def import_(file: BinaryIO, name: str | None) -> None:
         found = read_conversations(file.read().decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise InvalidInput(f"The file is not UTF-8 text ({error}). Save it as UTF-8.") from None
-    ws = open_workspace()
+    ws = open_workspace().for_user(None)
     if not name:
         name = ws.session().name if source == "<stdin>" else Path(source).stem
     names = _numbered(name, len(found))
