@@ -8,7 +8,7 @@ import pytest
 
 from holdall import Agent, Workspace
 from holdall.testing import ScriptedModel
-from holdall.upkeep import examine
+from holdall.upkeep import delete, examine
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -37,3 +37,12 @@ def test_its_memory_change_can_be_undone(old):
     assert [change.session for change in old.memory.log()] == ["monday"]
     old.memory.undo()
     assert "bullet points" not in old.memory.read()
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_its_subagents_are_told_from_conversations_that_are_only_named_like_them(tmp_path, edited):
+    ws = Workspace(shutil.copytree(FIXTURES / "format-1-subagents", tmp_path / "old"))
+    if edited:
+        ws.erase("Look é")
+    assert len(delete(ws, "Report", "t1")) == 4
+    assert ws.sessions() == ["Report~2", "Report~2.1-abcdef", "t1~0123456789abcdef"]

@@ -12,7 +12,7 @@ from holdall.history.records import Record
 from holdall.storage import Files
 
 # Release 0.1 recorded no parent. It named a child "<parent>~<suffix>", and the parent's files can confirm the suffix.
-_TASK_SUFFIX = re.compile(r"(?P<record>\d+)\.(?P<call>\d+)-(?P<mark>[0-9a-f]{6})")
+_TASK_SUFFIX = re.compile(r"(?P<record>\d{1,9})\.\d+-(?P<mark>[0-9a-f]{6})")
 _GRAPH_SUFFIX = re.compile(r"[0-9a-f]{16}")
 
 
@@ -33,7 +33,7 @@ def _unrecorded_parent(files: Files, folder: str) -> str | None:
         return None
     try:
         is_child = (
-            _is_task_of(files, parent_folder, suffix)
+            _is_task_of(files, folder, parent_folder, suffix)
             or _is_step_of(files, parent_folder, session_name(suffix))
             or _is_inner_graph(files, folder, suffix)
         )
@@ -42,8 +42,8 @@ def _unrecorded_parent(files: Files, folder: str) -> str | None:
     return session_name(parent_folder) if is_child else None
 
 
-def _is_task_of(files: Files, parent_folder: str, suffix: str) -> bool:
-    """Whether the parent has the very tool call that the suffix was made from."""
+def _is_task_of(files: Files, folder: str, parent_folder: str, suffix: str) -> bool:
+    """Whether the parent has the tool call that the suffix was made from."""
     named = _TASK_SUFFIX.fullmatch(suffix)
     if not named:
         return False
@@ -54,7 +54,9 @@ def _is_task_of(files: Files, parent_folder: str, suffix: str) -> bool:
         mark = hashlib.sha256(ascii((reply.at, call.id, call.arguments)).encode()).hexdigest()
         if mark.startswith(named["mark"]):
             return True
-    return False
+    # An edit of the call voids the mark. The task's result also says where the subagent's history is.
+    pointer = f"(The subagent's history is in {folder}/)".encode()
+    return any(pointer in files.read(path) for path in list_parts(files, parent_folder))
 
 
 def _is_step_of(files: Files, run_folder: str, step: str) -> bool:

@@ -32,6 +32,7 @@ def copy(source: str, target: str, user: str | None, overwrite: bool) -> None:
         if user not in here.users():
             raise NotFound(f"{here.root.url} has no user {user!r}. `holdall users list` shows those there are.")
         here = here.user(user)
+        say(f"Copying only what belongs to the user {user}.", err=True)
     there = _open(target)
     with click.progressbar(length=100, label="Copying", file=sys.stderr) as bar:
 

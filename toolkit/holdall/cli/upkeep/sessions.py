@@ -94,7 +94,8 @@ def export(name: str, form: str) -> None:
 def import_(file: BinaryIO, name: str | None) -> None:
     """Store the conversations in FILE, or with - in standard input.
 
-    It is JSON or JSON Lines in OpenAI's Chat Completions or Responses format, or in Anthropic's, or a coding agent's log.
+    It is a coding agent's log, or JSON or JSON Lines in Anthropic's format or in OpenAI's for Chat Completions or
+    Responses.
     """
     from holdall.formats.recorded import read_conversations
 
