@@ -68,9 +68,8 @@ def test_a_log_shows_its_errors(piece):
 
 
 def test_html_shows_its_text():
-    shown = preview(
-        f"<!DOCTYPE html><title>Port</title>{'<p><a href=x>Menu</a></p>' * 300}<style>{'a{color:red}' * 5000}</style><h1>Tides</h1>{'<p>High at six.' * 2000}"
-    )
+    head = f"<!DOCTYPE html><title>Port</title><style>{'a{color:red}' * 5000}</style>"
+    shown = preview(head + "<p><a href=x>Menu</a></p>" * 300 + "<h1>Tides</h1>" + "<p>High at six." * 2000)
     assert "Title: Port\n" in shown and "# Tides" in shown and "color" not in shown and "Menu" not in shown
 
 
