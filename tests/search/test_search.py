@@ -138,6 +138,14 @@ def test_words_answers_and_files_outrank_tool_output_and_working_notes(ws):
     assert conclusion in [hit.text for hit in ws.search("refund total", 3)]
 
 
+@pytest.mark.parametrize(("key", "place"), [("ZFA04Y", 0), ("mia.li@example.com", 0), ("segfault", 4)])
+def test_what_only_a_tool_said_is_not_crowded_out(ws, key, place):
+    talk = [turn(f"I want to cancel the booking for a refund, {n}") for n in range(15) for turn in (said, answer)]
+    ws.session("talk").extend([*talk, *(said(f"Other matter {n}") for n in range(200))])
+    ws.session("tool").extend(tool_round("fetch", {}, f"{key} {'field value ' * 60}"))
+    assert ws.search(f"can I cancel the booking {key} for a refund")[place].session == "tool"
+
+
 def test_an_answer_gains_from_its_question_across_tool_calls_and_parts(ws):
     work = tool_round("fetch", {}, "filler " * 30_000)
     ws.session("a").extend([said("Which walrus is the heaviest?"), *work, answer("Bertha, by a tonne.")])

@@ -43,4 +43,6 @@ def look_up(
         scores = add_meaning(db, query, only, scores, depth)
     for number in current_message:
         scores.pop(number, None)
-    return rank.rank(db, scores, wanted)
+    ranked = rank.rank(db, scores, wanted)
+    rank.keep_key_words_in_view(db, ranked, query)
+    return rows.distinct_hits(ranked)

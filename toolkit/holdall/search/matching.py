@@ -10,7 +10,7 @@ from itertools import islice
 from holdall.messages import sendable
 from holdall.search.dates import named_dates
 from holdall.search.filters import Filter
-from holdall.terms import all_search_terms, search_pairs, search_terms, word_pairs
+from holdall.terms import all_search_terms, essential_terms, search_pairs, search_terms, word_pairs
 
 Scores = dict[int, float]
 """By the passage's id."""
@@ -71,8 +71,20 @@ def favour_phrases(db: sqlite3.Connection, scores: Scores, query: str) -> None:
 
 def holding(db: sqlite3.Connection, spellings: Iterable[Iterable[str]], only: Filter, limit: int) -> list[int]:
     """The newest passages that have all the terms of any one spelling."""
-    expression = " OR ".join(f"({_join('AND', spelling)})" for spelling in spellings)
-    return _newest(db, expression, only, limit)
+    return _newest(db, _any_spelling(spellings), only, limit)
+
+
+def holding_among(db: sqlite3.Connection, spellings: Iterable[Iterable[str]], candidates: list[int]) -> set[int]:
+    query = "SELECT rowid FROM words WHERE words MATCH ? AND +rowid IN (SELECT value FROM json_each(?))"
+    return {number for (number,) in db.execute(query, [_any_spelling(spellings), json.dumps(candidates)])}
+
+
+def rarest_word(db: sqlite3.Connection, query: str) -> str | None:
+    """The term of that whole word of the query which the fewest passages have, but at least one."""
+    query = sendable(query[:MAX_QUERY_CHARACTERS])
+    whole_words = essential_terms(query)
+    counts = _count_rarest(db, [term for term in search_terms(query) if term in whole_words])
+    return next(iter(counts), None)
 
 
 def _bm25(db: sqlite3.Connection, wanted: Sequence[str], candidates: list[int] | None, limit: int) -> Scores:
@@ -153,6 +165,10 @@ def _affordable(counts: dict[str, int], occurrences: int) -> list[str]:
             break
         chosen.append(term)
     return chosen
+
+
+def _any_spelling(spellings: Iterable[Iterable[str]]) -> str:
+    return " OR ".join(f"({_join('AND', spelling)})" for spelling in spellings)
 
 
 def _join(operator: str, words: Iterable[str]) -> str:

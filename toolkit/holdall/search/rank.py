@@ -1,22 +1,25 @@
-"""From passages scored by their words to hits. Four rules decide the order, and all their weights are here.
+"""From passages scored by their words to hits. Five rules decide the order, and all their weights are here.
 
 1. Whose words they are matters: people's count most, and tool output and working notes least.
 2. A message gains from the turns around it, since a question and its answer seldom use the same words.
 3. A message gains if the query names its speaker.
 4. A long message counts once, and by how much of it is about the query.
+5. What the query hinges on is never crowded out, even if only a tool said it: a name, or its rarest word.
 """
 
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import NamedTuple
 
-from holdall.search.hit import Hit
+from holdall.messages import sendable
 from holdall.search.index import is_a_name
+from holdall.search.matching import holding_among, rarest_word
+from holdall.search.names import find_names
 from holdall.search.passages import Voice
-from holdall.search.rows import Row, distinct_hits, load_rows
+from holdall.search.rows import Row, load_rows
 from holdall.terms import essential_terms
 
 # A file has no turns around it to gain from, which its weight makes up for.
@@ -35,6 +38,9 @@ BEST_PASSAGE_SHARE = 0.5
 """A message's score is this much of its best passage's, and for the rest the average of all its passages."""
 FURTHER_PASSAGE_WEIGHT = 0.3
 """For the passages of a message other than its best."""
+FIRST_HITS = 5
+"""One of this many first hits has each name in the query, and one has its rarest word."""
+KEY_NAMES = 3
 
 
 class _Turn(NamedTuple):
@@ -42,13 +48,33 @@ class _Turn(NamedTuple):
     number: int
 
 
-def rank(db: sqlite3.Connection, scores: Mapping[int, float], wanted: Collection[str]) -> Iterator[Hit]:
-    """The best hit first."""
+def rank(db: sqlite3.Connection, scores: Mapping[int, float], wanted: Collection[str]) -> list[Row]:
+    """The best first, by the first four rules."""
     rows = load_rows(db, scores)
     final = {row.id: scores[row.id] for row in rows}
     final |= _speech_scores(db, [row for row in rows if row.turn], scores, wanted)
     rows.sort(key=lambda row: final[row.id] * VOICE_WEIGHTS[row.voice], reverse=True)
-    return distinct_hits(rows)
+    return rows
+
+
+def keep_key_words_in_view(db: sqlite3.Connection, rows: list[Row], query: str) -> None:
+    """The fifth rule. A name is brought to the front, and the rarest word to the end of the first hits."""
+    numbers = [row.id for row in rows]
+    names = [name for name in find_names(sendable(query)) if name.is_certain]
+    for name in reversed(names[:KEY_NAMES]):
+        position = _first_among(rows, holding_among(db, name.spellings, numbers))
+        if position >= FIRST_HITS:
+            rows.insert(0, rows.pop(position))
+
+    rarest = rarest_word(db, query)
+    if rarest:
+        position = _first_among(rows, holding_among(db, [[rarest]], numbers))
+        if position >= FIRST_HITS and not rows[position].turn:  # in talk, a rare word is often just a turn of phrase
+            rows.insert(FIRST_HITS - 1, rows.pop(position))
+
+
+def _first_among(rows: list[Row], numbers: Collection[int]) -> int:
+    return next((position for position, row in enumerate(rows) if row.id in numbers), -1)
 
 
 def _speech_scores(

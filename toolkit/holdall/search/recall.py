@@ -9,7 +9,7 @@ from itertools import chain, islice, zip_longest
 from holdall import documents
 from holdall.errors import NotFound
 from holdall.history.names import session_name
-from holdall.search import matching, rank
+from holdall.search import matching, rank, rows
 from holdall.search.filters import Filter
 from holdall.search.hit import Hit
 from holdall.search.index import Index
@@ -92,7 +92,7 @@ def _mentions(db: sqlite3.Connection, name: Name, only: Filter, context: list[st
         return []
     own_terms = sorted(frozenset().union(*name.spellings))
     scores = matching.match_among(db, own_terms + context, having)
-    return list(islice(rank.rank(db, scores, context), _RARE))
+    return list(islice(rows.distinct_hits(rank.rank(db, scores, context)), _RARE))
 
 
 def _scan(files: Files, sources: list[Source], names: list[str]) -> Iterator[Hit]:
