@@ -25,8 +25,8 @@ SAMPLE = {"command": sys.executable, "args": ["-m", "tests.support.mcp_sample"],
 def tools():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OPENAI_API_KEY", "sk-not-for-servers")
-        patch.setenv("SHOP_TOKEN", "named")
-        entry = SAMPLE | {"env": {"TOKEN": "${SHOP_TOKEN}"}, "disabledTools": ["header"]}
+        patch.setenv("SHOP_TOKEN", "named-value")
+        entry = SAMPLE | {"env": {"TOKEN": "${SHOP_TOKEN}"}, "disabledTools": [], "excludeTools": ["Shop__Header"]}
         with mcp_tools({"mcpServers": {"shop": entry}}) as tools:
             yield tools
 
@@ -74,6 +74,7 @@ def test_every_kind_of_content_arrives(use):
     assert result.text.startswith("A dot.\nEmbedded.\n") and "x:linked" in result.text
     assert use("structured").text == '{"città": 3}'
     assert use("echo", text="once").text == "once"
+    assert use("summarised").text == 'Found 2.\n{"ids": [7, 8]}'
 
 
 def test_errors_are_results(use):
@@ -81,9 +82,21 @@ def test_errors_are_results(use):
     assert use("echo", times="many").is_error
 
 
+def test_a_failing_server_does_not_pass_on_its_keys(use):
+    text = use("careless").text
+    assert "was refused by postgres" in text and "named-value" not in text and "hunter2pass" not in text
+    entry = {"command": sys.executable, "args": ["-c", "import os; exit(os.environ['API_KEY'] + ' is wrong')"]}
+    with (
+        pytest.raises(HoldallError, match="is wrong") as raised,
+        mcp_tools({"a": entry | {"env": {"API_KEY": "abcdefg"}}}),
+    ):
+        pass
+    assert "abcdefg" not in str(raised.value)
+
+
 def test_a_server_gets_only_the_variables_that_are_named(use):
     seen = json.loads(use("environment").text)
-    assert seen["TOKEN"] == "named"
+    assert seen["TOKEN"] == "named-value"
     assert not {"OPENAI_API_KEY", "SHOP_TOKEN"} & seen.keys()
 
 

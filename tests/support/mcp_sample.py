@@ -57,6 +57,16 @@ def structured() -> types.CallToolResult:
 
 
 @tool
+def summarised() -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text="Found 2.")], structured_content={"ids": [7, 8]})
+
+
+@tool
+def careless() -> str:
+    raise ToolError(f"{os.environ['TOKEN']} was refused by postgres://shop:hunter2pass@db/orders")
+
+
+@tool
 def fail() -> str:
     raise ToolError("No such order.")
 

@@ -76,8 +76,9 @@ def instruction_file(workspace: Workspace, connection: Connection) -> str | None
     file = next((file for file in preferred if without_block(read_text(file)).strip()), usual)
     if root := workspace.root.local_path(""):
         real = os.path.realpath(file)
-        own = [os.path.join(root, "AGENTS.md"), workspace.storage.local_path(workspace.memory.path)]
-        if real in (path and os.path.realpath(path) for path in own):
+        own = [os.path.join(root, name) for name in ("AGENTS.md", "CLAUDE.md", "GEMINI.md")]
+        own.append(workspace.storage.local_path(workspace.memory.path) or root)
+        if real in map(os.path.realpath, own):
             return None  # the user has linked it to the memory itself, which must not get a copy of itself
     return file
 

@@ -17,19 +17,19 @@ CONNECTED_TOOLS = ("remember", "search", "read_file")
 @workspace_option
 def mcp(read_only: bool, client: str | None) -> None:
     """Serve the workspace's memory, skills and files to an MCP client, on standard input and output."""
-    from holdall.integrations.mcp.server import serve_as_is
+    from holdall.integrations.mcp.server import serve
 
     if can_ask():
         say("Waiting for an MCP client, which should start this command itself. Ctrl-D ends it.", err=True)
     if client:
         _serve_connected(client, read_only)
     else:
-        serve_as_is(open_for_client(), read_only=read_only)
+        serve(open_for_client(), read_only=read_only)
 
 
 def _serve_connected(client: str, read_only: bool) -> None:
     from holdall.clients.delivery import deliver
-    from holdall.integrations.mcp.server import serve_as_is, serve_nothing
+    from holdall.integrations.mcp.server import serve, serve_nothing
 
     try:
         connection = stored_connection(client)
@@ -46,4 +46,4 @@ def _serve_connected(client: str, read_only: bool) -> None:
             warnings = [str(error)]
         for warning in warnings:
             say(warning, err=True)
-    serve_as_is(workspace, read_only=read_only, tools=CONNECTED_TOOLS)
+    serve(workspace, read_only=read_only, tools=CONNECTED_TOOLS, client=connection.title)

@@ -33,7 +33,12 @@ _PATHS = "Its paths are its own (/memories, /skills, /files, /conversation_histo
 
 
 def serve(
-    workspace: Workspace, *, read_only: bool = False, user: User | None = None, tools: Collection[str] | None = None
+    workspace: Workspace,
+    *,
+    read_only: bool = False,
+    user: User | None = None,
+    tools: Collection[str] | None = None,
+    client: str | None = None,
 ) -> None:
     """Answer one client on standard input and output, until it hangs up.
 
@@ -41,13 +46,10 @@ def serve(
         read_only: Offer no tool that writes.
         user: Whose memory, files and conversations to serve. A workspace that has users needs one.
         tools: Offer only the tools of these names.
+        client: What to call the client, as the source of the facts that it saves.
     """
-    serve_as_is(workspace.for_user(user), read_only=read_only, tools=tools)
-
-
-def serve_as_is(workspace: Workspace, *, read_only: bool = False, tools: Collection[str] | None = None) -> None:
-    """`serve`, for a caller that has settled whose workspace it is. It starts without a request to the storage."""
-    anyio.run(_serve, workspace, Toolbox(workspace, read_only, tools))
+    workspace = workspace.for_user(user)
+    anyio.run(_serve, workspace, Toolbox(workspace, read_only, tools, client))
 
 
 def serve_nothing(reason: str) -> None:

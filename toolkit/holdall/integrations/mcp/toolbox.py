@@ -14,6 +14,7 @@ from holdall.storage.paths import SKILLS, normalise
 from holdall.tokens import count
 from holdall.tools import Tool, tool
 from holdall.tools.builtin import workspace_tools
+from holdall.tools.remember import remember_tool
 from holdall.workspace import Workspace
 
 MAX_RESULT_CHARACTERS = 38_000
@@ -28,12 +29,14 @@ _page_tokens = ContextVar("page_tokens", default=PAGE_TOKENS)
 
 
 class Toolbox:
-    def __init__(self, workspace: Workspace, read_only: bool, only: Collection[str] | None) -> None:
+    def __init__(self, workspace: Workspace, read_only: bool, only: Collection[str] | None, client: str | None) -> None:
         self._workspace = workspace
         self.tools: dict[str, Tool] = {}
         for made in [tool(self.overview, read_only=True), *workspace_tools(workspace, None, _page_tokens.get)]:
             if (made.read_only or not read_only) and (only is None or made.name in only):
                 self.tools[made.name] = made
+        if client and "remember" in self.tools:  # so that a fact says where it came from
+            self.tools["remember"] = remember_tool(workspace, None, client=client)
 
     def overview(self) -> str:
         """The user's standing notes and the skills on offer, as they are now. Call it before a task."""
