@@ -19,7 +19,8 @@ _MIN_BASE64_CHARACTERS = 12
 _MIN_FRAGMENT_CHARACTERS = 8
 _ANCHORS = 4  # So many of the text's runs of letters and digits are looked for before the slow pattern is.
 
-_SPACE = r"(?:[\s+_]|\\+[nrt]|\\+u00a0|%(?:20|0A|0D|09)|&nbsp;|&#x0*(?:A|D|9|20|A0);)+"
+_BACKSLASHES = r"\\{1,15}"  # Each time that JSON is put in JSON, they double.
+_SPACE = rf"(?:[\s+_]|{_BACKSLASHES}(?:[nrt]|u00a0)|%(?:20|0A|0D|09)|&nbsp;|&#x0*(?:A|D|9|20|A0);)+"
 _JSON_ESCAPES = {'"': '"', "\\": "\\", "/": "/", "'": "'", "\b": "b", "\f": "f"}
 _CUT = re.compile(r"(\s{0,4}\[\.\.\.(?: [^\]\n]{0,60}\.\.\.)?\]\s*|…)")
 """Where a preview, a handoff or a search hit leaves text out."""
@@ -136,7 +137,7 @@ def _escapes(character: str) -> list[str]:
     code = ord(character)
     units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     patterns = [
-        "".join(rf"\\+u{unit}" for unit in units),
+        "".join(f"{_BACKSLASHES}u{unit}" for unit in units),
         "".join(f"%{byte:02x}" for byte in character.encode("utf-8", "surrogatepass")),
         f"&#x0*{code:x};",
         f"&#0*{code};",
@@ -144,7 +145,7 @@ def _escapes(character: str) -> list[str]:
     if code in html.entities.codepoint2name:
         patterns.append(f"&{html.entities.codepoint2name[code]};")
     if character in _JSON_ESCAPES:
-        patterns.append(rf"\\+{re.escape(_JSON_ESCAPES[character])}")
+        patterns.append(_BACKSLASHES + re.escape(_JSON_ESCAPES[character]))
     with suppress(UnicodeError):  # A file that Excel saved is read with its odd bytes kept as they are.
         patterns.append(re.escape(character.encode("cp1252").decode("utf-8", "surrogateescape")))
     return [*patterns, re.escape(character)]

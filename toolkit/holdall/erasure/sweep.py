@@ -12,30 +12,18 @@ from holdall import documents
 from holdall.erasure import rewriting
 from holdall.erasure.matching import Eraser
 from holdall.errors import Forbidden, HoldallError, NotFound
+from holdall.history.inventory import unfinished_writes
 from holdall.history.pointers import blocks
 from holdall.history.reading import is_part
 from holdall.memory import Memory
 from holdall.search import Search
 from holdall.storage import Backend, Files, Info
-from holdall.storage.paths import (
-    CHANGES,
-    FILES,
-    HISTORY,
-    MEMORIES,
-    RESULTS,
-    SKILLS,
-    TEMPORARY,
-    join,
-    name_of,
-    parent_of,
-    within,
-)
+from holdall.storage.paths import CHANGES, FILES, HISTORY, MEMORIES, RESULTS, SKILLS, join, name_of, parent_of, within
 
 _SWEPT = (HISTORY, RESULTS, MEMORIES)  # The history comes first: it tells how the results must be treated.
 _OVERLAP_BYTES = 64 * 1024
 _HASHED_NAME = re.compile(r"(?P<label>.+)-(?P<rest>[0-9a-f]{8,16}\.\w+)")
 _SHARED_BY_SPANS = re.compile(rb'<!-- holdall:text \{"path":"([^"]+)","span"')
-_UNFINISHED_WRITE = re.compile(re.escape(TEMPORARY) + "[0-9a-f]{16}")
 
 
 class Erasable(Protocol):
@@ -183,18 +171,12 @@ class _Sweep:
                 self._erased.yours.append(self._prefix + info.path)
 
     def _remove_unfinished_writes(self, top: str) -> None:
-        """A killed writer leaves a temporary file that no listing shows."""
-        root = self._files.local_path(top)
-        if not root or not self._files.mounts[top].writable:
-            return
-        for folder, _, names in os.walk(root):
-            for name in filter(_UNFINISHED_WRITE.fullmatch, names):
-                path = os.path.join(folder, name)
-                with suppress(FileNotFoundError):
-                    if self._is_in(Path(path).read_bytes()):
-                        self._count(path, 1)
-                        if not self._dry_run:
-                            os.unlink(path)
+        for path in unfinished_writes(self._files, top):
+            with suppress(FileNotFoundError):
+                if self._is_in(Path(path).read_bytes()):
+                    self._count(path, 1)
+                    if not self._dry_run:
+                        os.unlink(path)
 
     def _without_text_in_name(self, path: str) -> str:
         named = _HASHED_NAME.fullmatch(name_of(path))

@@ -42,6 +42,7 @@ _HASHED = re.compile(
     """,
     re.VERBOSE,
 )
+_UNFINISHED_WRITE = re.compile(re.escape(TEMPORARY) + "[0-9a-f]{16}")
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -203,6 +204,16 @@ def relisted(files: Files, conversation: Conversation) -> Conversation:
     now = Conversation(conversation.folder, [*files.walk(conversation.history), *files.walk(conversation.results)])
     identify(files, now)
     return now
+
+
+def unfinished_writes(files: Files, top: str) -> Iterator[str]:
+    """Where on this machine's disk the temporary files of writes under `top` are. No listing shows them."""
+    root = files.local_path(top)
+    if not root or not files.mounts[top].writable:
+        return
+    for folder, _, names in os.walk(root):
+        for name in filter(_UNFINISHED_WRITE.fullmatch, names):
+            yield os.path.join(folder, name)
 
 
 def map_files(files: Files, work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:

@@ -12,7 +12,9 @@ from holdall.storage.paths import HISTORY, MEMORIES, RESULTS
 BLOCK_BYTES = 8 * 1024 * 1024
 _LONGEST_POINTER = 512
 
-POINTER = re.compile(rf"(?P<top>{HISTORY[1:]}|{RESULTS[1:]})/(?P<folder>[\w%.~@+=-]+)")
+_FOLDER = r"(?P<folder>[\w%.~@+=-]+)"
+_POINTER = re.compile(rf"(?P<top>{HISTORY[1:]}|{RESULTS[1:]})/{_FOLDER}")
+_POINTERS_BY_TOP = [re.compile(f"{top[1:]}/{_FOLDER}") for top in (HISTORY, RESULTS)]  # A fixed start is found faster.
 
 
 def memory_files(files: Files) -> list[Info]:
@@ -28,9 +30,11 @@ def find_pointers(files: Files, infos: Sequence[Info]) -> list[tuple[str, str]]:
 
 def folders_in(data: bytes) -> set[str]:
     folders = set()
-    for found in POINTER.finditer(data.decode("utf-8", "replace")):
-        folders.add(found["folder"])
-        folders.add(found["folder"].rstrip("."))  # The dot may end a sentence.
+    text = data.decode("utf-8", "replace")
+    for pointer in _POINTERS_BY_TOP:
+        for folder in pointer.findall(text):
+            folders.add(folder)
+            folders.add(folder.rstrip("."))  # The dot may end a sentence.
     return folders
 
 
@@ -47,7 +51,7 @@ def repointed(data: bytes, folders: Mapping[str, str]) -> bytes:
     lines = []
     for line in data.decode("utf-8", "surrogateescape").split("\n"):
         is_signed_reasoning = line.startswith("<!-- holdall:opaque ")  # A provider refuses it once it is changed.
-        lines.append(line if is_signed_reasoning else POINTER.sub(replace, line))
+        lines.append(line if is_signed_reasoning else _POINTER.sub(replace, line))
     return "\n".join(lines).encode("utf-8", "surrogateescape")
 
 

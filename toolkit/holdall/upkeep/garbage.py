@@ -1,7 +1,6 @@
 """Finding old conversations that nothing points into, and removing them."""
 
 import os
-import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,11 +12,10 @@ from holdall.history import inventory
 from holdall.history.inventory import Conversation
 from holdall.history.pointers import find_pointers, memory_files
 from holdall.storage import Files, Info
-from holdall.storage.paths import STANDARD, TEMPORARY
+from holdall.storage.paths import STANDARD
 from holdall.upkeep.conversations import conversations, remove_families
 from holdall.workspace import Workspace
 
-_STRAY = re.compile(re.escape(TEMPORARY) + "[0-9a-f]{16}")
 _LONGEST_WRITE_SECONDS = 24 * 3600
 """A younger temporary file may belong to a write that is still going on."""
 
@@ -99,12 +97,7 @@ def _families(stored: list[Conversation]) -> list[Family]:
 def _strays(files: Files) -> Iterator[str]:
     cutoff = time.time() - _LONGEST_WRITE_SECONDS
     for at in STANDARD:
-        root = files.local_path(at)
-        if not root or not files.mounts[at].writable:
-            continue
-        for folder, _, names in os.walk(root):
-            for name in filter(_STRAY.fullmatch, names):
-                path = os.path.join(folder, name)
-                with suppress(FileNotFoundError):
-                    if os.lstat(path).st_mtime < cutoff:
-                        yield path
+        for path in inventory.unfinished_writes(files, at):
+            with suppress(FileNotFoundError):
+                if os.lstat(path).st_mtime < cutoff:
+                    yield path
