@@ -39,13 +39,14 @@ def test_html_that_is_nested_too_deeply_says_so():
     ("text", "encoding"),
     [
         ("Müller", "cp1252"),
+        ("1,Mül 7,paid\n" * 99, "cp1252"),
         ("a,b\n" * 100_000 + "tea,£3\nHélène,4 €\n", "cp1252"),
         ("Имя;Сумма\nИванов;3\n", "cp1251"),
         ("名前,金額\n山田,3\n", "cp932"),
         ("a,b\r\nMüller,漢\r\n", "utf-16"),
         ("a,b\r\nMüller,漢\r\n", "utf-8"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_text_in_other_encodings(text, encoding):
     assert documents.decode(text.encode(encoding)).text == text

@@ -468,3 +468,19 @@ def test_a_line_from_a_tool_result_does_not_become_a_standing_order(ws, model):
     assert model.write_file("/memories/AGENTS.md", "- Prefers green tea.\n") == "Wrote /memories/AGENTS.md."
     assert "confirm" in model.write_file("/memories/AGENTS.md", f"- {order}\n", append=True)
     assert "green tea" in ws.memory.read() and "999" not in ws.memory.read()
+
+
+def test_a_long_line_is_never_cut_inside_a_secret(tmp_path):
+    def redact(text):
+        return re.sub(r"key (\d{4} ){5}end", "[key]", text)
+
+    ws = Workspace(tmp_path, redact=redact)
+    model = Model(ws, 300)
+    text = "".join(f"é{'a' * (number % 7)} key 1234 5678 9012 3456 7890 end," for number in range(100))
+    ws.files.write(FILE, text.encode())
+    pages = list(model.pages(FILE))
+    assert "".join(pages) == text
+    assert not any(re.search(r"\d", redact(page)) for page in pages)
+    model = Model(ws)
+    for shown in (model.grep("éaaa "), model.grep(r"\d+", output_mode="matches")):
+        assert not re.search(r"\b(1234|5678|9012|3456|7890)\b", redact(shown))

@@ -70,11 +70,11 @@ def test_csv_as_people_save_it(ask, content, said):
     ("late", "expected"),
     [
         ("9,0.125", "21,20.125"),
-        ("9,n/a", "21,20.0\n[amount has 1 like 'n/a'"),
+        ("9,n/a", "21,20.0\n[amount has 'n/a', read as NULL"),
         ("9", "21,20.0\n[1 row(s) have too few cells (line 22)"),
         ("id,amount", "20,20.0\n[1 row(s) repeat the header"),
         ('9,"1\n9,2\n9,3"', "open quote"),
-        ("9,pending", "amount is text, because of 1 like 'pending'"),
+        ("9,pending", "amount is text, because of values like 'pending'"),
     ],
     ids=range(6),
 )
@@ -84,6 +84,12 @@ def test_an_odd_row_at_the_end_is_never_misread(ask, late, expected):
     except HoldallError as error:
         answer = str(error)
     assert expected in answer
+
+
+@both_ways
+def test_units_and_missing_values_throughout(ask):
+    answer = ask("id;amount\n" + "1;1.000,50 €\n2;NULL\n3;-0,25 €\n" * 10)
+    assert answer == "n,total\n30,10002.50\n[amount is in €.]\n[amount has 'NULL', read as NULL.]"
 
 
 def test_codes_dates_and_what_is_ambiguous(ask):
@@ -97,6 +103,10 @@ def test_codes_dates_and_what_is_ambiguous(ask):
     assert ask("1,2.5\n2,2.5\n", "SELECT sum(column2) AS s FROM data").startswith(
         "s\n5.0\n[There seems to be no header"
     )
+    assert "ambiguous" in ask('name,amount\nx,"1,234"\n')
+    content = "ip,name,amount\n192.168.100.200,a,1\n192.168.100.201,,\n"
+    assert ask(content, "SELECT max(ip) AS m FROM data; -- é;") == "m\n192.168.100.201"
+    assert ask("name,a,amount\nAnn,1,1\nBo Lee,,\nExported by hand on Monday,,\n").startswith("n,total\n2,1\n[Left out")
     assert ask("amount\n1,5\n2,25\n3,5\n") == "n,total\n3,7.25"
 
 
@@ -167,6 +177,7 @@ def test_sql_reaches_nothing_but_the_table(ask, tmp_path):
         "SELECT 1; SET enable_external_access = true",
         f"ATTACH '{tmp_path}/new.db'",
         "LOAD sqlite",
+        f"SELECT 1) UNION (FROM read_text('{secret}')",
     ]
     for sql in attempts:
         with pytest.raises(HoldallError) as refusal:

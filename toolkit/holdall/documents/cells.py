@@ -26,6 +26,7 @@ _DATE = re.compile(
     r"|\d\d?[ -][A-Z][a-z]{2}[ -]\d{4}|[A-Z][a-z]{2} \d\d?, \d{4}"
 )
 _PHONE = re.compile(r"\+[\d ]{8,}")
+_IP_ADDRESS = re.compile(r"\d{1,3}(\.\d{1,3}){3}")
 _BOOLEANS = ("true", "false")
 
 
@@ -61,7 +62,10 @@ class ColumnType:
     scale: int = 0
     is_plain: bool = True
     """No number has a thousands separator, a unit or an unusual sign."""
+    unit: str = ""
     date_format: str = ISO
+    missing: list[str] = field(default_factory=list)
+    """The words for no value that the column uses."""
     notes: list[str] = field(default_factory=list)
     """What a reader must know to trust a sum. Each goes on from the column's name."""
 
@@ -101,25 +105,24 @@ class ColumnProfile:
         marks = self._possible_marks(self._present())
         return marks[0] if len(marks) == 1 else None
 
-    def type(self, usual_mark: str = ".", *, is_sure: bool = True) -> ColumnType:
-        """`usual_mark` decides what 1,234 and 1.234 are. Unless `is_sure`, a note says that it was needed."""
+    def type(self, usual_mark: str = ".", doubtful: str = "") -> ColumnType:
+        """`usual_mark` decides what 1,234 and 1.234 are. A note says so for a number with a `doubtful` mark."""
         shapes = self._present()
         if not shapes:
             return ColumnType()
         if marks := self._possible_marks(shapes):
             column = self._number_type(shapes, usual_mark if usual_mark in marks else marks[0])
-            if len(marks) > 1 and not is_sure:
-                column.notes += self._ambiguity(shapes, usual_mark)
+            if len(marks) > 1:
+                column.notes += self._ambiguity(shapes, usual_mark, doubtful)
         elif all(shape.lower() in _BOOLEANS for shape in shapes):
             column = ColumnType("BOOLEAN")
         elif all(is_date(shape) for shape in shapes):
             column = self._date_type(shapes)
         else:
             column = ColumnType(notes=self._why_text(shapes))
-        marked = [shape for shape in self._shapes if shape.strip() and shape.strip() in MISSING]
-        if marked and column.name != "VARCHAR":
-            count = sum(self._shapes[shape] for shape in marked)
-            column.notes.append(f"has {count:,} like {marked[0].strip()!r}, read as NULL.")
+        column.missing = sorted({shape.strip() for shape in self._shapes}.intersection(MISSING) - {""})
+        if column.missing and column.name != "VARCHAR":
+            column.notes.append(f"has {' and '.join(map(repr, column.missing))}, read as NULL.")
         return column
 
     def _present(self) -> dict[str, str]:
@@ -129,7 +132,8 @@ class ColumnProfile:
         return {shape.strip(): cell.strip() for shape, cell in self._examples.items() if shape.strip() not in MISSING}
 
     def _possible_marks(self, shapes: dict[str, str]) -> list[str]:
-        if not all(is_number(shape) for shape in shapes):
+        is_addresses = all(_IP_ADDRESS.fullmatch(shape) for shape in shapes)
+        if is_addresses or not all(is_number(shape) for shape in shapes):
             return []
         return [mark for mark, number in _NUMBERS.items() if all(number.fullmatch(shape) for shape in shapes)]
 
@@ -154,11 +158,12 @@ class ColumnProfile:
         elif column.scale:
             column.name = "DECIMAL"
         if units:
-            column.notes.append(f"is in {units[0]}.")
+            column.unit = units[0]
+            column.notes.append(f"is in {column.unit}.")
         return column
 
-    def _ambiguity(self, shapes: dict[str, str], mark: str) -> list[str]:
-        unclear = [cell for cell in shapes.values() if "." in cell or "," in cell]
+    def _ambiguity(self, shapes: dict[str, str], mark: str, doubtful: str) -> list[str]:
+        unclear = [cell for cell in shapes.values() if set(cell) & set(doubtful)]
         if not unclear:
             return []
         return [
@@ -177,7 +182,7 @@ class ColumnProfile:
     def _why_text(self, shapes: dict[str, str]) -> list[str]:
         """A few odd cells in a column of numbers or dates are worth naming."""
         odd = [shape for shape in shapes if not is_value(shape)]
-        if not odd:
+        if not odd and not any(map(_IP_ADDRESS.fullmatch, shapes)):
             examples = " and ".join(map(repr, list(shapes.values())[:2]))
             return [f"is text, because its values are written in different ways, like {examples}."]
         if all(shape.isdigit() for shape in odd):
@@ -188,7 +193,7 @@ class ColumnProfile:
                 counts[is_value(shape.strip())] += count
         if counts[False] > counts[True]:
             return []
-        return [f"is text, because of {counts[False]:,} like {shapes[odd[0]][:40]!r}. try_cast makes those NULL."]
+        return [f"is text, because of values like {shapes[odd[0]][:40]!r}. try_cast makes those NULL."]
 
 
 def _shapes_of(cells: Sequence[str]) -> list[str]:
@@ -220,7 +225,9 @@ def pattern_of(column: ColumnType) -> str:
     if column.is_plain:
         return f"-?({whole}){ending}"
     thousands_mark = "," if column.decimal_mark == "." else "."
-    return f"[-−]?({whole}|[1-9][0-9]{{0,2}}([{thousands_mark}'’{_SPACES}][0-9]{{3}}){{1,5}}){ending}"
+    grouped = f"[1-9][0-9]{{0,2}}([{thousands_mark}'’{_SPACES}][0-9]{{3}}){{1,5}}"
+    unit = f"[{column.unit}{_SPACES}]{{0,2}}"
+    return f"[-−(]?{unit}[-−]?({whole}|{grouped}){ending}{unit}[-)]?"
 
 
 def column_types(profiles: Sequence[ColumnProfile], delimiter: str) -> list[ColumnType]:
@@ -231,5 +238,7 @@ def column_types(profiles: Sequence[ColumnProfile], delimiter: str) -> list[Colu
         assert mark
         return [profile.type(mark) for profile in profiles]
     if delimiter == ";":
-        return [profile.type(",", is_sure=False) for profile in profiles]
-    return [profile.type(".", is_sure=delimiter == "," and not shown) for profile in profiles]
+        return [profile.type(",", doubtful=".,") for profile in profiles]
+    if delimiter == "," and not shown:
+        return [profile.type(".", doubtful=",") for profile in profiles]
+    return [profile.type(".", doubtful=".,") for profile in profiles]

@@ -25,6 +25,8 @@ _MAX_FOOTER_ROWS = 5
 _MAX_NAME = 60
 _BATCH_ROWS = 10_000
 _YEAR = re.compile(r"(19|20)\d\d")
+# It starts as a note does, has a label, or is a sentence. A name alone in its row is data.
+_REMARK = re.compile(r"[\[(`#*]|[^:]+: |(\S+ ){3}")
 _TOTAL = re.compile(
     r"((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|gesamtsumme|totale|totaal|итого|всего|合計|合计|总计):?",
     re.IGNORECASE,
@@ -257,8 +259,9 @@ def is_footer(row: Sequence[str]) -> bool:
         return False
     if _TOTAL.fullmatch(filled[0]):
         return all(is_number(cell) for cell in filled[1:])
-    is_remark = " " in filled[0] or filled[0] == "```"
-    return len(filled) == 1 and bool(row[0].strip()) and is_remark and (len(row) > 2 or filled[0][0] in "[(`#*")
+    if len(filled) > 1 or not row[0].strip():
+        return False
+    return bool(_REMARK.match(filled[0]))
 
 
 def _holds_rows(cell: str, layout: Layout) -> bool:

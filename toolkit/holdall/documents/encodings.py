@@ -11,6 +11,7 @@ UTF8 = "UTF-8"
 # What Excel and Notepad save in. Windows-1250 is left out: too much Western European text is mistaken for it.
 _LEGACY = ("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "cp949")
 _SAMPLE_LINES = 500
+_WORD_OUTSIDE_ASCII = re.compile(rb"[\x80-\xff]{3}")
 _LINE_THAT_IS_NOT_UTF8 = re.compile("^[^\n\udc80-\udcff]*+[\udc80-\udcff].*", re.MULTILINE)
 
 
@@ -32,7 +33,9 @@ def decode(data: bytes) -> Decoded:
 
     text = data.decode("utf-8", "surrogateescape")
     sample = "\n".join(_LINE_THAT_IS_NOT_UTF8.findall(text)[:_SAMPLE_LINES])
-    encoding = chardet.detect(_as_stored(sample), include_encodings=_LEGACY)["encoding"] or _LEGACY[0]
+    # A lone accent tells too little to guess from: "Mül" would be taken for Cyrillic.
+    candidates = _LEGACY if _WORD_OUTSIDE_ASCII.search(_as_stored(sample)) else _LEGACY[:1]
+    encoding = chardet.detect(_as_stored(sample), include_encodings=candidates)["encoding"] or _LEGACY[0]
     text = _LINE_THAT_IS_NOT_UTF8.sub(lambda line: _as_stored(line[0]).decode(encoding, "replace"), text)
     return Decoded(text, encoding)
 

@@ -19,6 +19,7 @@ MAX_FIELDS = 1000
 _MAX_WRAPPERS = 5
 _MAX_DEPTH = 12
 _MAX_OTHER_TABLES = 8
+_FEW_VALUES = 10
 _MAX_BESIDE = 200
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")
 # A code fence or a comment may come first. "[12:00] started" and "[1/5] building" are not JSON.
@@ -107,6 +108,8 @@ def find_records(document: Any) -> Records:
     if not found:
         return Records([document])
     largest = max(found, key=lambda keys: (_holds_objects(found[keys]), len(found[keys])))
+    if not _holds_objects(found[largest]) and 0 < len(found[largest]) <= _FEW_VALUES:
+        return Records([document])  # One record, with a short list such as its tags.
     records = Records(_as_rows(found.pop(largest)))
     if largest:
         records.notes.append(f"The records are under .{'.'.join(largest)}.")
@@ -249,9 +252,7 @@ def notes_on_text(fields: dict[str, list[Any]]) -> list[str]:
         if not sample:
             continue
         if len(texts) < len(values) / 2:
-            notes.append(
-                f"{name} is text, because of {len(texts):,} like {texts[0][:40]!r}. try_cast makes those NULL."
-            )
+            notes.append(f"{name} is text, because of values like {texts[0][:40]!r}. try_cast makes those NULL.")
         elif all(map(_AMOUNT.fullmatch, sample)):
             notes.append(f"{name} holds numbers as text. Cast it, as in {identifier(name)}::DECIMAL(38,6).")
         elif all(is_date(text) and not text[:4].isdigit() for text in sample):

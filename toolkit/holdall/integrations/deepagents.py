@@ -77,6 +77,7 @@ class HoldallBackend(da.BackendProtocol):
             glob,
             literal=True,
             skip_ignored=False,  # The result has no place to say that a folder was skipped.
+            redact=self.workspace.redact,
             most=most,
             seconds=da.DEFAULT_GREP_TIMEOUT,
         )

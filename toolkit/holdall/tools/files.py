@@ -92,6 +92,7 @@ class _FileTools:
             offset=offset,
             output_mode=output_mode,
             context=context,
+            redact=self._workspace.redact,
         )
         text = grep_output.show(found, self._budget(), output_mode)
         return tokens.cut(text, self._budget())  # In a tiny budget, even one hit may be too long.

@@ -19,6 +19,7 @@ from holdall.storage.pages import PagedFile
 from holdall.storage.paths import RESULTS, within
 from holdall.tools import listing
 from holdall.tools.ignoring import IgnoredFolders
+from holdall.tools.masking import Redact
 from holdall.tools.patterns import Pattern
 from holdall.tools.reading import require_text
 from holdall.tools.scanning import BLOCK, MARGIN, Hit, Scan, Search
@@ -65,6 +66,7 @@ def grep(
     output_mode: Mode = "content",
     context: int = 0,
     skip_ignored: bool = True,
+    redact: Redact | None = None,
     most: int = MAX_HITS,
     seconds: float = 60.0,
 ) -> Found:
@@ -74,7 +76,7 @@ def grep(
     started = time.monotonic()
     compiled = Pattern(pattern, literal=literal, ignore_case=ignore_case)
     counting = _COUNTING_SECONDS if output_mode == "content" else seconds
-    search = Search(compiled, started + seconds, started + counting, context, keeps_texts=output_mode == "matches")
+    search = Search(compiled, started + seconds, started + counting, context, output_mode == "matches", redact)
     if offset and listing.find(files, path).is_dir:
         raise InvalidInput("offset needs the path of one file.")
     ignored = IgnoredFolders(files)

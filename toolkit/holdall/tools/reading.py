@@ -7,6 +7,7 @@ from holdall import documents, tokens
 from holdall.documents import kind_of as kind_of
 from holdall.documents.encodings import UTF8
 from holdall.documents.readers import NO_TEXT
+from holdall.documents.views import JSON_LINE
 from holdall.errors import InvalidInput
 from holdall.history.reading import next_part
 from holdall.memory.page import outline as markdown_sections
@@ -14,6 +15,7 @@ from holdall.messages import Media, sendable
 from holdall.storage import Files, Info
 from holdall.storage.pages import CURSOR, Page, PagedFile
 from holdall.tools.listing import find_file, fitting, size
+from holdall.tools.masking import Redact, safe_cut
 from holdall.tools.views import TRANSCRIPT, View, open_view, page_starts
 from holdall.workspace import Workspace
 
@@ -26,6 +28,7 @@ BYTE_OFFSETS = f"An offset over {CURSOR:,} is that plus a position in bytes, for
 
 _FOOTER_TOKENS = 100
 _MAX_HEADING = 120
+_READ_AHEAD = 4096
 
 
 class Reading(NamedTuple):
@@ -61,6 +64,10 @@ def read(
         appendix = tokens.cut(workspace.skills.appendix(info.path), budget // 3)
     room = budget - _FOOTER_TOKENS - tokens.count(appendix)
     page = file.page(offset, limit, room)
+    if workspace.redact and page.next and not page.text.endswith("\n"):
+        end = page.end + _READ_AHEAD
+        data = view.content[page.start : end] if view else files.read(info.path, page.start, min(end, info.size))
+        page = _ended_outside_secrets(page, data, workspace.redact)
     notes = []
     if not page.exact and view is None:
         page, encoding = _decoded(files, info, page)
@@ -128,6 +135,15 @@ def _media(files: Files, info: Info, kind: str) -> Media:
     return Media(kind, files.read(info.path), name=info.path.rpartition("/")[2])
 
 
+def _ended_outside_secrets(page: Page, data: bytes, redact: Redact) -> Page:
+    """`data` is the page's bytes, and some that follow."""
+    length = safe_cut(data, page.end - page.start, redact, forward=False)
+    if length == 0:
+        return page
+    end = page.start + length
+    return page._replace(text=data[:length].decode(errors="replace"), end=end, next=CURSOR + end)
+
+
 def _decoded(files: Files, info: Info, page: Page) -> tuple[Page, str]:
     text, encoding = documents.decode(files.read(info.path, page.start, page.end))
     return page._replace(text=text), encoding
@@ -142,6 +158,8 @@ def _encoding_note(encoding: str) -> str:
 def _view_notes(files: Files, info: Info, view: View, page: Page) -> list[str]:
     if view.kind == documents.HTML and page.start == 0:
         return ["This is the page's text. raw=true gives its HTML, which edits need."]
+    if view.kind == JSON_LINE and page.start == 0 and page.next is not None:
+        return ["The file is one line. It is shown with a line for each record."]
     if view.kind == documents.PDF:
         return [_pdf_note(view.content, page, can_be_sent=not files.pdf_as_text and info.size <= MAX_PDF)]
     if view.kind == TRANSCRIPT and page.next is None and (following := next_part(files, info.path)):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from holdall import documents
 from holdall.documents.encodings import UTF8, is_utf8
 from holdall.storage.pages import CURSOR
+from holdall.tools.masking import Redact, is_safe_cut, safe_cut
 from holdall.tools.patterns import LONGEST_MATCH, OutOfTime, Pattern
 
 BLOCK = 4 << 20
@@ -56,6 +57,8 @@ class Search:
     """After this time, a file that has given all its hits is not counted to its end."""
     context: int = 0
     keeps_texts: bool = False
+    redact: Redact | None = None
+    """The hook that the result will pass through."""
 
     def scan(self, read: Read, size: int, most: int, start: tuple[int, int] = (0, 0)) -> Scan:
         """Count every match and keep the first `most` hits. `start` is a byte, and the line breaks before it."""
@@ -150,8 +153,8 @@ class _Scanner:
             elif start == end:
                 continue
             found.matches += 1
-            if search.keeps_texts and (len(found.texts) < MAX_DISTINCT or data[start:end] in found.texts):
-                found.texts[data[start : min(end, start + 2 * _AROUND)]] += 1
+            if search.keeps_texts:
+                self._count_text(data, start, min(end, start + 2 * _AROUND))
             if len(found.hits) >= self._most:
                 if time.monotonic() > search.count_until:
                     raise OutOfTime
@@ -165,18 +168,28 @@ class _Scanner:
             self._carried_match = max(end - block.end, 0)
             self._line_is_counted = line_end >= block.end
 
+    def _count_text(self, data: bytes, start: int, end: int) -> None:
+        text = data[start:end]
+        redact = self._search.redact
+        if redact and not (is_safe_cut(data, start, redact) and is_safe_cut(data, end, redact)):
+            text = b"[part of masked data]"
+        if len(self.found.texts) < MAX_DISTINCT or text in self.found.texts:
+            self.found.texts[text] += 1
+
     def _hit(self, block: _Block, start: int, end: int) -> tuple[Hit, int]:
         """The hit for a match, and where a match must start to need a hit of its own."""
         data = block.data
+        redact = self._search.redact
         left = data.rfind(b"\n", max(start - _AROUND - 1, 0), start) + 1
         is_deep = left == 0 and start > _AROUND
         if is_deep:
-            left = _next_character(data, start - _AROUND)
+            left = safe_cut(data, _next_character(data, start - _AROUND), redact, forward=False)
+            left = data.rfind(b"\n", left, start) + 1 or left
         reach = min(end, start + _AROUND) + _AROUND
         right = _line_end(data, start, reach + 1)  # Beyond `reach` if the line goes on.
-        text = _shown(data, left, min(right, reach), is_cut=right > reach)
+        text = _shown(data, left, reach, redact)
         line = self._breaks + 1
-        around = _lines_around(data, start, line, self._search.context)
+        around = _lines_around(data, start, line, self._search.context, redact)
         if is_deep:
             hit = Hit(line, "…" + text, CURSOR + block.in_file(left), around)
         else:
@@ -191,14 +204,18 @@ def _line_end(data: bytes, start: int, stop: int | None = None) -> int:
     return len(data) if found < 0 else found
 
 
-def _shown(data: bytes, start: int, end: int, *, is_cut: bool) -> str:
-    if is_cut:
-        end = _next_character(data, end)
-    text = documents.decode(data[start:end]).text.rstrip("\r")
-    return text + "…" if is_cut else text
+def _shown(data: bytes, start: int, reach: int, redact: Redact | None) -> str:
+    """A line from `start`, cut near `reach` if it goes on."""
+    end = _line_end(data, start, reach + 1)
+    ending = ""
+    if end > reach:
+        reach = safe_cut(data, _next_character(data, reach), redact, forward=True)
+        end = min(_line_end(data, start, reach), reach)
+        ending = "…"
+    return documents.decode(data[start:end]).text.rstrip("\r") + ending
 
 
-def _lines_around(data: bytes, place: int, line: int, count: int) -> tuple[tuple[int, str], ...]:
+def _lines_around(data: bytes, place: int, line: int, count: int, redact: Redact | None) -> tuple[tuple[int, str], ...]:
     if not count:
         return ()
     starts = {line: data.rfind(b"\n", 0, place) + 1}
@@ -212,9 +229,4 @@ def _lines_around(data: bytes, place: int, line: int, count: int) -> tuple[tuple
             break
         starts[number] = start
     del starts[line]
-    lines = []
-    for number, start in sorted(starts.items()):
-        end = _line_end(data, start)
-        reach = start + 2 * _AROUND
-        lines.append((number, _shown(data, start, min(end, reach), is_cut=end > reach)))
-    return tuple(lines)
+    return tuple((number, _shown(data, start, start + 2 * _AROUND, redact)) for number, start in sorted(starts.items()))

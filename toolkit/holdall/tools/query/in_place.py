@@ -82,7 +82,7 @@ def _json_layout(head: str) -> str | None:
 def _plain_fields(options: str, head: str) -> Source | None:
     """Only the fields that the first records have and that are not nested. It takes one pass over the file."""
     summary = summarise("", head, is_whole=False)
-    if summary is None or summary.notes:
+    if summary is None:
         return None
     values = {}
     for name, kind in summary.types.items():
@@ -95,7 +95,10 @@ def _plain_fields(options: str, head: str) -> Source | None:
         return None
     rows = f"read_json({options}, columns = {struct(dict.fromkeys(values, 'VARCHAR'))})"
     return Source(
-        {"data": f"SELECT {named(list(values.values()), list(values))} FROM {rows}"}, [_LINK], is_partial=True
+        {"data": f"SELECT {named(list(values.values()), list(values))} FROM {rows}"},
+        [_LINK],
+        summary.notes,
+        is_partial=True,
     )
 
 
@@ -119,8 +122,7 @@ def _csv(job: Job, layout: delimited.Layout, head: str) -> Source | None:
     for _ in reader.batches(io.StringIO(head, newline="")):
         pass
     types = reader.types()
-    # A note counts cells, and the start of a file cannot tell how many there are.
-    if reader.has_odd_rows or any(column.notes for column in types) or _ends_with_footer(job, layout):
+    if reader.has_odd_rows or _ends_with_footer(job, layout):
         return None
     values = [_checked(f"c{number}", column) for number, column in enumerate(types)]
     names = [f"c{number}" for number in range(len(types))]
@@ -128,7 +130,7 @@ def _csv(job: Job, layout: delimited.Layout, head: str) -> Source | None:
     is_data = f"CASE WHEN {is_header} THEN error('{_IRREGULAR}') ELSE coalesce({', '.join(names)}) IS NOT NULL END"
     rows = read_csv(_LINK, len(types), f"delim = {literal(layout.delimiter)}, skip = {layout.skipped_lines}")
     select = f"SELECT {named(values, layout.names)} FROM {rows} WHERE {is_data}"
-    return Source({"data": select}, [_LINK], list(layout.notes))
+    return Source({"data": select}, [_LINK], reader.notes())
 
 
 def _ends_with_footer(job: Job, layout: delimited.Layout) -> bool:
@@ -151,4 +153,5 @@ def _checked(cell: str, column: ColumnType) -> str:
         value = f"CASE WHEN strlen({cell}) <= 10 THEN try({converted(cell, column)}) END"
     else:
         value = f"try({converted(cell, column)})"
-    return f"CASE WHEN {cell} IS NOT NULL THEN coalesce({value}, error('{_IRREGULAR}')) END"
+    is_present = " AND ".join([f"{cell} IS NOT NULL", *(f"{cell} != {literal(word)}" for word in column.missing)])
+    return f"CASE WHEN {is_present} THEN coalesce({value}, error('{_IRREGULAR}')) END"

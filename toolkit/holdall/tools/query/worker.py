@@ -43,7 +43,10 @@ def main() -> None:
 
 def answer(job: Job) -> str:
     sql = unicodedata.normalize("NFC", sendable(job.sql))
-    nodes = _checked_nodes(sql)
+    try:
+        nodes = _checked_nodes(sql)
+    except RecursionError:
+        raise InvalidInput("The SQL is nested too deeply.") from None
     for source in filter(None, sources_in_place(job, names_its_columns=_names_its_columns(nodes))):
         with _open(source) as connection:
             try:
@@ -110,7 +113,15 @@ def _open(source: Source) -> duckdb.DuckDBPyConnection:
 
 def _ask(connection: duckdb.DuckDBPyConnection, source: Source, sql: str, budget: int) -> str:
     notes = _notes(source, budget)
-    return _page(connection.sql(sql), budget - tokens.count(notes) - _FOOTER_TOKENS) + notes
+    connection.extract_statements(sql)  # Raises for what could not be parsed, and so was never checked.
+    return _page(connection.sql(_as_subquery(sql)), budget - tokens.count(notes) - _FOOTER_TOKENS) + notes
+
+
+def _as_subquery(sql: str) -> str:
+    """The statement without its semicolon, and with its last comment ended."""
+    data = sql.encode()
+    semicolons = [place for place, _ in duckdb.tokenize(sql) if place and data[place : place + 1] == b";"]
+    return data[: min(semicolons, default=len(data))].decode() + "\n"
 
 
 def _with_columns(
@@ -138,7 +149,7 @@ def _page(result: duckdb.DuckDBPyRelation, budget: int) -> str:
     room = budget - tokens.count(header)
     for row in rows[:_MAX_ROWS]:
         line = _line(row)
-        room -= tokens.count(line) + 1
+        room -= tokens.count(line) + 2  # the line break, and rounding
         if room < 0:
             break
         lines.append(line)
@@ -148,6 +159,7 @@ def _page(result: duckdb.DuckDBPyRelation, budget: int) -> str:
     total = len(rows) if len(rows) <= _MAX_ROWS else result.aggregate("count(*)").fetchall()[0][0]
     if not shown:
         start = tokens.cut(f"{header}\n{_line(rows[0])}", budget)
+        start = re.sub(r"""[^\s,"]{1,200}\Z""", "", start)  # Half a secret would get past the `redact` hook.
         return f"{start}…\n[Row 1 of {total:,} is cut here. Select fewer columns, or parts of them with substr.]"
     lines.append(f"[Rows 1-{shown:,} of {total:,}. For the next, keep an ORDER BY and add {shown} to your OFFSET.]")
     return "\n".join(lines)
