@@ -9,16 +9,19 @@ import sqlite3
 from collections.abc import Callable, Iterable
 from datetime import date
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from holdall.errors import HoldallError, InvalidInput
 from holdall.history import Session
-from holdall.history.names import session_name
 from holdall.search.cache import Cache
 from holdall.search.filters import Filter, checked_date
 from holdall.search.hit import Hit
 from holdall.search.sources import KINDS, Sources
 from holdall.skills import Skills
 from holdall.storage import Backend, Files
+
+if TYPE_CHECKING:
+    from holdall.search.index import Index
 
 _MAX_LIMIT = 1_000_000
 _MAX_RECALLED_NAMES = 24
@@ -108,23 +111,12 @@ class Search:
 
     def forget(self, session: str, *more: str) -> None:
         """Erase conversations from the index. Any whose files still exist are indexed again by a later search."""
-        doomed = {session, *more}
-
-        def paths(db: sqlite3.Connection) -> list[str]:
-            rows = db.execute("SELECT path, conversation FROM sources WHERE conversation != ''")
-            return [path for path, folder in rows if session_name(folder) in doomed]
-
-        self._erase(paths)
+        self._erase(lambda index: index.remove_conversations({session, *more}))
 
     def forget_removed(self, path: str) -> None:
         """Erase a file or folder that was deleted or rewritten. A later search indexes what is left of it."""
-
-        def paths(db: sqlite3.Connection) -> list[str]:
-            query = "SELECT path FROM sources WHERE path = :path OR instr(path, :path || '/') = 1"
-            return [found for (found,) in db.execute(query, {"path": path})]
-
         try:
-            self._erase(paths)
+            self._erase(lambda index: index.remove_outdated(self._files, path))
         except (HoldallError, OSError) as error:  # the change to the file itself has succeeded
             logger.warning("The old text of %s may still be in the search index: %s", path, error)
 
@@ -132,15 +124,14 @@ class Search:
         """Delete this machine's index of the workspace. The next search builds a new one."""
         self._cache.destroy()
 
-    def _erase(self, find_paths: Callable[[sqlite3.Connection], list[str]]) -> None:
+    def _erase(self, change: Callable[["Index"], None]) -> None:
         if not self._cache.exists():
             return
         from holdall.search.index import Index
 
         def erase(db: sqlite3.Connection) -> None:
             with Index(db) as index:
-                for path in find_paths(db):
-                    index.remove(path)
+                change(index)
 
         self._cache.use(erase)
 

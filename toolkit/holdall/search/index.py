@@ -10,8 +10,9 @@ from itertools import chain
 from typing import TypeVar
 
 from holdall.errors import HoldallError, NotFound
+from holdall.history.names import session_name
 from holdall.search.dates import date_terms
-from holdall.search.passages import Passage, first_block, passages
+from holdall.search.passages import BLOCK_BYTES, Passage, first_block, passages
 from holdall.search.sources import Source
 from holdall.storage import Files
 from holdall.terms import terms
@@ -77,6 +78,25 @@ class Index:
     def remove(self, path: str) -> None:
         for (number,) in self._db.execute("DELETE FROM sources WHERE path = ? RETURNING id", [path]).fetchall():
             self._remove_passages(number, path, 0)
+            self._needs_purge = True
+
+    def remove_outdated(self, files: Files, path: str) -> None:
+        """Remove the file at `path`, or those under it, unless they still have every line that was indexed."""
+        query = "SELECT id, path FROM sources WHERE path = :path OR instr(path, :path || '/') = 1"
+        for number, found in self._db.execute(query, {"path": path}).fetchall():
+            try:
+                text = files.read(found, 0, BLOCK_BYTES).decode("utf-8-sig", "replace")
+            except HoldallError:
+                text = ""
+            if not text or self._lines(number, 0).difference(_line_hashes(text)):
+                self.remove(found)
+
+    def remove_conversations(self, names: Collection[str]) -> None:
+        for path, folder in self._db.execute(
+            "SELECT path, conversation FROM sources WHERE conversation != ''"
+        ).fetchall():
+            if session_name(folder) in names:
+                self.remove(path)
 
     def _store(self, source: Source, new: Iterator[Passage]) -> None:
         path = source.info.path
@@ -87,11 +107,16 @@ class Index:
         ).fetchall()
 
         kept, rest = self._skip_stored(number, new)
+        lost_lines = self._lines(number, kept)
         self._remove_passages(number, path, kept)
         for place, passage in enumerate(rest, kept):
             row = self._db.execute(_INSERT, [number, place, *passage])
             words = _passage_terms(path, passage)
             self._db.execute("INSERT INTO words (rowid, terms) VALUES (?, ?)", [row.lastrowid, words])
+            if lost_lines:
+                lost_lines.difference_update(_line_hashes(passage.text))
+        if lost_lines:  # A purge takes long in a large index, so a file that only gained lines causes none.
+            self._needs_purge = True
 
         if source.kind == "history":
             last_turn = "SELECT coalesce(max(turn), 0) FROM passages WHERE source = :id"
@@ -107,6 +132,10 @@ class Index:
             kept += 1
         return kept, []
 
+    def _lines(self, source: int, first_place: int) -> set[int]:
+        rows = self._db.execute("SELECT text FROM passages WHERE source = ? AND place >= ?", [source, first_place])
+        return {line for (text,) in rows for line in _line_hashes(text)}
+
     def _remove_passages(self, source: int, path: str, first_place: int) -> None:
         doomed = "FROM passages WHERE source = ? AND place >= ?"
         values = [source, first_place]
@@ -114,7 +143,6 @@ class Index:
             words = _passage_terms(path, Passage(*fields))
             self._db.execute("INSERT INTO words (words, rowid, terms) VALUES ('delete', ?, ?)", [number, words])
             self._db.execute("DELETE FROM vectors WHERE id = ?", [number])
-            self._needs_purge = True
         self._db.execute(f"DELETE {doomed}", values)
 
 
@@ -133,6 +161,10 @@ def progress(items: Iterable[T], total: int, title: str) -> Iterator[T]:
 
 def is_a_name(speaker: str | None) -> bool:
     return bool(speaker) and speaker not in _ROLES
+
+
+def _line_hashes(text: str) -> Iterator[int]:
+    return (hash(line.strip()) for line in text.splitlines() if line.strip())
 
 
 def _passage_terms(path: str, passage: Passage) -> str:

@@ -4,7 +4,7 @@
 2. A message gains from the turns around it, since a question and its answer seldom use the same words.
 3. A message gains if the query names its speaker.
 4. A long message counts once, and by how much of it is about the query.
-5. What the query hinges on is never crowded out, even if only a tool said it: a name, or its rarest word.
+5. Talk does not crowd out the one result or file that has a name in the query, or its rarest word.
 """
 
 import json
@@ -39,7 +39,6 @@ BEST_PASSAGE_SHARE = 0.5
 FURTHER_PASSAGE_WEIGHT = 0.3
 """For the passages of a message other than its best."""
 FIRST_HITS = 5
-"""One of this many first hits has each name in the query, and one has its rarest word."""
 KEY_NAMES = 3
 
 
@@ -62,19 +61,19 @@ def keep_key_words_in_view(db: sqlite3.Connection, rows: list[Row], query: str) 
     numbers = [row.id for row in rows]
     names = [name for name in find_names(sendable(query)) if name.is_certain]
     for name in reversed(names[:KEY_NAMES]):
-        position = _first_among(rows, holding_among(db, name.spellings, numbers))
-        if position >= FIRST_HITS:
-            rows.insert(0, rows.pop(position))
-
+        _bring_forward(rows, holding_among(db, name.spellings, numbers), place=0)
     rarest = rarest_word(db, query)
     if rarest:
-        position = _first_among(rows, holding_among(db, [[rarest]], numbers))
-        if position >= FIRST_HITS and not rows[position].turn:  # in talk, a rare word is often just a turn of phrase
-            rows.insert(FIRST_HITS - 1, rows.pop(position))
+        _bring_forward(rows, holding_among(db, [[rarest]], numbers), place=FIRST_HITS - 1)
 
 
-def _first_among(rows: list[Row], numbers: Collection[int]) -> int:
-    return next((position for position, row in enumerate(rows) if row.id in numbers), -1)
+def _bring_forward(rows: list[Row], holders: Collection[int], place: int) -> None:
+    """Move the best of the holders to `place`, unless it is among the first hits. A turn has had its chance."""
+    for position, row in enumerate(rows):
+        if row.id in holders:
+            if position >= FIRST_HITS and not row.turn:
+                rows.insert(place, rows.pop(position))
+            return
 
 
 def _speech_scores(
