@@ -13,11 +13,12 @@ from urllib.request import urlopen
 import pytest
 
 from holdall import Agent
-from holdall.errors import Overflow
+from holdall.errors import MediaRefused, Overflow
 from holdall.messages import assistant, result, user
 from holdall.models import PROVIDERS
 from holdall.request import Request, ToolSpec
 from holdall.testing import call
+from tests.support.provider_requests import PNG
 
 SERVER, MODEL = os.environ.get("HOLDALL_TEST_LLAMA_SERVER"), os.environ.get("HOLDALL_TEST_LLAMA_MODEL")
 WINDOW = 4096
@@ -91,6 +92,11 @@ def test_the_window_is_reported_and_overflow_is_recognised(kind, shallow, on_tex
     with pytest.raises(Overflow) as caught:
         model.complete(Request((), (user("word " * 5000),)), on_text)
     assert caught.value.limit == WINDOW and 5000 < caught.value.size < 5100
+
+
+def test_a_model_that_reads_only_text_refuses_an_image(kind, shallow, on_text):
+    with pytest.raises(MediaRefused):
+        connect(kind, shallow, 8).complete(Request((), (user("What is this?", PNG),)), on_text)
 
 
 def test_a_reply_cut_by_the_output_limit_says_so(kind, whole, on_text):

@@ -1,7 +1,10 @@
 """What is particular to one provider."""
 
+import base64
 import json
 import pickle
+import struct
+import zlib
 from functools import partial
 
 import anthropic
@@ -23,6 +26,7 @@ from holdall.models import (
 )
 from holdall.testing import call
 from tests.support.provider import Failure
+from tests.support.provider_raw import raw_server
 from tests.support.provider_requests import SYSTEM, ask
 
 THINKING = {"thinking": {"type": "enabled", "budget_tokens": 4000}}
@@ -306,6 +310,37 @@ def test_claude_on_vertex_and_bedrock(serve, on_text):
     assert provider.requests[0].path.startswith("/projects/p/locations/r/publishers/anthropic/models/claude:")
     assert provider.requests[1].path == "/model/claude/invoke"
     assert provider.requests[1].headers["authorization"].startswith("AWS4-HMAC-SHA256")
+
+
+def bedrock_frame(event):
+    """One message of AWS's binary event stream."""
+    payload = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
+    headers = b"".join(
+        bytes([len(name)]) + name + struct.pack(">BH", 7, len(value)) + value
+        for name, value in ((b":message-type", b"event"), (b":event-type", b"chunk"))
+    )
+    prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+    message = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
+    return message + struct.pack(">I", zlib.crc32(message))
+
+
+@pytest.mark.parametrize("may_stream", [True, False])
+def test_bedrock_streams_where_it_is_permitted(may_stream):
+    def answer(exchange):
+        if not exchange.path.endswith("/invoke-with-response-stream"):
+            exchange.reply(anthropic_reply(CITED, "end_turn", streamed=False).body)
+        elif may_stream:
+            frames = map(bedrock_frame, anthropic_reply(CITED, "end_turn", streamed=True).body)
+            exchange.reply(b"".join(frames), 200, "application/vnd.amazon.eventstream")
+        else:
+            exchange.reply({"Message": "Not authorized to perform: bedrock:InvokeModelWithResponseStream"}, 403)
+
+    pieces = []
+    with raw_server(answer) as url:
+        client = anthropic.AnthropicBedrock(aws_region="r", aws_access_key="a", aws_secret_key="s", base_url=url)
+        reply = Anthropic("claude", client=client).complete(ask(), pieces.append)
+    assert reply.text == "".join(pieces) == "Brew it at 80 degrees."
+    assert len(pieces) == (4 if may_stream else 1)
 
 
 def test_gemini_on_vertex(serve, on_text):

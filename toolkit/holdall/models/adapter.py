@@ -15,7 +15,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 from holdall import concurrency
-from holdall.errors import HoldallError, InvalidInput, InvalidRequest, ModelError
+from holdall.errors import AuthError, HoldallError, InvalidInput, InvalidRequest, ModelError
 from holdall.messages import Json, Message, ToolCall, user
 from holdall.models import catalog, failures, repairs, replies, schemas, wire
 from holdall.models.endpoint import Endpoint, Service
@@ -148,7 +148,7 @@ class Adapter(ABC):
             body = self.body(request, stream=stream)
             try:
                 return self._call(request, body, stream, listener)
-            except InvalidRequest as refusal:
+            except (InvalidRequest, AuthError) as refusal:  # Bedrock has a separate permission for streams
                 refused.append((body, stream))
                 self.learn(str(refusal), request)
                 stream = self._streams(listener)

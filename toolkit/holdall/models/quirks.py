@@ -63,5 +63,8 @@ _WORDINGS = {
         r"toolConfig field must be defined|blocks must define \W?tools|tool calling without \W?tools"
         r"|(tool|function) \S+ (is |was )?not (found|defined|declared) in (the )?(available |provided )?tools"
     ),
-    "refuses_streams": r"verified to stream|'stream' does not support true|streaming is not supported",
+    "refuses_streams": (
+        r"verified to stream|'stream' does not support true|streaming is not supported"
+        r"|InvokeModelWithResponseStream"
+    ),
 }
