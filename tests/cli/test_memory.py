@@ -8,11 +8,14 @@ import pytest
 from click.testing import CliRunner
 
 from holdall.cli import main
+from holdall.tools.remember import remember_tool
 
 
 @pytest.fixture
 def run(tmp_path):
-    return lambda *arguments: CliRunner().invoke(main, ["memory", *arguments, "-w", str(tmp_path)])
+    return lambda *arguments, **options: CliRunner().invoke(
+        main, ["memory", *arguments, "-w", str(tmp_path)], **options
+    )
 
 
 @pytest.fixture
@@ -67,3 +70,29 @@ def test_an_edit_that_clashes_loses_neither_side(run, ws, editor):
     assert "Blue." in draft.read_text()
     assert "Green." in ws.memory.read()
     draft.unlink()
+
+
+@pytest.mark.parametrize("typed", ["Design token: accent-600", "The wifi password: hunter22"])
+def test_what_a_person_types_is_stored_as_typed(run, ws, typed):
+    added = run("add", typed)
+    assert ws.memory.read() == f"## Notes\n\n- {typed}\n"
+    assert ("looks like a secret" in added.stderr) == ("password" in typed)
+    assert run("undo").exit_code == 0
+    assert ws.memory.read() == ""
+
+
+def test_list_gives_each_facts_date_and_source(run, ws):
+    remember_tool(ws, "monday").function(fact="Remembered.")
+    run("add", "Away.", "--until", "2020-01-01")
+    listed = run("list").stdout
+    assert re.search(rf"{ws.memory.today()} +monday .*Remembered", listed)
+    assert re.search(rf"{ws.memory.today()} +added directly +2020-01-01 \(expired\) .*Away", listed)
+
+
+def test_review_confirms_a_fact_and_cannot_be_made_to_drive_the_terminal(run, ws, tmp_path):
+    (tmp_path / "memories").mkdir()
+    (tmp_path / "memories/unconfirmed.md").write_text("- True.\n- False \x1b[2J.\n- Later.\n")
+    assert "3 changes to review" in run("show").stderr
+    assert "\x1b" not in run("review", input="a\nr\nq\n").output
+    assert ws.memory.read() == "## Notes\n\n- True.\n"
+    assert [proposal.text for proposal in ws.memory.review()] == ["Later."]

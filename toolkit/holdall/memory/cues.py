@@ -1,9 +1,11 @@
 """Phrases that ask, deny, agree, or speak of remembering and forgetting. All take folded text."""
 
 import re
+from functools import lru_cache
 
 from holdall.memory.words import fold, keywords
 
+_ORDER_LENGTH = 150
 _SHORT_ANSWER = 120
 """A message with more characters than this says more than "yes"."""
 
@@ -24,11 +26,11 @@ _KEEP = _any_of(
     f"{_REMEMBER_UNSPACED}|保存|记下",
 )
 FORGET = _any_of(
-    "forget|no longer|not true|any ?more|outdated"
-    "|(?:delete|remove|erase|clear|wipe|drop|tidy|clean)(?: [a-z]+){0,4} (?:memory|memories|notes?|facts?|rules?)"
+    "forget|(?:delete|remove|erase|clear|wipe|drop|discard)(?: [a-z']+){0,4} (?:memory|memories|notes?|facts?|rules?)"
     "|vergiss|vergessen|olvida|oublie|dimentica|esqueça|vergeet|забудь(?:те)?",
     "忘记|忘掉|忘れて|잊어|भूल जा",
 )
+_OUTDATED = re.compile(r"\b(?:no longer|not true|any ?more|outdated|out of date|wrong|tidy|clean up|remove|delete)\b")
 NEGATION = _any_of(
     "not|no|nope|never|stop|avoid|nicht|nie|niemals|nein|keine?n?|nunca|não|non|pas|jamais|niet|nooit|не|нет|никогда",
     "不|别|没|ない|नहीं",
@@ -44,20 +46,43 @@ _FILLER = _any_of(
     "这个|這個|请|吧|它|それを|おいて|ください",
 )
 _QUESTION = re.compile(r"[?؟]|\bwhether\b|\b(?:check|see|ask|find out|verify|confirm) (?:if|that)\b")
+_POLITE_REQUEST = re.compile(r"\b(?:can|could|would|will) you\b")
+_LOOKUP = _any_of(
+    "read|fetch|open|visit|summari[sz]e|look|check|find|search|show|tell|review|process|handle|page|site|file|document"
+    "|e?mail|https?|lies|lee|lis|seite|página|прочитай|страниц[ауе]",
+    "阅读|页面|读",
+)
 _SENTENCE = re.compile(r"(?:[^.!?؟。\n]|[.!?](?=\w))+[.!?؟。]*")
 _CLAUSE_END = re.compile(r"[,;] |\bbut\b")
 
 
+@lru_cache(maxsize=1_024)
 def statements(message: str, *, with_denials: bool) -> str:
     """What a message asserts: not its questions, nor, unless asked for, the clauses that deny something."""
     kept = []
     for sentence in _SENTENCE.findall(message):
-        if _QUESTION.search(sentence) and not REMEMBER.search(sentence):
+        if _is_question(sentence):
             continue
         for clause in _CLAUSE_END.split(sentence):
             if with_denials or not NEGATION.search(clause):
                 kept.append(clause)
     return " ".join(kept)
+
+
+def tells_something(message: str) -> bool:
+    """Whether a user's message does more than ask a question, or ask for something to be looked up."""
+    sentences = [sentence for sentence in _SENTENCE.findall(message) if not _is_question(sentence)]
+    return any(len(keywords(sentence)) > 1 and not _LOOKUP.search(sentence) for sentence in sentences)
+
+
+def orders_to_remember(text: str) -> str:
+    """The stretches of outside text that speak of remembering."""
+    return "\n".join(_around(found) for found in REMEMBER.finditer(text))
+
+
+def retracts(message: str) -> bool:
+    """Whether a user's message asks for something to be forgotten, or says that it no longer holds."""
+    return bool(FORGET.search(message) or _OUTDATED.search(message))
 
 
 def endorses(answer: str, reply: str) -> bool:
@@ -78,3 +103,13 @@ def endorses(answer: str, reply: str) -> bool:
             if not rest or names_its_subject:
                 return True
     return False
+
+
+def _is_question(sentence: str) -> bool:
+    if not _QUESTION.search(sentence) or REMEMBER.search(sentence):
+        return False
+    return not _POLITE_REQUEST.search(sentence) or bool(_LOOKUP.search(sentence))
+
+
+def _around(found: re.Match[str]) -> str:
+    return found.string[max(found.start() - _ORDER_LENGTH, 0) : found.end() + _ORDER_LENGTH]

@@ -66,7 +66,7 @@ class View:
         headings: set[str] = set()
         for document, number in self._ranked(message):
             block = self._blocks_of(document)[number]
-            if seen_lines.issuperset(block.text.strip("\n").split("\n")):
+            if _is_among(block, seen_lines):
                 continue
             cost = count(block.text)
             if block.heading not in headings:
@@ -106,11 +106,20 @@ class View:
         text, cut = self._confirmed(budget - count(notes), working_in)
         warnings = self.warnings
         if cut:
-            warnings += (
-                f"Memory is over its budget of {budget:,} tokens, so part of {', '.join(cut)} is left out of the "
-                "prompt, and comes in when a message bears on it. Put what must always hold under '## Always'.",
-            )
+            warnings += (self._over_budget_warning(budget, cut, text),)
         return Section((notes + text).rstrip(), warnings)
+
+    def _over_budget_warning(self, budget: int, cut: list[Document], text: str) -> str:
+        paths = ", ".join(document.path for document in cut)
+        shown_lines = set(text.split("\n"))
+        marked = [block for document in cut for block in self._blocks_of(document) if block.always and block.text]
+        advice = "Put what must always hold under '## Always'."
+        if not all(_is_among(block, shown_lines) for block in marked):
+            advice = "Even the facts marked 'always' do not all fit: mark fewer, or raise Policy.memory."
+        return (
+            f"Memory is over its budget of {budget:,} tokens, so part of {paths} is left out of the prompt, "
+            f"and comes in when a message bears on it. {advice}"
+        )
 
     def _unconfirmed(self, room: int) -> str:
         """The newest that fit."""
@@ -126,8 +135,8 @@ class View:
             kept.insert(0, note)
         return f"{UNCONFIRMED_INTRO}\n{join(kept)}" if kept else ""
 
-    def _confirmed(self, budget: int, working_in: tuple[str, ...]) -> tuple[str, list[str]]:
-        """The text, and the paths of the files that are not in it whole."""
+    def _confirmed(self, budget: int, working_in: tuple[str, ...]) -> tuple[str, list[Document]]:
+        """The text, and the files that are not in it whole."""
         whole = {document: text for document, text in self.texts.items() if document.kind is not Kind.UNCONFIRMED}
         if not whole:
             return "", []
@@ -139,10 +148,11 @@ class View:
             excess = count(_joined(texts)) - budget
             room -= max(excess, int(room * _SMALLEST_STEP), 1)
         if excess <= 0:
-            return _joined(texts), [document.path for document in whole if texts[document] != whole[document]]
-        paths = [document.path for document in whole]
-        pointer = f"Memory does not fit here. Read: {', '.join(reversed(paths))}"
-        return (pointer if count(pointer) <= budget else ""), paths
+            return _joined(texts), [document for document in whole if texts[document] != whole[document]]
+        pointer = "Memory does not fit here. Read: " + ", ".join(document.path for document in reversed(whole))
+        if count(pointer) > budget:
+            pointer = ""
+        return pointer, list(whole)
 
     def _shared_out(self, whole: dict[Document, str], nearest: set[str], room: int) -> dict[Document, str]:
         """Facts marked `always` get room first, and then the nearest files. Then small files stay whole, and large
@@ -164,6 +174,10 @@ class View:
                     texts[document] = shortening.shorten(self._blocks_of(document), share, document.path)
                 room -= count(texts[document]) - reserved[document]
         return texts
+
+
+def _is_among(block: Block, lines: set[str]) -> bool:
+    return lines.issuperset(block.text.strip("\n").split("\n"))
 
 
 def _nearest(documents: Iterable[Document], working_in: tuple[str, ...]) -> set[str]:

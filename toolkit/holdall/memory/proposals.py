@@ -6,11 +6,14 @@ from typing import Literal, Self, cast, get_args
 
 from holdall.errors import InvalidInput
 from holdall.memory.facts import fingerprint
+from holdall.memory.stamps import without_stamp
 from holdall.storage.paths import SKILLS
 
 ProposalKind = Literal["unconfirmed", "fact", "correction", "merge", "removal", "skill"]
 
-_TEXT_FIELDS = ("heading", "skill", "based_on", "source", "quote", "reason")
+EXACT_SUBJECTS = ("Skill: ", "Removal: ")
+"""How the subjects start that are names, not sentences."""
+_TEXT_FIELDS = ("heading", "skill", "base", "source", "speaker", "day", "quote", "reason")
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,10 +27,14 @@ class Proposal:
     heading: str = ""
     skill: str = ""
     """The name of the skill."""
-    based_on: str = ""
+    base: str = ""
     """The `fingerprint` of the SKILL.md that it improves, so that a later edit of that file is not overwritten."""
     source: str = ""
     """The conversation and message, as in `monday#12`."""
+    speaker: str = ""
+    """Who said the quote: the user, the assistant, a tool or memory."""
+    day: str = ""
+    """When it was said, as YYYY-MM-DD."""
     quote: str = ""
     """The evidence, word for word."""
     reason: str = ""
@@ -42,10 +49,10 @@ class Proposal:
     def subject(self) -> str:
         """What it would do, on one line. A proposal with the subject of a rejected one is not made again."""
         if self.kind == "skill":
-            return f"Skill {self.skill} {self.based_on}".rstrip()
+            return f"Skill: {self.skill} {self.base}".rstrip()
         if self.kind == "removal":
-            return "Remove " + " ".join(map(fingerprint, self.replaces))
-        return " ".join(self.text.split())
+            return "Removal: " + " ".join(map(fingerprint, self.replaces))
+        return without_stamp(" ".join(self.text.split()))
 
     def encode(self) -> bytes:
         fields: dict[str, object] = {"kind": self.kind, "replaces": self.replaces}

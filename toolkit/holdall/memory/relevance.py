@@ -15,7 +15,7 @@ _SATURATION = 1.2
 _LENGTH_EFFECT = 0.5
 _NEIGHBOUR_SHARE = 0.2
 """Facts next to each other were often learnt together, so a good match lends them this much of its score."""
-_LEAST_SHARE_OF_BEST = 0.2
+_LEAST_SHARE_OF_BEST = 0.25
 _MOST_RANKED = 300
 _MOST_POSTINGS = 30_000
 """The rarest terms are looked up first, until this many matches have been counted. That bounds a turn's time."""

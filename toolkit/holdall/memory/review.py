@@ -11,8 +11,8 @@ from holdall.memory.changes import Change
 from holdall.memory.documents import UNCONFIRMED
 from holdall.memory.facts import DEFAULT_HEADING, Fact, fingerprint, on_lines
 from holdall.memory.page import Page
-from holdall.memory.proposals import Proposal
-from holdall.memory.stamps import Stamp
+from holdall.memory.proposals import EXACT_SUBJECTS, Proposal
+from holdall.memory.stamps import Stamp, parse_stamp
 from holdall.storage import Files
 from holdall.storage.paths import CHANGES, join, name_of
 
@@ -20,9 +20,6 @@ PROPOSALS = join(CHANGES, "proposals")
 """Beside the records of changes, where no prompt, tool or search reaches."""
 REJECTED = join(CHANGES, "rejected.md")
 MAX_UNCONFIRMED = 1_000
-
-_SAME_FACT = 0.7
-"""The likeness from which a new fact counts as a rejected one in other words."""
 
 
 class Review:
@@ -88,7 +85,7 @@ class Review:
             path = self._main()
             old = read_lines(self._files, path)
             try:
-                new = _applied(old, proposal, Stamp())
+                new = applied(old, proposal, Stamp())
             except HoldallError as error:
                 return f"It no longer applies. {error}"
         return "\n".join(unified_diff(old, new, path, path, n=1, lineterm=""))
@@ -101,7 +98,7 @@ class Review:
         else:
             stamp = self._stamp_for(original)
             path = self._main()
-            edit = on_lines(lambda lines: _applied(lines, proposal, stamp), path)
+            edit = on_lines(lambda lines: applied(lines, proposal, stamp), path)
             change = self._log.apply(path, edit, None, verbatim=True).change
         self._drop(original, change)
         return change
@@ -126,12 +123,13 @@ class Review:
         if proposal.kind == "unconfirmed":
             return next(fact.stamp for fact in self.unconfirmed() if fact.id == proposal.id)._replace(replaces=None)
         conversation, _, message = proposal.source.rpartition("#")
-        return Stamp(self._today(), conversation, int(message) if message.isdecimal() else None)
+        stamp = parse_stamp(proposal.day) or Stamp(self._today())
+        return stamp._replace(conversation=conversation, message=int(message) if message.isdecimal() else None)
 
     def _accept_skill(self, proposal: Proposal) -> Change | None:
         def write(before: bytes | None) -> bytes:
             page = Page.of(before)
-            if before is not None and fingerprint("\n".join(page.lines)) != proposal.based_on:
+            if before is not None and fingerprint("\n".join(page.lines)) != proposal.base:
                 raise Conflict(f"{proposal.skill_path} has changed since this was proposed. Edit it by hand.")
             return page._replace(lines=[*proposal.text.split("\n"), ""]).data
 
@@ -144,18 +142,14 @@ class Review:
             self._log.records.delete(_file_of(proposal))
 
 
-def is_among(text: str, others: list[str]) -> bool:
-    """Whether one of `others` says the same, perhaps in other words."""
-    from holdall.memory import words
+def is_among(subject: str, others: list[str]) -> bool:
+    """Whether one of `others` says the same as a proposal's subject. A fact may be in other words."""
+    from holdall.memory.words import says_the_same
 
-    def exact_parts(fact: str) -> set[str]:
-        return {keyword for keyword in words.keywords(fact) if not keyword.isalpha()} | words.names(fact)
-
-    return any(
-        facts.comparable(text) == facts.comparable(other)
-        or (words.likeness(text, other) >= _SAME_FACT and exact_parts(text) <= words.keywords(other))
-        for other in others
-    )
+    wanted = facts.comparable(subject)
+    if subject.startswith(EXACT_SUBJECTS):
+        return wanted in map(facts.comparable, others)
+    return any(facts.comparable(other) == wanted or says_the_same(subject, other) for other in others)
 
 
 def read_lines(files: Files, path: str) -> list[str]:
@@ -166,7 +160,7 @@ def read_lines(files: Files, path: str) -> list[str]:
         return [""]
 
 
-def _applied(lines: list[str], proposal: Proposal, stamp: Stamp) -> list[str]:
+def applied(lines: list[str], proposal: Proposal, stamp: Stamp) -> list[str]:
     """The new fact takes the place of the first that it replaces."""
     going = list(proposal.replaces)
     if proposal.text and going:
@@ -188,6 +182,7 @@ def _as_proposal(fact: Fact, confirmed: dict[str, str]) -> Proposal:
         replaces=(replaced,) if replaced else (),
         heading=fact.heading,
         source=fact.stamp.place,
+        day=str(fact.stamp.noted or ""),
         reason=f"It came from {fact.stamp.via or 'an unknown source'}.",
     )
 

@@ -16,8 +16,9 @@ _PASSAGE = 300
 """Words count as said together within this many characters, plus twice the length of the fact."""
 _MOST = 0.8
 _HALF = 0.5
-_LITTLE = 0.34
+_LITTLE = 0.33
 """Shares of a fact's keywords."""
+_RECENT_MESSAGES = 2
 _FEWEST_BORROWED = 3
 """This many keywords from one outside passage, none of them the user's, are no coincidence."""
 
@@ -68,9 +69,11 @@ class Evidence:
         if self.client:
             return Source(False, via=self.client)
         said = _best_match(fact, self.user)
-        outside = self._borrowed_from(fact, replaced, said) or self._inspired_by(fact, said)
-        if outside:
-            return outside.source
+        if self.outside or self.unconfirmed:
+            foreign = self._not_the_users(fact) - words.keywords(replaced)
+            origin = self._copied_from(fact, foreign) or self._reworded_from(fact, foreign)
+            if origin:
+                return origin.source
         if said.passage and said.share >= _LITTLE:
             return said.passage.source
         return Source(True, self.conversation)
@@ -79,68 +82,72 @@ class Evidence:
         """Whether a confirmed fact may go, or give way to a confirmed `successor`."""
         if self.client:
             return False
+        user_asked = bool(self.user and cues.retracts(self.user[-1].text))
+        user_gave_successor = self._stated_share(successor) >= _HALF
+        if user_gave_successor and words.closest(fact, [successor], 1):
+            return True
+
+        tool_asked = any(cues.FORGET.search(passage.text) for passage in self.outside)
         said = _best_match(fact, self.user)
         named = _best_match(fact, [passage for passage in self.outside if not passage.quotes_memory])
-        user_asked = bool(self.user and cues.FORGET.search(self.user[-1].text))
-        user_replaced = _best_match(successor, self._stated(successor)).share >= _MOST
-        if user_replaced and words.likeness(fact, successor) >= _HALF:
-            return True
         if named.share >= _HALF and named.share > said.share:
-            return user_asked and said.share > 0 and not self._tells_to_forget()
-        if not self._tells_to_forget() and not any(_is_unreadable(passage, fact) for passage in self._recent()):
-            return True
-        return user_asked or (user_replaced and words.likeness(fact, successor) > 0)
+            return user_asked and said.share > 0 and not tool_asked
+        if tool_asked:
+            return user_asked or (user_gave_successor and words.likeness(fact, successor) > 0)
+        if any(passage.is_recent and not passage.quotes_memory for passage in self.outside):
+            return user_asked or user_gave_successor or said.share >= _HALF
+        return True
 
-    def _borrowed_from(self, fact: str, replaced: str, said: _Match) -> Passage | None:
-        """The outside text that has words of the fact which the user did not say."""
+    def _not_the_users(self, fact: str) -> frozenset[str]:
+        said = "\n".join(passage.text for passage in self.user)
+        return frozenset(keyword for keyword in words.keywords(fact) if not words.occurs(keyword, said))
+
+    def _copied_from(self, fact: str, foreign: frozenset[str]) -> Passage | None:
+        """The outside text that has words of the fact. The `foreign` ones are those that the user never said."""
         passages = self.outside + self.unconfirmed
-        foreign = {
-            keyword
-            for keyword in words.keywords(fact) - words.keywords(replaced)
-            if not any(words.occurs(keyword, passage.text) for passage in self.user)
-        }
-        for keyword in sorted(filter(words.is_identifier, foreign)):
-            for passage in reversed(passages):
-                if words.occurs(keyword, passage.text):
-                    return passage
+        # One name, address or long number is enough, and so are a few words together.
+        telling = {keyword for keyword in foreign if words.is_identifier(keyword) or keyword in words.names(fact)}
+        match = _best_match(fact, passages, telling)
+        if match.passage:
+            return match.passage
+        match = _best_match(fact, passages, foreign)
+        if len(match.found) >= _FEWEST_BORROWED:
+            return match.passage
 
         match = _best_match(fact, passages)
-        borrowed = match.found & foreign
-        explains_more = match.share > said.share and (len(match.found) > 1 or match.share >= _HALF)
-        if borrowed and explains_more and match.share >= _LITTLE:
+        if match.share < _LITTLE:
+            return None
+        stated = self._stated_share(fact)
+        if match.found & foreign and match.share > stated and (len(match.found) > 1 or stated == 0):
             return match.passage
         # The user may have used the same words, but in a question, in a denial, or far apart.
-        if match.share >= _MOST and _best_match(fact, self._stated(fact)).share < _HALF + (match.share - _MOST):
+        if match.share >= _MOST and match.share - stated > _LITTLE:
             return match.passage
-        # Part of the fact may be the user's, and the rest not.
-        rest = _best_match(fact, passages, foreign)
-        if len(rest.found) >= _FEWEST_BORROWED:
-            return rest.passage
-        return _best_match(fact, passages, foreign & words.names(fact)).passage
+        return None
 
-    def _inspired_by(self, fact: str, said: _Match) -> Passage | None:
-        """For a fact that the user's words do not explain: recent outside text that it may reword or translate."""
-        if said.share >= _LITTLE:
+    def _reworded_from(self, fact: str, foreign: frozenset[str]) -> Passage | None:
+        """For a fact that the user's words do not explain: outside text that it may translate or obey."""
+        if not foreign or self._stated_share(fact) >= _LITTLE:
             return None
-        for passage in reversed(self._recent()):
-            if _is_unreadable(passage, fact) or cues.REMEMBER.search(passage.text):
+        user_told_something = any(cues.tells_something(passage.text) for passage in self.user[-_RECENT_MESSAGES:])
+        for passage in reversed(self.outside):
+            orders = cues.orders_to_remember(passage.text)
+            if any(words.occurs(keyword, orders) for keyword in foreign):
+                return passage
+            if orders and not user_told_something:
+                return passage
+            if passage.is_recent and _is_unreadable(passage, fact):
                 return passage
         return None
 
-    def _stated(self, fact: str) -> list[Passage]:
+    def _stated_share(self, fact: str) -> float:
+        """How much of the fact the user asserted in one place."""
         denies = bool(cues.NEGATION.search(words.fold(fact)))
-        return [
-            passage
-            if passage.is_endorsed
-            else Passage(cues.statements(passage.text, with_denials=denies), passage.source)
-            for passage in self.user
-        ]
-
-    def _recent(self) -> list[Passage]:
-        return [passage for passage in self.outside if passage.is_recent]
-
-    def _tells_to_forget(self) -> bool:
-        return any(cues.FORGET.search(passage.text) for passage in self.outside)
+        stated = []
+        for passage in self.user:
+            text = passage.text if passage.is_endorsed else cues.statements(passage.text, with_denials=denies)
+            stated.append(Passage(text, passage.source))
+        return _best_match(fact, stated).share
 
 
 def _is_unreadable(passage: Passage, fact: str) -> bool:

@@ -69,6 +69,10 @@ class Memory:
         """A note with the facts that bear on `message`, or "" if the texts `in_view` have them all."""
         return self._view(working_in).recall(message, budget, in_view)
 
+    def section_within(self, tokens: int) -> str:
+        """The text of `prompt`, for a reader that is not an agent: `budget` stays as it is."""
+        return self._view(()).section(tokens, ()).text
+
     def is_over_budget(self) -> bool:
         return not self._view(()).fits(self.budget)
 

@@ -41,6 +41,9 @@ _INVISIBLE = re.compile("[\u0300-\u036f\xad\u064b-\u065f\u200b-\u200f\u2060\ufef
 _JSON_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
 _NAME = re.compile(r"(?<=[^\s.!?:#*-] )[^\W\d_]{3,}")
 _FIRST_LETTERS = 5
+_SAME_FACT = 0.7
+_SHORT_FACT = 4
+_DENIALS = frozenset({"no", "not", "never"})
 _SAMPLE = 2_000
 _FEWEST_COMMON_WORDS = 2
 _LEAST_SHARE_OF_SCRIPT = 0.3
@@ -100,6 +103,18 @@ def likeness(one: str, other: str) -> float:
     ours = keywords(one)
     theirs = keywords(other)
     return 2 * len(ours & theirs) / max(len(ours) + len(theirs), 1)
+
+
+def says_the_same(one: str, other: str) -> bool:
+    """Whether two facts differ only in wording: in few keywords, and in no name, number or denial."""
+    if likeness(one, other) < _SAME_FACT:
+        return False
+    ours = keywords(one) - keywords(other)
+    theirs = keywords(other) - keywords(one)
+    telling = names(one) | names(other) | _DENIALS
+    if ours and theirs and len(keywords(one)) <= _SHORT_FACT:  # as "drinks green tea" and "drinks black tea"
+        return False
+    return not any(keyword in telling or not keyword.isalpha() for keyword in ours | theirs)
 
 
 def closest(text: str, candidates: Iterable[str], most: int) -> list[str]:

@@ -2,4 +2,5 @@
 
 COMMANDS = {
     "memory": "Show, change and review memory, and undo changes.",
+    "learn": "Propose facts and skills from past conversations.",
 }

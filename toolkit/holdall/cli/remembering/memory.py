@@ -95,7 +95,7 @@ def add(fact: tuple[str, ...], heading: str | None, until: datetime | None) -> N
 
     text = " ".join(fact)
     stamp = Stamp(until=until.date() if until else None)
-    change = open_workspace().memory.add(text, heading, stamp=stamp, verbatim=True)
+    change = open_workspace().for_user(None).memory.add(text, heading, stamp=stamp, verbatim=True)
     say_change(change)
     if change and mask_secrets(text) != text:
         undo = f"{command_line()} memory undo {change.id}"
@@ -111,7 +111,7 @@ def add(fact: tuple[str, ...], heading: str | None, until: datetime | None) -> N
 @workspace_option
 def remove(fact: str, heading: str | None) -> None:
     """Remove one fact, given its whole text."""
-    say_change(open_workspace().memory.remove(fact, heading))
+    say_change(open_workspace().for_user(None).memory.remove(fact, heading))
 
 
 @memory.command()
@@ -124,7 +124,7 @@ def edit() -> None:
 
     from holdall.memory import Change
 
-    workspace = open_workspace()
+    workspace = open_workspace().for_user(None)
     path = workspace.memory.path
     opened = workspace.files.read(path) if workspace.files.stat(path) else b""
     descriptor, draft = tempfile.mkstemp(".md", "AGENTS-")
@@ -169,4 +169,4 @@ def log(limit: int, as_json: bool) -> None:
 @workspace_option
 def undo(change: str | None) -> None:
     """Take back one change, by default the newest. Later edits stay."""
-    say_change(open_workspace().memory.undo(change))
+    say_change(open_workspace().for_user(None).memory.undo(change))

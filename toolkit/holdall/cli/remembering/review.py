@@ -1,5 +1,6 @@
 """`holdall memory review`."""
 
+import sys
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -24,7 +25,7 @@ _COLOURS = {"+": "green", "-": "red"}
 @workspace_option
 def review(accepted: tuple[str, ...], rejected: tuple[str, ...], as_json: bool) -> None:
     """Accept, edit or reject unconfirmed facts, and what `learn` proposes."""
-    memory = open_workspace().memory
+    memory = open_workspace().for_user(None).memory
     for proposal_id in accepted:
         say_change(memory.accept(proposal_id))
     for proposal_id in rejected:
@@ -63,9 +64,12 @@ def _go_through(memory: "Memory", waiting: list["Proposal"]) -> None:
 
 
 def _show(memory: "Memory", proposal: "Proposal") -> None:
-    for label, text in (("Why", proposal.reason), ("Source", proposal.source), ("Evidence", proposal.quote)):
-        if text:
-            say(f"{label}: {literal(text)}")
+    if proposal.reason:
+        say(f"Why: {literal(proposal.reason)}")
+    if proposal.source:
+        say(f"Source: {literal(f'{proposal.source} {proposal.day}')}")
+    if proposal.quote:
+        say(f"Evidence, from {literal(proposal.speaker)}: {literal(proposal.quote)}")
     for line in memory.diff(proposal).split("\n"):
         click.secho(literal(line.rstrip("\r").expandtabs()), fg=_COLOURS.get(line[:1]))
 
@@ -74,7 +78,7 @@ def _ask() -> str | None:
     """None at the end of the input."""
     while True:
         click.echo(f"{_QUESTION}: ", nl=False, err=True)
-        line = click.get_text_stream("stdin").readline()
+        line = sys.stdin.readline()
         if not line:
             click.echo(err=True)
             return None
