@@ -1,21 +1,23 @@
 """The file tools as a model sees them.
 
 Their definitions are in every request, so each word counts. Whatever a result or an error can teach is left out.
+Many runs call none of them, so each imports its code when it is first called.
 """
 
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from holdall import tokens
 from holdall.errors import HoldallError
 from holdall.messages import Media
 from holdall.storage.paths import fold, normalise
-from holdall.tools import grep, grep_output, listing, reading
-from holdall.tools.editing import Editor
 from holdall.tools.function import Function, Tool, tool
-from holdall.tools.ignoring import IgnoredFolders
 from holdall.workspace import Workspace
+
+if TYPE_CHECKING:
+    from holdall.tools.editing import Editor
 
 
 def file_tools(workspace: Workspace, session: str | None, page_tokens: Callable[[], int]) -> list[Tool]:
@@ -37,12 +39,25 @@ class _FileTools:
         self._workspace = workspace
         self._files = workspace.files
         self._budget = page_tokens
-        self._editor = Editor(workspace, session)
+        self._session = session
+        self._lock = threading.Lock()
+        self._made_editor: Editor | None = None
+
+    @property
+    def _editor(self) -> "Editor":
+        from holdall.tools.editing import Editor
+
+        with self._lock:
+            if self._made_editor is None:
+                self._made_editor = Editor(self._workspace, self._session)
+            return self._made_editor
 
     def read_file(
         self, file_path: str, offset: int = 0, limit: int | None = None, outline: bool = False, raw: bool = False
     ) -> str | Media:
         """Read text, PDF or an image. offset: lines to skip."""
+        from holdall.tools import reading
+
         if outline:
             return reading.outline(self._files, file_path, offset, budget=self._budget())
         shown = reading.read(self._workspace, file_path, offset, limit, budget=self._budget(), raw=raw)
@@ -64,10 +79,15 @@ class _FileTools:
 
     def ls(self, path: str = "/") -> str:
         """List a folder."""
+        from holdall.tools import listing
+
         return listing.show_entries(listing.ls(self._files, path), self._budget())
 
     def glob(self, pattern: str, path: str = "/") -> str:
         """Find files."""
+        from holdall.tools import listing
+        from holdall.tools.ignoring import IgnoredFolders
+
         ignored = IgnoredFolders(self._files)
         entries = list(listing.glob(self._files, pattern, path, ignored))
         return listing.show_entries(entries, self._budget(), ignored.notes())
@@ -79,10 +99,12 @@ class _FileTools:
         glob: str | None = None,
         ignore_case: bool = False,
         offset: int = 0,
-        output_mode: grep.Mode = "content",
+        output_mode: Literal["content", "count", "files_with_matches", "matches"] = "content",
         context: int = 0,
     ) -> str:
         """Regex search. (?i) ignores case."""
+        from holdall.tools import grep, grep_output
+
         found = grep.grep(
             self._files,
             pattern,

@@ -15,10 +15,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sized
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from holdall.documents.kinds import MEDIA_TYPES, kind_of
 from holdall.errors import ToolError
 from holdall.messages import Media, Part, Text
 
+_UNKNOWN_BYTES = "application/octet-stream"
 _SCALARS = (str, int, float, bool, type(None))
 # "<Response [200]>", an address in memory, or an ellipsis where rows were left out.
 _NOT_THE_VALUE = re.compile(r"\A<[\w.]+ [^<>]*>\Z|\A<\w+\.[\w.]+>| at 0x[0-9a-fA-F]+|\.\.\.|…")
@@ -65,12 +65,14 @@ def to_texts(pieces: Iterable[object]) -> Iterator[str]:
 
 
 def _bytes_as_part(data: bytes) -> Part:
+    from holdall.documents import MEDIA_TYPES, kind_of
+
     kind = kind_of("", data)
     if kind in MEDIA_TYPES:
         return Media(kind, data)
     text = _as_utf8(data)
     if text is None:
-        return Media("application/octet-stream", data)
+        return Media(_UNKNOWN_BYTES, data)
     return Text(text)
 
 
@@ -229,7 +231,7 @@ def _simpler_bytes(data: bytes) -> Any:
     part = _bytes_as_part(data)
     if isinstance(part, Text):
         return part.text
-    if kind_of("", data) in MEDIA_TYPES:
+    if isinstance(part, Media) and part.mime != _UNKNOWN_BYTES:
         return part
     import base64
 
