@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from holdall import Workspace
+from holdall import Mount, Workspace
 from holdall.skills import manage
 from tests.support.s3 import minio, moto, s3
 
@@ -114,6 +114,14 @@ def test_a_file_deleted_by_hand_leaves_with_the_next_search(ws, tmp_path):
     assert ws.search("zq81xk7")
     (tmp_path / "files/a.md").unlink()
     ws.search("anything")
+    assert b"q81xk7" not in cached_bytes()
+
+
+def test_a_forgotten_fact_also_leaves_a_mount_that_shows_the_workspace(tmp_path):
+    ws = Workspace(tmp_path / "project/agent", mounts={"/project": Mount(tmp_path / "project", writable=True)})
+    ws.memory.add("The safe opens with zq81xk7.")
+    assert len(ws.search("zq81xk7")) == 2
+    ws.memory.remove("The safe opens with zq81xk7.")
     assert b"q81xk7" not in cached_bytes()
 
 

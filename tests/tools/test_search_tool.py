@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import pytest
 
-from holdall import tokens
+from holdall import HoldallError, tokens
 from holdall.tools.builtin import workspace_tools
 
 
@@ -35,3 +35,30 @@ def test_a_page_fits_and_shows_the_match(ws, page, filler):
     shown = tools(ws, page)["search"].function(query="walrus")
     assert tokens.count(shown) <= page
     assert page < 100 or ("walrus" in shown and shown.endswith("offset=line-1)."))
+
+
+def talk(ws, name, day, question, answer):
+    turns = [("user", question), ("assistant", answer)]
+    ws.session(name).extend([{"role": role, "content": text, "timestamp": f"{day}T12:00:00"} for role, text in turns])
+
+
+def test_with_no_query_it_lists_earlier_conversations(ws):
+    search = tools(ws)["search"].function
+    talk(ws, "s", "2025-03-10", "What did we conclude?", "Let me see.")
+    assert search() == "There are no other conversations."
+    talk(ws, "refunds", "2025-03-03", "Add up the refunds", "They come to 4,210.")
+    talk(ws, "lease", "2025-02-01", "Read the lease", "It ends in May.")
+    refunds = 'Conversation "refunds" · 2025-03-03 · Add up the refunds\n  Outcome: They come to 4,210.\n'
+    assert refunds in search() and "It ends in May." in search() and "conclude" not in search()
+    in_march = search(since="2025-03-01", until="2025-03-09")
+    assert in_march.startswith(refunds) and "2025-03-03 · assistant" in in_march and "lease" not in in_march
+    assert "It ends in May." in search(conversation="lease")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "lesson"),
+    [({"kind": "notes"}, "history, results"), ({"since": "last week"}, "2025-03-31"), ({"conversation": "x"}, "lists")],
+)
+def test_a_wrong_argument_teaches_the_right_one(ws, arguments, lesson):
+    with pytest.raises(HoldallError, match=lesson):
+        tools(ws)["search"].function(query="walrus", **arguments)

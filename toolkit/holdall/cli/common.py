@@ -64,12 +64,12 @@ def settings(*, for_agent: bool = False, look_here: bool = True) -> dict[str, An
         look_here: If the workspace has no file, use the current folder's.
     """
     from holdall.cli.settings import consent
-    from holdall.cli.settings.config import choose_files
+    from holdall.cli.settings.config import ConfigFiles, choose_files
 
     meta = click.get_current_context().meta
     if "settings" not in meta:  # The files are read once, so that what was agreed to is what is used.
         meta["settings"] = choose_files(meta.get("config"), chosen_workspace(), look_here)
-    files = meta["settings"]
+    files: ConfigFiles = meta["settings"]
 
     if files.found:
         consent.require_for_file(files.found, for_agent=for_agent)

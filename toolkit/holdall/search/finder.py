@@ -30,7 +30,7 @@ logger = logging.getLogger("holdall")
 
 
 class Search:
-    """Call it with a query. No hit comes from a path for which `excludes` is true."""
+    """Call it with a query. No hit comes from a path for which `excludes` is true. Days are those of `timezone`."""
 
     def __init__(
         self,
@@ -40,12 +40,13 @@ class Search:
         *,
         semantic: bool | None = None,
         excludes: Callable[[str], bool] | None = None,
+        timezone: str | None = None,
     ) -> None:
         if semantic is None:
             semantic = os.environ.get("HOLDALL_SEMANTIC", "").strip().lower() not in ("", "0", "false", "no", "off")
         self.semantic = semantic
         self._files = files
-        self._sources = Sources(files, skills, excludes)
+        self._sources = Sources(files, skills, excludes, timezone)
         self._cache = Cache(root.url)
 
     def __call__(

@@ -57,7 +57,7 @@ class Index:
         versions = dict(self._db.execute(query, values))
         for path in versions.keys() - found.keys():
             self.remove(path)
-        return [source for path, source in found.items() if versions.get(path) != source.info.version]
+        return [source for path, source in found.items() if versions.get(path) != source.version]
 
     def add(self, files: Files, sources: Sequence[Source]) -> None:
         committed = time.monotonic()
@@ -82,7 +82,9 @@ class Index:
 
     def remove_outdated(self, files: Files, path: str) -> None:
         """Remove the file at `path`, or those under it, unless they still have every line that was indexed."""
-        query = "SELECT id, path FROM sources WHERE path = :path OR instr(path, :path || '/') = 1"
+        # A file that a second mount also shows has the same version under both its paths.
+        versions = "SELECT version FROM sources WHERE path = :path OR instr(path, :path || '/') = 1"
+        query = f"SELECT id, path FROM sources WHERE version IN ({versions})"
         for number, found in self._db.execute(query, {"path": path}).fetchall():
             try:
                 text = files.read(found, 0, BLOCK_BYTES).decode("utf-8-sig", "replace")
@@ -103,7 +105,7 @@ class Index:
         ((number,),) = self._db.execute(
             "INSERT INTO sources VALUES (NULL, ?, ?, ?, ?, 0)"
             " ON CONFLICT (path) DO UPDATE SET version = excluded.version, kind = excluded.kind RETURNING id",
-            [path, source.info.version, source.kind, source.conversation],
+            [path, source.version, source.kind, source.conversation],
         ).fetchall()
 
         kept, rest = self._skip_stored(number, new)

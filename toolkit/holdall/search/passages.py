@@ -5,12 +5,12 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import UTC, datetime
 from enum import StrEnum
 from itertools import chain
 from typing import NamedTuple
 
-from holdall import documents
+from holdall import clock, documents
 from holdall.documents.kinds import HEAD
 from holdall.documents.views import view_of
 from holdall.errors import NotFound
@@ -72,14 +72,15 @@ def first_block(files: Files, source: Source) -> bytes:
 
 def passages(files: Files, source: Source, first: bytes) -> Iterator[Passage]:
     if _is_history_part(source):
-        return _history_passages(files, source.info.path, first)
+        return _history_passages(files, source, first)
     return _file_passages(files, source, first)
 
 
 def file_date(source: Source) -> str | None:
     if not source.info.modified:
         return None
-    return date.fromtimestamp(source.info.modified).isoformat()
+    modified = datetime.fromtimestamp(source.info.modified, UTC)
+    return clock.local_day(modified.isoformat(), source.timezone).isoformat()
 
 
 def _is_history_part(source: Source) -> bool:
@@ -133,7 +134,8 @@ def _later_blocks(files: Files, source: Source) -> Iterator[bytes]:
         yield files.read(info.path, start, start + BLOCK_BYTES)
 
 
-def _history_passages(files: Files, path: str, data: bytes) -> Iterator[Passage]:
+def _history_passages(files: Files, source: Source, data: bytes) -> Iterator[Passage]:
+    path = source.info.path
     lines = data.decode("utf-8-sig", "replace").replace("\r\n", "\n").split("\n")
     records = _message_records(data, path)
     header = markdown.parse_header(data[:2000]) or {}
@@ -152,7 +154,7 @@ def _history_passages(files: Files, path: str, data: bytes) -> Iterator[Passage]
 
         voice = _voice(message, is_subagent="parent" in header)
         speaker = sendable(message.name or (call.name if call else message.role))
-        day = message_date(record, message)
+        day = message_date(record, message, source.timezone)
         pieces = list(_message_pieces(record, message, lines))
         if voice in SPEECH:
             turns += 1
@@ -197,13 +199,12 @@ def _voice(message: Message, *, is_subagent: bool) -> Voice:
     return Voice.ANSWER
 
 
-def message_date(record: Record, message: Message) -> str:
-    """The date that the message gives, or else the local date on which it was stored."""
-    if message.timestamp:
-        return sendable(str(message.timestamp))[:10]
-    with suppress(ValueError, OverflowError, OSError):
-        return datetime.fromisoformat(record.at).astimezone().date().isoformat()
-    return sendable(record.at)[:10]
+def message_date(record: Record, message: Message, timezone: str | None) -> str | None:
+    """The day of the message's own timestamp, or else the day on which it was stored."""
+    for moment in (message.timestamp, record.at):
+        with suppress(ValueError, OverflowError):
+            return clock.local_day(str(moment), timezone).isoformat()
+    return None
 
 
 def _message_pieces(record: Record, message: Message, lines: list[str]) -> Iterator[tuple[int, str]]:

@@ -31,10 +31,18 @@ class Source(NamedTuple):
 
     info: Info
     kind: str
+    timezone: str | None
+    """In which its dates are counted. None is this machine's."""
     conversation: str = ""
     """The name of its conversation's folder."""
     menu_entry: str = ""
     """A skill's name and description."""
+
+    @property
+    def version(self) -> str:
+        """Changes whenever its passages may."""
+        entry = zlib.crc32(self.menu_entry.encode(errors="replace"))
+        return f"{self.info.version} {self.timezone or time.timezone} {entry}"
 
 
 class _Stamp(NamedTuple):
@@ -58,15 +66,18 @@ class _Listing(NamedTuple):
 class Sources:
     """A local folder is listed again only when one `stat` of it, or of a file in it, says that it has changed."""
 
-    def __init__(self, files: Files, skills: Skills, excludes: Callable[[str], bool] | None) -> None:
+    def __init__(
+        self, files: Files, skills: Skills, excludes: Callable[[str], bool] | None, timezone: str | None
+    ) -> None:
         self.files = files
         self._excludes = excludes
         self._skills = skills
+        self._timezone = timezone
         self._listings: dict[str, _Listing] = {}
 
     def find(self, kinds: Collection[str], conversation: str | None) -> dict[str, Source]:
         """Each file of these kinds by its path, in one conversation's folders or in the whole workspace."""
-        found = {}
+        found: dict[str, Source] = {}
         for top in self._top_folders(kinds, conversation):
             if _kind(top) in kinds and top != SKILLS:
                 found |= {source.info.path: source for source in self._walk(top) if source.kind in kinds}
@@ -91,14 +102,18 @@ class Sources:
     def _skill_sources(self) -> Iterator[Source]:
         infos = self._skills.infos()
         for skill in self._skills.list():
-            entry = f"{skill.name}: {skill.description}"
             info = infos.get(skill.path, Info(skill.path))
-            version = f"{info.version} {zlib.crc32(entry.encode(errors='replace'))}"
-            yield Source(info._replace(version=version), "skills", menu_entry=entry)
+            yield Source(info, "skills", self._timezone, menu_entry=f"{skill.name}: {skill.description}")
+
+    def _source(self, info: Info) -> Source:
+        kind = _kind(info.path)
+        if kind in ("history", "results"):
+            return Source(info, kind, self._timezone, conversation=info.path.split("/")[2])
+        return Source(info, kind, self._timezone)
 
     def _walk(self, top: str) -> Iterator[Source]:
         if self.files.backend(top).remote:  # one listing of the whole tree, not one for each folder
-            yield from (_source(info) for info in self.files.walk(top) if _is_wanted(info, top))
+            yield from (self._source(info) for info in self.files.walk(top) if _is_wanted(info, top))
             return
 
         pending: list[tuple[str, tuple[str, ...]]] = [(top, ())]
@@ -119,7 +134,7 @@ class Sources:
         except StorageError as error:
             logger.warning("Search leaves out %s: %s", folder, error)
             infos = []
-        sources = [_source(info) for info in infos if not info.is_dir]
+        sources = [self._source(info) for info in infos if not info.is_dir]
         folders = [info.path for info in infos if info.is_dir]
 
         on_disk = self.files.local_path(folder)
@@ -155,10 +170,3 @@ def _is_wanted(info: Info, folder: str) -> bool:
         pattern = _HISTORY_FOLDER if info.is_dir else _HISTORY_FILE
         return pattern.fullmatch(info.path) is not None
     return kind == "results" or not any(name in _GENERATED for name in names)
-
-
-def _source(info: Info) -> Source:
-    kind = _kind(info.path)
-    if kind in ("history", "results"):
-        return Source(info, kind, conversation=info.path.split("/")[2])
-    return Source(info, kind)

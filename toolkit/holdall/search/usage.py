@@ -30,7 +30,7 @@ _WRITING_TOOL = re.compile("write|edit|patch|replace", re.IGNORECASE)
 logger = logging.getLogger("holdall")
 
 
-def last_used(files: Files, skills: Sequence[Skill]) -> dict[str, str]:
+def last_used(files: Files, skills: Sequence[Skill], timezone: str | None) -> dict[str, str]:
     """By name, the last date on which a model opened the skill or a user started it. An unused skill is left out."""
     by_alias = {comparable(name_of(skill.folder)): skill.name for skill in skills}
     by_alias |= {comparable(skill.name): skill.name for skill in skills}
@@ -39,7 +39,7 @@ def last_used(files: Files, skills: Sequence[Skill]) -> dict[str, str]:
 
     dates: dict[str, str] = {}
     with ThreadPoolExecutor(_PARALLEL_READS if files.backend(HISTORY).remote else 1) as pool:
-        for uses in pool.map(lambda part: _uses_in(files, part.path), _newest_parts(files)):
+        for uses in pool.map(lambda part: _uses_in(files, part.path, timezone), _newest_parts(files)):
             for alias, day in uses:
                 name = by_alias.get(comparable(alias))
                 if name:
@@ -57,7 +57,7 @@ def _newest_parts(files: Files) -> Iterator[Info]:
         yield part
 
 
-def _uses_in(files: Files, path: str) -> list[tuple[str, str]]:
+def _uses_in(files: Files, path: str, timezone: str | None) -> list[tuple[str, str]]:
     """Each use in one part of a history: the name of the skill or of its folder, and the date."""
     uses = []
     with suppress(HoldallError):  # A part that is gone or unreadable tells nothing.
@@ -66,7 +66,8 @@ def _uses_in(files: Files, path: str) -> list[tuple[str, str]]:
             return []
         for record in markdown.parse(data, path, logger.debug):
             if record.message:
-                uses += [(alias, message_date(record, record.message)) for alias in _skills_named(record.message)]
+                day = message_date(record, record.message, timezone) or ""
+                uses += [(alias, day) for alias in _skills_named(record.message)]
     return uses
 
 

@@ -101,12 +101,24 @@ def add(skills: Skills, source: str, names: Sequence[str] = (), *, force: bool =
 
 def remove(skills: Skills, name: str) -> str:
     """Delete a skill's folder, or only the link if it is one, and return its path."""
-    skill = skills.get(name)
-    if skill.folder.startswith(f"{SKILLS}/@"):
-        raise Forbidden(f"{skill.name} is not in {SKILLS} itself. Remove it at its source, or exclude it.")
-    _require_no_other_skills(skills.storage, skill.folder)
-    skills.storage.delete(skill.folder)
+    folder = _removable_folder(skills, name)
+    skills.storage.delete(folder)
     skills.refresh()
+    return folder
+
+
+def real_place(skills: Skills, name: str) -> str:
+    """What `remove` would delete. If the skills folder is a link, that lies outside the workspace."""
+    folder = _removable_folder(skills, name)
+    parent = skills.storage.local_path(parent_of(folder))
+    return os.path.join(parent, name_of(folder)) if parent else folder
+
+
+def _removable_folder(skills: Skills, name: str) -> str:
+    skill = skills.get(name)
+    if not skill.folder.startswith(f"{SKILLS}/") or skill.folder.startswith(f"{SKILLS}/@"):
+        raise Forbidden(f"{skill.name} has no folder of its own in {SKILLS}. Remove it at its source, or exclude it.")
+    _require_no_other_skills(skills.storage, skill.folder)
     return skill.folder
 
 

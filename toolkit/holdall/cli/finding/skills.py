@@ -58,7 +58,7 @@ def list_(as_json: bool, also: tuple[str, ...], home: bool) -> None:
     workspace = open_workspace(skills=_sources(also, home))
     found = workspace.skills.list(manual=True)
     skipped = [problem for problem in workspace.skills.problems() if problem.skipped]
-    used = last_used(workspace.files, found)
+    used = last_used(workspace.files, found, workspace.timezone)
 
     if as_json:
         say_json([asdict(skill) | {"last_used": used.get(skill.name)} for skill in found])
@@ -158,7 +158,6 @@ def remove(name: str, yes: bool) -> None:
     from holdall.skills import manage
 
     catalog = _open()
-    folder = catalog.get(name).folder
     if not yes:
-        click.confirm(printable(f"Delete {folder} and all in it?"), abort=True)
+        click.confirm(printable(f"Delete {manage.real_place(catalog, name)} and all in it?"), abort=True)
     say(f"Removed {manage.remove(catalog, name)}")

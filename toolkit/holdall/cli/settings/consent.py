@@ -140,7 +140,7 @@ def _requests_to_reach(config: Config) -> Iterator[str]:
 
 def _requests_of_mount(folder: Path, at: str, mount: dict[str, Any]) -> Iterator[str]:
     is_written = mount.get("writable") or normalise(at) in (HISTORY, RESULTS)
-    terms = {key: mount[key] for key in ("hide", "storage_options") if key in mount}
+    terms: dict[str, Any] = {key: mount[key] for key in ("hide", "storage_options") if key in mount}
     if is_written or terms or _is_beyond(folder, mount["location"]):
         rights = "read and write" if is_written else "read"
         request = f"let the agent {rights} {bare(mount['location'])}"
