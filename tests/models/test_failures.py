@@ -288,6 +288,7 @@ def test_a_new_wording_can_be_added(fail):
         ("openai-chat", {"choices": [{"message": {}, "finish_reason": "error", **LLAMA}]}, Overflow),
         ("openai-chat", {"choices": [{"message": {}, "finish_reason": "tool_calls"}]}, BadReply),
         ("ollama", {"message": {"content": ""}, "done": True, "done_reason": "stop", "eval_count": 40}, BadReply),
+        ("openai-chat", {"choices": None, "base_resp": {"status_msg": "context window exceeds limit"}}, Overflow),
         ("gemini", {"promptFeedback": {"blockReason": "OTHER"}}, InvalidRequest),
     ],
 )

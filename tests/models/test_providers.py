@@ -5,6 +5,7 @@ import json
 import pickle
 import struct
 import zlib
+from dataclasses import replace
 from functools import partial
 
 import anthropic
@@ -27,7 +28,7 @@ from holdall.models import (
 from holdall.testing import call
 from tests.support.provider import Failure
 from tests.support.provider_raw import raw_server
-from tests.support.provider_requests import SYSTEM, ask
+from tests.support.provider_requests import PNG, SYSTEM, ask
 
 THINKING = {"thinking": {"type": "enabled", "budget_tokens": 4000}}
 
@@ -279,6 +280,15 @@ def test_ollama_is_told_its_window_and_not_to_truncate(serve):
     with pytest.raises(Overflow) as caught:
         chosen.complete(ask(tokens=9000))
     assert caught.value.limit == 8000 and len(provider.requests) == 2
+
+
+def test_an_ollama_model_without_vision_is_told_of_the_image_that_it_cannot_see():
+    with raw_server(lambda exchange: exchange.reply({"capabilities": ["completion", "tools"]})) as url:
+        params = to_params(ask(user("See", replace(PNG, path="/files/a.png"))), Ollama("m", base_url=url))
+    assert params["messages"][-1] == {
+        "role": "user",
+        "content": "See\n[/files/a.png (image/png) cannot be shown here.]",
+    }
 
 
 def test_settings_reach_the_provider():

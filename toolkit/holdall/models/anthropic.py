@@ -73,6 +73,7 @@ class Anthropic(Adapter):
     default_output = 16_000
     optional_fields: ClassVar = {"cache_control": "cache_control"}
     user_at_ends = True
+    reply_field = "content"
     collector = AnthropicCollector
 
     def _path(self, stream: bool) -> str:

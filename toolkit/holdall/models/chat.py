@@ -63,6 +63,7 @@ class OpenAIChat(OpenAIAdapter):
     output_settings = ("max_completion_tokens", "max_tokens")
     optional_fields: ClassVar = {"stream_options": "stream_options", "prompt_cache_key": "prompt_cache_key"}
     id_pattern = r"[!-~]{1,40}"
+    reply_field = "choices"
     collector = ChatCollector
 
     @property

@@ -62,6 +62,7 @@ class Gemini(Adapter):
     user_at_ends = True
     mimes = Adapter.mimes - {"image/gif"} | {"image/heic", "image/heif"}
     messages_field = b"contents"
+    reply_field = "candidates"
     collector = GeminiCollector
 
     @property

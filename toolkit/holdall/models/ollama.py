@@ -7,8 +7,8 @@ from typing import Any
 
 from holdall.errors import InvalidRequest, Overflow
 from holdall.formats.arguments import as_object
-from holdall.messages import Json, Message, Opaque, Part, Text, ToolCall, Usage
-from holdall.models import failures, schemas, wire
+from holdall.messages import Json, Media, Message, Opaque, Part, Text, ToolCall, Usage
+from holdall.models import failures, repairs, schemas, wire
 from holdall.models.adapter import Adapter
 from holdall.models.endpoint import Service
 from holdall.models.replies import Collector, Delta
@@ -54,9 +54,10 @@ class Ollama(Adapter):
     )
     output_settings = ("num_predict", "max_tokens")
     mimes = frozenset({"image/png", "image/jpeg", "image/webp"})
+    reply_field = "message"
     collector = OllamaCollector
 
-    _num_ctx: int | None = None
+    _shown: Json | None = None
 
     def body(self, request: Request, *, stream: bool = False) -> bytes:
         window = self._served_window()
@@ -72,18 +73,25 @@ class Ollama(Adapter):
 
     def _served_window(self) -> int:
         """The window that every request asks for: the user's, the Modelfile's, or else the model's own."""
-        if self._num_ctx is None:
-            self._num_ctx = int(self._options().get("num_ctx") or _default_window(self._show()))
-        return self._num_ctx
+        return int(self._options().get("num_ctx") or _default_window(self._facts()))
+
+    def _facts(self) -> Json:
+        """What the server knows of the model. It is asked once."""
+        if self._shown is None:
+            self._shown = self._show()
+        return self._shown
 
     def _show(self) -> Json:
-        """What the server knows of the model."""
         try:
             with self._translating():
                 [answer] = self._transport().post("/api/show", wire.encode({"model": self.model}), stream=False)
         except InvalidRequest:
             return {}  # if the model is missing, the chat request will say so
         return answer.reply if isinstance(answer, Whole) and isinstance(answer.reply, dict) else {}
+
+    def _can_show(self, media: Media) -> bool:
+        """Ollama fetches no URL. It may drop an image that its model cannot see, and say nothing."""
+        return not media.url and "vision" in self._facts().get("capabilities", ["vision"])
 
     def _options(self) -> dict[str, Any]:
         options = {**self.settings.get("options", {}), **self.settings}
@@ -97,12 +105,17 @@ class Ollama(Adapter):
         return {"tools": wire.functions(tools)}
 
     def _piece(self, message: Message, answered: ToolCall | None) -> wire.Piece:
-        links = [f"[The image at {media.url} cannot be shown here.]" for media in message.media if media.url]
-        images = [base64.b64encode(media.data).decode() for media in message.media if not media.url]
+        lines = [message.text]
+        images = []
+        for media in message.media:
+            if self._can_show(media):
+                images.append(base64.b64encode(media.data).decode())
+            else:
+                lines.append(repairs.cannot_show(media))
         calls = [{"function": {"name": call.name, "arguments": as_object(call.arguments)}} for call in message.calls]
         data: dict[str, Any] = {
             "role": message.role,
-            "content": "\n".join(filter(None, [message.text, *links])),
+            "content": "\n".join(filter(None, lines)),
             "images": images or None,
             "tool_calls": calls or None,
             "tool_name": answered.name if answered else None,

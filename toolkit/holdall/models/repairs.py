@@ -64,6 +64,10 @@ def is_paused(message: Message) -> bool:
     return bool(message.extra.get(PAUSED))
 
 
+def cannot_show(media: Media) -> str:
+    return f"[{media.path or media.name or media.url or 'A file'} ({media.mime}) cannot be shown here.]"
+
+
 def legal_name(name: str) -> str:
     """A model may have made up a tool's name, and a provider refuses even to be told about an odd one."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed"
@@ -94,7 +98,7 @@ def _repaired_part(part: Part, role: str, accepts: Accepts) -> Part | None:
                 return None
             return Text(f"[A part of type {part.data.get('type')} cannot be shown here.]")
         case Media() if part.mime not in accepts.mimes or role not in ("user", "tool"):
-            return Text(f"[{part.path or part.name or part.url or 'A file'} ({part.mime}) cannot be shown here.]")
+            return Text(cannot_show(part))
         case ToolCall():
             return ToolCall(_legal_id(part.id, accepts.id_pattern), legal_name(part.name), _object_text(part.arguments))
     return part

@@ -44,6 +44,7 @@ class OpenAIResponses(OpenAIAdapter):
         "include": r"['\"`]include\b|encrypted.content\W+ ?is not supported",
     }
     messages_field = b"input"
+    reply_field = "output"
     collector = ResponsesCollector
 
     def _path(self, stream: bool) -> str:

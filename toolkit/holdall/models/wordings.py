@@ -27,7 +27,7 @@ LIKELY_OVERFLOW = [
     r"exceed|(more|greater|longer|larger) than|too (long|large|many|big|small)|over the (limit|max)|not fit|overflow",
 ]
 """A refusal in unknown words is taken for an overflow if it has all of these, and none of `NOT_ABOUT_THE_WINDOW`."""
-NOT_ABOUT_THE_WINDOW = [r"max_?\w*tokens|(output|completion) tokens|budget|quota|credit|afford|per (min|hour|day)"]
+NOT_ABOUT_THE_WINDOW = [r"max_?\w*tokens|(output|completion) tokens|budget|quota|credit|afford|deadline"]
 
 OVERFLOW_NUMBERS = [
     r"context limit: (?P<size>\d+) \+ \d+ > (?P<limit>\d+)",
@@ -87,7 +87,7 @@ REQUEST_AT_FAULT = [r"roles must alternate|jinja exception|invalid_request_error
 """A refusal that comes with the status of a server's own fault, from llama.cpp or through a gateway."""
 
 # Stop reasons, in the order in which they are tried. Any other word, such as `eos` or `end_turn`, is a normal end.
-STOPPED_AT_WINDOW = r"context|^model_length$"
+STOPPED_AT_WINDOW = r"context.?(window|length|limit|size)|^model_length$"
 STOPPED_AT_BAD_CALL = r"malformed.*call|unexpected_tool_call|schema_enforcement_failed"
 STOPPED_BY_FILTER = r"refusal|filter|sensitive|safety|guardrail|recitation|prohibited|block|toxic|moderat"
 STOPPED_BY_FAULT = (
