@@ -1,5 +1,6 @@
 """A pytest plugin that skips, with the reason, each test that needs what is missing under Wine."""
 
+import _winapi
 import os
 import subprocess
 
@@ -8,6 +9,8 @@ import pytest
 MISSING_PROGRAMS = ("git",)
 POSIX_ONLY = ("mkfifo", "fork", "geteuid", "chown")
 NOT_INSTALLED = ("moto", "boto3", "s3fs", "resource", "pty", "termios", "fcntl", "openai", "anthropic", "pandas")
+
+del _winapi.CopyFile2  # Wine 8 lacks it. Without it, shutil copies files itself.
 
 
 @pytest.fixture(autouse=True)

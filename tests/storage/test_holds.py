@@ -5,12 +5,14 @@ import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from queue import Queue
 
 import pytest
 
 from holdall import Workspace
 from holdall.errors import Conflict
-from holdall.storage import leases
+from holdall.storage import leases, stop_requests
+from holdall.storage.backend import hold_file
 from tests.support.s3 import counting
 
 FOLDER = "/conversation_history/a"
@@ -122,3 +124,32 @@ def test_a_forked_child_neither_keeps_nor_ends_its_parents_hold(ws):
         child.join()
         assert child.exitcode == 0
         assert not is_free(ws.storage)
+
+
+def test_a_holder_is_told_to_stop_once_and_the_next_is_not(location, monkeypatch, request):
+    if "moto" in request.node.name:
+        pytest.skip("moto checks and writes without a lock")
+    monkeypatch.setattr(leases, "RENEW_SECONDS", 0.3)
+    monkeypatch.setattr(stop_requests, "POLL_SECONDS", 0.02)
+    files = Workspace(location).storage
+    other = another_machine(location) if location.startswith("s3") else Workspace(location).storage
+    told = Queue()
+    assert not other.ask_to_stop(FOLDER)
+    with files.hold(FOLDER, on_stop=lambda: told.put("first")):
+        assert other.ask_to_stop(FOLDER)
+        assert told.get(timeout=10) == "first"
+        assert not is_free(other)
+        assert other.ask_to_stop(FOLDER)
+    with files.hold(FOLDER, on_stop=lambda: told.put("second")):
+        time.sleep(0.4)
+    assert told.empty()
+
+
+def test_a_holder_that_has_lost_its_lease_is_told_to_stop(minio, monkeypatch):
+    monkeypatch.setattr(leases, "RENEW_SECONDS", 0.05)
+    files = Workspace(minio).storage
+    told = Queue()
+    with files.hold(FOLDER, on_stop=lambda: told.put("lost")):
+        files.write(hold_file(FOLDER), b"another's")
+        assert told.get(timeout=10) == "lost"
+    assert files.read(hold_file(FOLDER)) == b"another's"

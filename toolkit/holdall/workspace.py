@@ -174,8 +174,8 @@ class Workspace:
             return self._open_users[name]
 
     def users(self) -> list[str]:
-        """The ids of all who have stored something. A user's own workspace has no users."""
-        if self.user_name is not None:
+        """The ids of all who have stored something. It is empty once a user or `SHARED` has been chosen."""
+        if self._settings.user is not None:
             return []
         return stored_users(self._settings.layout.users)
 

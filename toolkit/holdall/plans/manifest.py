@@ -17,6 +17,8 @@ _PREVIEW_MARGIN = 60
 _PREVIEW_SHARES = (1, 0.7, 0.3)
 """Of the budget, tried in turn: the engine may count with a tokenizer, and the preview counts by estimate."""
 _SEPARATOR_TOKENS = 2
+_LATER_TOOLS = 800
+"""Tokens for the built-in tools that are offered only once they can be of use."""
 _PIN_SAFETY = 1.2
 _MESSAGE_SAFETY = 0.95
 _LEAST_WORKING_SHARE = 0.2
@@ -90,7 +92,7 @@ def opening(context: Context, task: str, items: list[Item]) -> list[Message]:
 
 def room_for(context: Context, pinned: int) -> int:
     """The size that the first message may have beside so many pinned tokens, if the engine is to leave it whole."""
-    limits = context.policy.limits(context.window, context.tokens + round(pinned * _PIN_SAFETY))
+    limits = context.policy.limits(context.window, context.tokens + _LATER_TOOLS + round(pinned * _PIN_SAFETY))
     if pinned and limits.room < limits.limit * _LEAST_WORKING_SHARE:
         raise InvalidInput(
             f"pinned inputs of {pinned:,} tokens leave no room to work in a window of {context.window:,}, "

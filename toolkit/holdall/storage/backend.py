@@ -1,19 +1,19 @@
 """One folder on any fsspec filesystem. Subclasses add the guarantees that their kind of storage can give."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
 from datetime import datetime
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any, Self
 
 from holdall.errors import HoldallError
+from holdall.storage import leases
 from holdall.storage.credentials import bare, scrub
 from holdall.storage.forks import ProcessLocks
-from holdall.storage.leases import claimed, leased
 from holdall.storage.paths import HOLD, MAX_DEPTH, TEMPORARY, join, name_of, parent_of
-from holdall.storage.types import ANY, BackendError, Data, Snapshot, changed
+from holdall.storage.types import ANY, BackendError, Data, OnStop, Snapshot, changed
 from holdall.storage.types import Info as Info
 
 if TYPE_CHECKING:
@@ -173,18 +173,28 @@ class Backend:
             self.fs.rm_file(self._full(path))
 
     @contextmanager
-    def hold(self, path: str) -> Iterator[None]:
+    def hold(self, path: str, on_stop: OnStop | None = None) -> Iterator[None]:
         """Claim a folder for one writer, or raise `Conflict` at once."""
-        if self.remote:
-            # Two servers can have a bucket of the same name, so the URL alone does not tell them apart.
-            key = (id(self.fs), join(self.url, path))
-            with claimed(key, path), leased(key, path, self, hold_file(path)) as is_new:
+        key = self._claim_key(path)
+        with ExitStack() as held:
+            claim = held.enter_context(leases.claimed(key, path, on_stop))
+            if self.remote:
+                is_new = held.enter_context(leases.leased(key, path, self, hold_file(path), claim))
                 if is_new:
                     self._forget_versions(path)
-                yield
-        else:
-            with claimed(join(self.url, path), path):
-                yield
+            yield
+
+    def ask_to_stop(self, path: str) -> bool:
+        """Ask the holder of a folder to stop. False if there is none."""
+        if leases.stop_in_this_process(self._claim_key(path)):
+            return True
+        return self.remote and leases.stop_elsewhere(self, hold_file(path))
+
+    def _claim_key(self, path: str) -> Hashable:
+        url = join(self.url, path)
+        if self.remote:  # Two servers can have a bucket of the same name, so the URL does not tell them apart.
+            return id(self.fs), url
+        return url
 
     def _forget_versions(self, path: str) -> None:
         """Others may have changed this folder, so what was remembered about its files no longer holds."""

@@ -45,6 +45,9 @@ def when_unshared(action: Callable[[], T]) -> T:
 
 
 if sys.platform == "win32":
+    import msvcrt
+
+    _LOCKED_BYTE = 1 << 30  # Far past the content, because Windows lets nobody else write a locked byte.
 
     @contextmanager
     def locked_folder(folder: str) -> Iterator[None]:
@@ -54,16 +57,28 @@ if sys.platform == "win32":
             yield
 
     @contextmanager
-    def try_lock(file: str) -> Iterator[bool]:
-        from filelock import FileLock, Timeout
-
-        lock = FileLock(file, thread_local=False)
-        with suppress(Timeout):
-            lock.acquire(blocking=False)
+    def try_lock(file: str) -> Iterator[int | None]:
+        descriptor = when_unshared(lambda: os.open(file, os.O_RDWR | os.O_CREAT))
+        is_ours = _lock_byte(descriptor, msvcrt.LK_NBLCK)
         try:
-            yield lock.is_locked
+            yield descriptor if is_ours else None
         finally:
-            lock.release()
+            if is_ours:
+                _lock_byte(descriptor, msvcrt.LK_UNLCK)
+            os.close(descriptor)
+            with suppress(OSError):  # It stays while someone else has it open.
+                os.unlink(file)
+
+    def is_locked(descriptor: int) -> bool:
+        return not (_lock_byte(descriptor, msvcrt.LK_NBLCK) and _lock_byte(descriptor, msvcrt.LK_UNLCK))
+
+    def _lock_byte(descriptor: int, how: int) -> bool:
+        os.lseek(descriptor, _LOCKED_BYTE, os.SEEK_SET)
+        try:
+            msvcrt.locking(descriptor, how, 1)
+        except OSError:
+            return False
+        return True
 
     def sync_folder(folder: str) -> None:
         """Windows cannot open a folder to sync it."""
@@ -84,8 +99,8 @@ else:
             yield
 
     @contextmanager
-    def try_lock(file: str) -> Iterator[bool]:
-        """Lock a file that exists only while it is locked. Gives False if someone else has it."""
+    def try_lock(file: str) -> Iterator[int | None]:
+        """Lock a file that exists only while it is locked. Gives its descriptor, or None if someone else has it."""
         process = os.getpid()
         while True:
             with _opened_to_lock(file, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW) as descriptor:
@@ -96,13 +111,21 @@ else:
                 if not _is_at(descriptor, file):  # The last holder removed it just after it was opened here.
                     continue
                 try:
-                    yield True
+                    yield descriptor
                 finally:
                     if process == os.getpid() and _is_at(descriptor, file):
                         with suppress(OSError):
                             os.unlink(file)
                 return
-        yield False
+        yield None
+
+    def is_locked(descriptor: int) -> bool:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        return False
 
     def _is_at(descriptor: int, file: str) -> bool:
         try:

@@ -12,8 +12,8 @@ from holdall.errors import Conflict, Forbidden, HoldallError, InvalidInput, NotF
 from holdall.storage.backend import Backend
 from holdall.storage.forks import ProcessLocks
 from holdall.storage.mount import Mount
-from holdall.storage.paths import MAX_DEPTH as MAX_DEPTH
 from holdall.storage.paths import (
+    MAX_DEPTH,
     STANDARD,
     TEMPORARY,
     fold,
@@ -25,7 +25,7 @@ from holdall.storage.paths import (
     relative,
     within,
 )
-from holdall.storage.types import ANY, BackendError, Data, Info, Snapshot
+from holdall.storage.types import ANY, BackendError, Data, Info, OnStop, Snapshot
 
 UPDATE_PATIENCE_SECONDS = 120.0
 _FIRST_PAUSE_SECONDS = 0.002
@@ -99,9 +99,6 @@ class Files:
     def provide(self, folder: str, provider: Callable[[], Mounts]) -> None:
         """Let `provider` say what is mounted at and under `folder`, each time that a path there or above is used."""
         self._providers = {**self._providers, folder: provider}
-
-    def mount(self, path: str, mount: Mount) -> None:
-        self.mounts = {**self.mounts, normalise(path): mount}
 
     def mounts_for(self, path: str = "/") -> Mounts:
         """The fixed mounts, and those provided ones that can matter to `path`."""
@@ -227,15 +224,23 @@ class Files:
         self._on_removal(normalise(path))
 
     @contextmanager
-    def hold(self, path: str) -> Iterator[None]:
-        """Claim a folder for one writer, in any process on any machine, or raise `Conflict` at once."""
+    def hold(self, path: str, on_stop: OnStop | None = None) -> Iterator[None]:
+        """Claim a folder for one writer, in any process on any machine, or raise `Conflict` at once.
+
+        `on_stop` is called if someone asks this holder to stop, or if it has lost its lease.
+        """
         with ExitStack() as held:
             with self._at(path, writing=True) as place:
-                held.enter_context(place.backend.hold(place.inner))
+                held.enter_context(place.backend.hold(place.inner, on_stop))
             for backend in self._private:
                 with suppress(OSError):  # If it matters, a write there will fail and say so.
                     backend.restore_privacy()
             yield
+
+    def ask_to_stop(self, path: str) -> bool:
+        """Ask whoever holds a folder to stop, and do not wait for that. False if nobody holds it."""
+        with self._at(path, writing=True) as place:
+            return place.backend.ask_to_stop(place.inner)
 
     def _load_if_present(self, path: str) -> Snapshot | None:
         try:

@@ -13,13 +13,14 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 from weakref import WeakValueDictionary
 
 from holdall.errors import Conflict, StorageError
 from holdall.storage.forks import ProcessLocks, after_fork
-from holdall.storage.types import Info, Snapshot, in_use
+from holdall.storage.types import Info, OnStop, Snapshot, in_use
 
 RENEW_SECONDS = 5.0
 EXPIRY_SECONDS = 15.0
@@ -33,7 +34,7 @@ RELEASE_PATIENCE_SECONDS = 2.0
 _POLL_SECONDS = 0.1
 
 _registry = ProcessLocks()
-_claims: set[Hashable] = set()
+_claims: "dict[Hashable, Claim]" = {}
 _leases: "WeakValueDictionary[Hashable, Lease]" = WeakValueDictionary()
 _live_tokens: set[str] = set()
 after_fork(_claims.clear)
@@ -49,25 +50,71 @@ class Store(Protocol):
     def delete_file(self, path: str) -> None: ...
 
 
+@dataclass
+class Claim:
+    """One hold in this process."""
+
+    on_stop: OnStop | None = None
+
+    def stop(self) -> None:
+        with _registry.locked():
+            on_stop = self.on_stop
+            self.on_stop = None
+        if on_stop:
+            on_stop()
+
+
+@dataclass(frozen=True)
+class _Holder:
+    """What a lease's file says."""
+
+    token: str
+    machine: str | None
+    process: int
+    written: float
+    """It makes each renewal a new version. Nobody compares it with a clock."""
+    lingers: bool
+    asked_to_stop: bool = False
+
+    @classmethod
+    def decode(cls, data: bytes) -> "_Holder | None":
+        try:
+            stored = json.loads(data)
+            return cls(*(stored[field.name] for field in fields(cls)))
+        except (ValueError, TypeError, KeyError):
+            return None
+
+    def encode(self) -> bytes:
+        return json.dumps(asdict(self)).encode()
+
+    def has_died(self) -> bool:
+        """Only a holder on this machine can be known to be dead."""
+        if self.machine is None or self.machine != _machine():
+            return False
+        if self.process == os.getpid():
+            return self.token not in _live_tokens
+        return not os.path.exists(f"/proc/{self.process}")
+
+
 @contextmanager
-def claimed(key: Hashable, folder: str) -> Iterator[None]:
+def claimed(key: Hashable, folder: str, on_stop: OnStop | None) -> Iterator[Claim]:
     """Keep the other threads of this process out."""
-    with _registry.locked():
-        if key in _claims:
-            raise in_use(folder)
-        _claims.add(key)
+    claim = Claim(on_stop)
+    if _claims.setdefault(key, claim) is not claim:
+        raise in_use(folder)
     try:
-        yield
+        yield claim
     finally:
-        _claims.discard(key)
+        claim.on_stop = None
+        _claims.pop(key, None)
 
 
 @contextmanager
-def leased(key: Hashable, folder: str, store: Store, file: str) -> Iterator[bool]:
-    """Keep other processes out. The caller has `claimed` the key. Gives False if the lease had only lingered."""
+def leased(key: Hashable, folder: str, store: Store, file: str, claim: Claim) -> Iterator[bool]:
+    """Keep other processes out too. Gives False if this process still had the lease from its last hold."""
     with _registry.locked():
         lease = _leases.setdefault(key, Lease(store, file))
-    if not lease.acquire():
+    if not lease.acquire(claim):
         raise Conflict(f"{in_use(folder)} If that one was killed, it lets go within {EXPIRY_SECONDS:.0f} seconds.")
     try:
         yield lease.is_new
@@ -75,8 +122,41 @@ def leased(key: Hashable, folder: str, store: Store, file: str) -> Iterator[bool
         lease.release()
 
 
+def stop_in_this_process(key: Hashable) -> bool:
+    claim = _claims.get(key)
+    if claim:
+        claim.stop()
+    return claim is not None
+
+
+def stop_elsewhere(store: Store, file: str) -> bool:
+    """Write the request into the lease, where its holder finds it at the next renewal."""
+    try:
+        found = store.load(file)
+    except FileNotFoundError:
+        return False
+    holder = _Holder.decode(found.data)
+    if holder is None or holder.has_died() or _age_on_server(store, file) > EXPIRY_SECONDS:
+        return False
+    while not holder.asked_to_stop:
+        with suppress(Conflict):
+            store.write(file, replace(holder, asked_to_stop=True).encode(), found.version)
+            break
+        try:
+            found = store.load(file)
+        except FileNotFoundError:
+            break
+        renewed = _Holder.decode(found.data)
+        if renewed is None or renewed.token != holder.token:  # The one who was meant has ended.
+            break
+        holder = renewed
+    return True
+
+
 class Lease:
     def __init__(self, store: Store, file: str) -> None:
+        self.is_new = True
+        self.lingers = False
         self._store = store
         self._file = file
         self._process = os.getpid()
@@ -86,25 +166,25 @@ class Lease:
         self._version: str | None = None  # Of the lease's file, while it is ours.
         self._written_at = 0.0
         self._released_at = -math.inf
-        self._in_use = False
-        self.lingers = False
-        self.is_new = True
+        self._claim: Claim | None = None  # The hold that is using the lease.
 
-    def acquire(self) -> bool:
+    def acquire(self, claim: Claim) -> bool:
         with self._lock:
             self.is_new = self._version is None or self._has_run_out()
-            if self.is_new:
-                self.lingers = time.monotonic() - self._released_at < LINGER_SECONDS
+            # A hold that can be stopped has a lease of its own, so that no request reaches the next hold.
+            can_share = claim.on_stop is None
+            if self.is_new or not can_share:
+                self.lingers = can_share and time.monotonic() - self._released_at < LINGER_SECONDS
                 if not self._take():
                     return False
-            self._in_use = True
+            self._claim = claim
             self._schedule(self._written_at + RENEW_SECONDS - time.time(), self._renew)
             return True
 
     def release(self) -> None:
         if self._process != os.getpid():  # A forked child must leave its parent's lease alone.
             return
-        self._in_use = False
+        self._claim = None
         if not self.lingers:
             ending = threading.Thread(target=self.end, name="holdall-lease", daemon=True)
             ending.start()
@@ -116,13 +196,12 @@ class Lease:
     def end(self) -> None:
         """Give the lease up, unless it is in use again."""
         with self._lock:
-            if self._in_use or self._version is None:
+            if self._claim or self._version is None:
                 return
             with suppress(StorageError, OSError):  # Then it runs out by itself.
                 if not self._has_run_out() or self._store.load(self._file).version == self._version:
                     self._remove()
-            self._version = None
-            _live_tokens.discard(self._token)
+            self._forget()
 
     def _remove(self) -> None:
         try:
@@ -131,13 +210,14 @@ class Lease:
             self._store.write(self._file, b"", self._version)
 
     def _take(self) -> bool:
-        self._version = None
         _live_tokens.add(self._token)
+        is_ours = False
         try:
-            return self._write(None) or self._take_over()
+            is_ours = self._write(None if self.is_new else self._version) or self._take_over()
+            return is_ours
         finally:
-            if self._version is None:
-                _live_tokens.discard(self._token)
+            if not is_ours:
+                self._forget()
 
     def _take_over(self) -> bool:
         """Someone's lease is there. Take it if it is abandoned, and wait a moment if it is about to go."""
@@ -147,62 +227,50 @@ class Lease:
                 found = self._store.load(self._file)
             except FileNotFoundError:
                 return self._write(None)
-            holder = _parse(found.data)
-            if not holder or holder.get("token") == self._token or _has_died(holder):
+            holder = _Holder.decode(found.data)
+            if holder is None or holder.token == self._token or holder.has_died():
                 return self._write(found.version)
-            if not holder.get("lingers") or time.monotonic() > deadline:
-                return self._age_on_server() > EXPIRY_SECONDS and self._write(found.version)
+            if not holder.lingers or time.monotonic() > deadline:
+                return _age_on_server(self._store, self._file) > EXPIRY_SECONDS and self._write(found.version)
             time.sleep(_POLL_SECONDS)
 
-    def _age_on_server(self) -> float:
-        """Machines' clocks differ, so the lease's time is compared with that of a file written now."""
-        lease = self._store.stat(self._file)
-        if lease is None:
-            return 0.0
-        probe = f"{self._file}-{self._token}"
-        self._store.write(probe, b"", None)
-        try:
-            now = self._store.stat(probe)
-        finally:
-            with suppress(StorageError):
-                self._store.delete_file(probe)
-        if now is None or now.modified is None or lease.modified is None:
-            return math.inf  # Storage without times must not stay locked for ever.
-        return now.modified - lease.modified
-
     def _renew(self) -> None:
+        must_stop = False
         with self._lock:
-            if not self._in_use or self._version is None:
+            claim = self._claim
+            if claim is None or self._version is None:
                 return
             self.lingers = False
             with suppress(StorageError, OSError):  # After a short outage, the next try is still in time.
-                # A renewal whose answer was lost has changed the version, so a refusal is looked into.
-                if not self._write(self._version) and not self._write_if_ours():
-                    self._version = None
-                    _live_tokens.discard(self._token)
-                    return
-            if self._in_use:
+                must_stop = not self._write(self._version) and self._explain_refusal()
+            if self._claim and self._version:
                 self._schedule(RENEW_SECONDS, self._renew)
+        if must_stop:
+            claim.stop()
 
-    def _write_if_ours(self) -> bool:
-        found = self._store.load(self._file)
-        return _parse(found.data).get("token") == self._token and self._write(found.version)
+    def _explain_refusal(self) -> bool:
+        """Whether the holder must stop. The lease may also have changed by a renewal whose answer was lost."""
+        with suppress(FileNotFoundError):
+            found = self._store.load(self._file)
+            holder = _Holder.decode(found.data)
+            if holder and holder.token == self._token:
+                self._version = found.version
+                return holder.asked_to_stop
+        self._forget()
+        return True
 
     def _write(self, expect: str | None) -> bool:
-        started = time.time()
-        holder = {
-            "token": self._token,
-            "machine": _machine(),
-            "process": self._process,
-            "lingers": self.lingers,
-            "written": started,
-        }
+        holder = _Holder(self._token, _machine(), self._process, time.time(), self.lingers)
         try:
-            self._version = self._store.write(self._file, json.dumps(holder).encode(), expect)
+            self._version = self._store.write(self._file, holder.encode(), expect)
         except Conflict:
             return False
-        self._written_at = started
+        self._written_at = holder.written
         return True
+
+    def _forget(self) -> None:
+        self._version = None
+        _live_tokens.discard(self._token)
 
     def _has_run_out(self) -> bool:
         return time.time() - self._written_at > EXPIRY_SECONDS  # The monotonic clock stops while a laptop sleeps.
@@ -217,21 +285,21 @@ class Lease:
         self._timer = timer
 
 
-def _parse(data: bytes) -> dict[str, Any]:
-    """Who holds a lease. Empty if nobody does."""
+def _age_on_server(store: Store, file: str) -> float:
+    """Machines' clocks differ, so a lease's time is compared with that of a file written now."""
+    lease = store.stat(file)
+    if lease is None:
+        return 0.0
+    probe = f"{file}-{os.urandom(8).hex()}"
+    store.write(probe, b"", None)
     try:
-        return dict(json.loads(data))
-    except (ValueError, TypeError):
-        return {}
-
-
-def _has_died(holder: dict[str, Any]) -> bool:
-    """Only a holder on this machine can be known to be dead."""
-    if holder.get("machine") is None or holder["machine"] != _machine():
-        return False
-    if holder["process"] == os.getpid():
-        return holder["token"] not in _live_tokens
-    return not os.path.exists(f"/proc/{holder['process']}")
+        now = store.stat(probe)
+    finally:
+        with suppress(StorageError):
+            store.delete_file(probe)
+    if now is None or now.modified is None or lease.modified is None:
+        return math.inf  # Storage without times must not stay locked for ever.
+    return now.modified - lease.modified
 
 
 def _machine() -> str | None:

@@ -9,11 +9,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO, Self
 
 from holdall.errors import Forbidden
-from holdall.storage import disk
+from holdall.storage import disk, stop_requests
 from holdall.storage.backend import Backend, hold_file
-from holdall.storage.paths import TEMPORARY as TEMPORARY
-from holdall.storage.paths import join, name_of, native_within, parent_of, relative
-from holdall.storage.types import ANY, Data, Info, Snapshot, changed, in_use
+from holdall.storage.paths import TEMPORARY, join, name_of, native_within, parent_of, relative
+from holdall.storage.types import ANY, Data, Info, OnStop, Snapshot, changed, in_use
 
 _GROUP_AND_OTHERS = stat.S_IRWXG | stat.S_IRWXO
 
@@ -131,14 +130,23 @@ class LocalBackend(Backend):
         self.delete(path)
 
     @contextmanager
-    def hold(self, path: str) -> Iterator[None]:
-        self._check_root()
-        folder = self.local_path(parent_of(path))
-        self._make_folder(folder)
-        with disk.try_lock(os.path.join(folder, name_of(hold_file(path)))) as locked:
-            if not locked:
+    def hold(self, path: str, on_stop: OnStop | None = None) -> Iterator[None]:
+        lock_file = self._lock_file(path)
+        self._make_folder(os.path.dirname(lock_file))
+        with ExitStack() as held:
+            descriptor = held.enter_context(disk.try_lock(lock_file))
+            if descriptor is None:
                 raise in_use(path)
+            if on_stop:
+                held.enter_context(stop_requests.listening(descriptor, on_stop))
             yield
+
+    def ask_to_stop(self, path: str) -> bool:
+        return stop_requests.ask_to_stop(self._lock_file(path))
+
+    def _lock_file(self, path: str) -> str:
+        self._check_root()
+        return os.path.join(self.local_path(parent_of(path)), name_of(hold_file(path)))
 
     def _write(self, path: str, data: Data, expect: str | None, *, executable: bool) -> str:
         target = self.local_path(path)

@@ -1,6 +1,6 @@
 """What backends take, give and raise."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Final, NamedTuple
 
 from holdall.errors import Conflict, StorageError
@@ -9,6 +9,9 @@ ANY: Final = "*"
 """As the expected version of a write: replace whatever is there. None means that nothing may be there."""
 
 Data = bytes | Iterable[bytes]
+
+OnStop = Callable[[], object]
+"""Tells the holder of a folder to stop. It is called at most once, from any thread."""
 
 
 class Info(NamedTuple):
