@@ -132,8 +132,14 @@ class Workspace:
             if self._settings.exclusion:  # All steps of a plan share one index, and only the hits are filtered.
                 whole = self._variant(exclusion=None)
                 excludes = self.files.excludes
-            semantic = self._settings.semantic
-            self._search = Search(self.root, whole.files, whole.skills, semantic=semantic, excludes=excludes)
+            self._search = Search(
+                self.root,
+                whole.files,
+                whole.skills,
+                semantic=self._settings.semantic,
+                excludes=excludes,
+                timezone=self.timezone,
+            )
         return self._search
 
     def erase(self, text: str, *, dry_run: bool = False) -> "Erased":

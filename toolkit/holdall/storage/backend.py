@@ -9,7 +9,6 @@ from hashlib import sha256
 from typing import TYPE_CHECKING, Any, Self
 
 from holdall.errors import HoldallError
-from holdall.storage import leases
 from holdall.storage.credentials import bare, scrub
 from holdall.storage.forks import ProcessLocks
 from holdall.storage.paths import HOLD, MAX_DEPTH, TEMPORARY, join, name_of, parent_of
@@ -175,6 +174,8 @@ class Backend:
     @contextmanager
     def hold(self, path: str, on_stop: OnStop | None = None) -> Iterator[None]:
         """Claim a folder for one writer, or raise `Conflict` at once."""
+        from holdall.storage import leases
+
         key = self._claim_key(path)
         with ExitStack() as held:
             claim = held.enter_context(leases.claimed(key, path, on_stop))
@@ -186,6 +187,8 @@ class Backend:
 
     def ask_to_stop(self, path: str) -> bool:
         """Ask the holder of a folder to stop. False if there is none."""
+        from holdall.storage import leases
+
         if leases.stop_in_this_process(self._claim_key(path)):
             return True
         return self.remote and leases.stop_elsewhere(self, hold_file(path))

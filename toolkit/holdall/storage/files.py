@@ -4,9 +4,8 @@ import heapq
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from random import random
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from holdall.errors import Conflict, Forbidden, HoldallError, InvalidInput, NotFound
 from holdall.storage.backend import Backend
@@ -51,8 +50,7 @@ class Exclusion(Protocol):
         """Whether a virtual path cannot be listed, read or written."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Place:
+class _Place(NamedTuple):
     """Where a virtual path leads."""
 
     at: str
