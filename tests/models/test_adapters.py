@@ -20,7 +20,8 @@ from tests.support.provider_requests import PDF, PNG, TOOLS, ask
 
 def test_text_calls_and_reasoning_make_the_round_trip(kind, serve, on_text):
     provider = serve([["Looking, é.", call("look", key="naïve"), call("wait")], "Found it.", "Bye."], reasoning=True)
-    model, question = resolve(f"{kind}:m"), user("Hello")
+    model = resolve(f"{kind}:m")
+    question = user("Hello")
     first = model.complete(ask(question), on_text)
     assert (first.role, first.model, first.text, first.truncated) == ("assistant", f"{kind}:m", "Looking, é.", False)
     assert [(c.name, json.loads(c.arguments)) for c in first.calls] == [("look", {"key": "naïve"}), ("wait", {})]
@@ -62,7 +63,8 @@ def test_reasoning_goes_only_to_the_model_that_wrote_it(kind, serve):
 @pytest.mark.parametrize("kind", ["openai", "anthropic", "gemini"])
 def test_a_rejected_signature_costs_one_retry_in_all(kind, serve):
     provider = serve(lambda seen: call("look"), reasoning=True)
-    model, messages = resolve(f"{kind}:m"), [user("Go")]
+    model = resolve(f"{kind}:m")
+    messages = [user("Go")]
     for _ in range(4):
         reply = model.complete(ask(*messages))
         messages += [reply, result(reply.calls[0], "ok")]
@@ -125,7 +127,8 @@ def test_shapes_that_providers_refuse_are_repaired(kind, serve):
 
 def test_media_are_sent_as_media_also_from_tools(kind, serve):
     provider = serve()
-    first, second = call("look"), call("look")
+    first = call("look")
+    second = call("look")
     sound = Media("audio/x-odd", b"123", path="/files/a.snd")
     link = Media("image/*", url="https://example.com/a.png")
     messages = [user("See", PNG, link), assistant(first, second), result(first, PNG), result(second, "a", PDF, sound)]
@@ -137,7 +140,8 @@ def test_media_are_sent_as_media_also_from_tools(kind, serve):
 
 def test_reasoning_has_its_own_listener(kind, serve):
     serve(["One two three."], reasoning=True)
-    text, reasoning = [], []
+    text = []
+    reasoning = []
     resolve(f"{kind}:m").complete(ask(), text.append, on_reasoning=reasoning.append)
     assert "".join(text) == "One two three."
     assert "".join(reasoning) == "Private thought 1."
@@ -145,7 +149,8 @@ def test_reasoning_has_its_own_listener(kind, serve):
 
 def test_a_summary_reads_the_conversation_from_the_cache(kind, serve):
     provider = serve()
-    model, made = resolve(f"{kind}:m"), call("look")
+    model = resolve(f"{kind}:m")
+    made = call("look")
     conversation = [user("word " * 1500), assistant(made), result(made, "more " * 1500)]
     model.complete(ask(*conversation))
     model.complete(ask(*conversation, user("Sum up."), use_tools=False))
@@ -264,7 +269,8 @@ def test_a_message_is_serialised_once_and_is_not_kept_alive(kind, serve):
             return str.strip(self)
 
     serve()
-    model, message = resolve(f"{kind}:m"), user(Counted("Hello"))
+    model = resolve(f"{kind}:m")
+    message = user(Counted("Hello"))
     model.complete(ask(message))
     reads = Counted.reads
     model.complete(ask(message, assistant("Hi"), user("More")))

@@ -20,7 +20,8 @@ from holdall.request import Request, ToolSpec
 from holdall.testing import call
 from tests.support.provider_requests import PNG
 
-SERVER, MODEL = os.environ.get("HOLDALL_TEST_LLAMA_SERVER"), os.environ.get("HOLDALL_TEST_LLAMA_MODEL")
+SERVER = os.environ.get("HOLDALL_TEST_LLAMA_SERVER")
+MODEL = os.environ.get("HOLDALL_TEST_LLAMA_MODEL")
 WINDOW = 4096
 WEATHER = ToolSpec(
     "weather", "The weather in a city.", {"properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -79,7 +80,8 @@ def test_the_model_calls_a_tool_and_reads_its_result(kind, whole, on_text):
     reply = model.complete(request, on_text)
     assert [(made.name, json.loads(made.arguments)) for made in reply.calls] == [("weather", {"city": "Oslo"})]
 
-    pieces, messages = [], (*request.messages, reply, result(reply.calls[0], "snow"))
+    pieces = []
+    messages = (*request.messages, reply, result(reply.calls[0], "snow"))
     answer = model.complete(replace(request, messages=messages), on_text and pieces.append)
     assert "snow" in answer.text and not answer.truncated
     assert answer.usage.input > reply.usage.input and answer.usage.cached > 100
@@ -108,7 +110,10 @@ class Steered:
     """The real server counts, templates and answers each request; a script then picks the next step."""
 
     def __init__(self, model, steps):
-        self.model, self.name, self.window, self.steps = model, model.name, model.window, iter(steps)
+        self.model = model
+        self.name = model.name
+        self.window = model.window
+        self.steps = iter(steps)
 
     def complete(self, request, on_text=None):
         reply = self.model.complete(request, on_text)

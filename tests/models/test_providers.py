@@ -56,7 +56,8 @@ def test_anthropic_cache_markers():
 )
 def test_cached_tokens_are_reported_and_cost_less(name, serve, on_text):
     provider = serve()
-    model, long = resolve(name), user("word " * 3000)
+    model = resolve(name)
+    long = user("word " * 3000)
     first = model.complete(ask(long), on_text).usage
     second = model.complete(ask(long, assistant("Done."), user("Again")), on_text).usage
     assert (first.cached, second.cached, second.input) == (0, first.input, provider.requests[1].tokens)
@@ -143,14 +144,17 @@ def anthropic_reply(blocks, reason, streamed):
     for index, block in enumerate(blocks):
         match block["type"]:
             case "server_tool_use":
-                start, deltas = block | {"input": {}}, [{"partial_json": '{"query"'}, {"partial_json": ': "tea"}'}]
+                start = block | {"input": {}}
+                deltas = [{"partial_json": '{"query"'}, {"partial_json": ': "tea"}'}]
             case "compaction":
-                start, deltas = {"type": "compaction", "content": None}, [block | {"type": "compaction_delta"}]
+                start = {"type": "compaction", "content": None}
+                deltas = [block | {"type": "compaction_delta"}]
             case "text":
                 start = {"type": "text", "text": ""}
                 deltas = [*({"citation": cited} for cited in block.get("citations", ())), {"text": block["text"]}]
             case _:
-                start, deltas = block, []
+                start = block
+                deltas = []
         events.append({"type": "content_block_start", "index": index, "content_block": start})
         events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
     events += [{"type": "message_delta", "delta": {"stop_reason": reason}}, {"type": "message_stop"}]
@@ -270,7 +274,8 @@ def test_chat_streams_from_servers_that_reuse_an_index_or_split_reasoning(serve)
 
 def test_ollama_is_told_its_window_and_not_to_truncate(serve):
     provider = serve(window=200_000)
-    default, chosen = Ollama("m"), Ollama("m", settings={"num_ctx": 8000, "temperature": 0, "think": False})
+    default = Ollama("m")
+    chosen = Ollama("m", settings={"num_ctx": 8000, "temperature": 0, "think": False})
     default.complete(ask())
     chosen.complete(ask())
     assert (default.window, chosen.window) == (32_768, 8000)

@@ -64,7 +64,8 @@ def test_a_run_needs_only_the_barest_server(kind, streamed, tmp_path):
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
         try:
             model = PROVIDERS[kind]("m", base_url=f"http://127.0.0.1:{server.server_port}")
-            agent, prompt = Agent(model, workspace=tmp_path, max_retries=0), "word " * 2500
+            agent = Agent(model, workspace=tmp_path, max_retries=0)
+            prompt = "word " * 2500
             if streamed:
                 assert [e.text for e in agent.stream(prompt) if isinstance(e, TextDelta)] == ["Hi"]
             else:
@@ -109,7 +110,8 @@ def test_a_conversation_with_only_a_system_prompt_gets_a_user_turn(kind, serve):
 
 
 def test_gemini_results_have_a_turn_to_themselves():
-    first, second = call("look"), call("look")
+    first = call("look")
+    second = call("look")
     messages = [user("Go"), assistant(first, second), result(first, PNG), result(second, "ok"), user("Sum up")]
     turns = to_params(ask(*messages), "gemini:m")["contents"][2:]
     kinds = [[next(iter(part)) for part in turn["parts"]] for turn in turns]
@@ -164,7 +166,8 @@ def test_a_compatible_servers_own_rule_is_learned_from_one_refusal(refusal, serv
     provider = serve(
         lambda seen: call("look") if RULES[refusal](seen.body["messages"]) else Failure(status, refusal), reasoning=True
     )
-    model, foreign = resolve("openai-chat:m"), call("look")
+    model = resolve("openai-chat:m")
+    foreign = call("look")
     messages = [assistant(foreign), result(foreign, "ok"), user("Go on")]
     for _ in range(4):
         reply = model.complete(ask(*messages))

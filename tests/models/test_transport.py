@@ -247,7 +247,8 @@ def test_cancelling_hangs_up_on_a_reused_tls_connection_and_harms_no_other_run(c
     monkeypatch.setenv("SSL_CERT_FILE", path)
     server = Stalling(begins_stream=False)
     with raw_server(server, context) as url:
-        model, finished = OpenAIChat("m", base_url=url), Scope()
+        model = OpenAIChat("m", base_url=url)
+        finished = Scope()
         assert finished.start(lambda: model.complete(ask())).result().text == "Hi"
         waiting = Scope().start(lambda: model.complete(ask(system=("stall",))))
         assert server.events.get(timeout=10) == "waiting"

@@ -32,6 +32,7 @@ from tests.support.provider_view import Failure, Refusal, Reply, Seen, Turn, cou
 __all__ = ["KEY", "Failure", "Provider", "Reply", "Seen", "Turn", "count"]
 
 KEY = "sk-loopback-0123456789"
+_DROPPED = (None, {}, None)
 _ROUTES = {
     "/chat/completions": Chat,
     "/responses": Responses,
@@ -64,16 +65,25 @@ class Provider:
         advertise=False,
         key=None,
     ):
-        self.window, self.summary, self.reasoning, self.advertise, self.key = window, summary, reasoning, advertise, key
+        self.window = window
+        self.summary = summary
+        self.reasoning = reasoning
+        self.advertise = advertise
+        self.key = key
         self.secret = "first"
         self.requests: list[Seen] = []
         self.refused: list[str] = []
-        self._script = (lambda seen: "Done.") if script is None else script if callable(script) else iter(script)
-        self._lock, self._prefixes, self._crashes = threading.Lock(), set(), []
+        if script is None:
+            script = _always_done
+        self._script = script if callable(script) else iter(script)
+        self._lock = threading.Lock()
+        self._prefixes = set()
+        self._crashes = []
 
     def __enter__(self):
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.provider, self._server.connections = self, set()
+        self._server.provider = self
+        self._server.connections = set()
         threading.Thread(target=self._server.serve_forever, args=(0.005,), daemon=True).start()
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         self.env = {
@@ -93,7 +103,7 @@ class Provider:
             raise self._crashes[0]
 
     def _answer(self, path, headers, raw):
-        """A status, headers, and either a JSON body or a list of pieces to stream."""
+        """A status, headers, and either a JSON body or the bytes of a stream."""
         route = path.partition("?")[0]
         if route.endswith("/api/show"):
             return 200, {}, {"model_info": {"general.architecture": "llama", "llama.context_length": self.window}}
@@ -112,17 +122,13 @@ class Provider:
             self._crashes.append(error)
             reply = Failure(400, f"The script failed: {error!r}")
         if isinstance(reply, Failure):
-            body = (
-                dialect.error(Refusal(reply.body, status=reply.status)) if isinstance(reply.body, str) else reply.body
-            )
-            if reply.status == 200 and seen.stream:
-                events = body if isinstance(body, list) else [{"type": "error", **body}]
-                return 200, {"Content-Type": dialect.stream_type}, _Stream(map(dialect.event, events))
-            return reply.status, reply.headers, body
+            return _failure(dialect, seen, reply)
         if not seen.stream:
-            return (None, {}, None) if reply.cut else (200, {}, dialect.reply(seen, reply))
-        events = [dialect.event(event) for event in dialect.stream(seen, reply)]
-        return 200, {"Content-Type": dialect.stream_type}, _Stream(events[: len(events) // 2] if reply.cut else events)
+            return _DROPPED if reply.cut else (200, {}, dialect.reply(seen, reply))
+        events = list(dialect.stream(seen, reply))
+        if reply.cut:
+            events = events[: len(events) // 2]
+        return _stream(dialect, events)
 
     def _admit(self, dialect, path, headers, raw):
         offered = headers.get("x-api-key") or headers.get("x-goog-api-key") or headers.get("authorization", "")
@@ -156,16 +162,28 @@ class Provider:
             return reply
         if not isinstance(reply, Reply):
             parts = [reply] if isinstance(reply, str | ToolCall) else list(reply)
-            reply = Reply(
-                "".join(p for p in parts if isinstance(p, str)), [p for p in parts if isinstance(p, ToolCall)]
-            )
+            text = "".join(part for part in parts if isinstance(part, str))
+            reply = Reply(text, [part for part in parts if isinstance(part, ToolCall)])
         if self.reasoning and not reply.reasoning:
             reply = reply._replace(reasoning=f"Private thought {seen.number}.")
         return reply
 
 
-class _Stream(list):
-    pass
+def _always_done(seen):
+    return "Done."
+
+
+def _failure(dialect, seen, failure):
+    body = failure.body
+    if isinstance(body, str):
+        body = dialect.error(Refusal(body, status=failure.status))
+    if failure.status == 200 and seen.stream:
+        return _stream(dialect, body if isinstance(body, list) else [{"type": "error", **body}])
+    return failure.status, failure.headers, body
+
+
+def _stream(dialect, events):
+    return 200, {"Content-Type": dialect.stream_type}, "".join(map(dialect.event, events)).encode()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -197,7 +215,7 @@ class _Handler(BaseHTTPRequestHandler):
         if status is None:
             self.close_connection = True
             return
-        data = "".join(body).encode() if isinstance(body, _Stream) else json.dumps(body).encode()
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in {"Content-Type": "application/json", "Content-Length": len(data), **headers}.items():
             self.send_header(name, str(value))

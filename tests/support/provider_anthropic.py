@@ -25,7 +25,9 @@ class Anthropic(Format):
         only(body, self.FIELDS)
         require(body["max_tokens"] >= 1, "max_tokens: must be at least 1")
         require(body.get("tools") or "tool_choice" not in body, "tool_choice may only be given with tools")
-        seen.model, seen.stream, seen.max_output = body["model"], body.get("stream"), body["max_tokens"]
+        seen.model = body["model"]
+        seen.stream = body.get("stream")
+        seen.max_output = body["max_tokens"]
         seen.may_call = body.get("tool_choice", {}).get("type") != "none"
         seen.cache_settings = repr((body.get("tool_choice"), body.get("thinking")))
         seen.tools = [declared(t["name"], t.get("description"), t["input_schema"]) for t in body.get("tools", ())]

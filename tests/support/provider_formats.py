@@ -42,7 +42,8 @@ class Format:
     stream_type = "text/event-stream"
 
     def __init__(self, secret, window):
-        self.secret, self.window = secret, window
+        self.secret = secret
+        self.window = window
 
     def sign(self, seen, thought):
         """A signature holds its thought, and is good only for this format, model and secret."""

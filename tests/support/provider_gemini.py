@@ -25,7 +25,8 @@ class Gemini(Format):
             seen.tools.append(declared(function["name"], function.get("description"), schema))
         if system := body.get("systemInstruction"):
             seen.messages.append(Turn("system", "\n".join(part["text"] for part in system["parts"])))
-        unsigned, calls = False, []
+        unsigned = False
+        calls = []
         require(body["contents"][0]["role"] == "user", "A function call turn must come after a user turn.")
         for content in body["contents"]:
             require(content["role"] in ("user", "model"), "Please use a valid role: user, model.")

@@ -16,7 +16,8 @@ class Ollama(Format):
 
     def read(self, seen):
         body = seen.body
-        seen.model, seen.stream = body["model"], body.get("stream", True)
+        seen.model = body["model"]
+        seen.stream = body.get("stream", True)
         seen.max_output = body.get("options", {}).get("num_predict")
         functions = [tool["function"] for tool in body.get("tools") or ()]
         seen.tools = [declared(f["name"], f.get("description"), f.get("parameters")) for f in functions]
@@ -53,7 +54,8 @@ class Ollama(Format):
         return {"model": seen.model, "message": message, **end, **counts}
 
     def stream(self, seen, reply):
-        whole, empty = self.reply(seen, reply), {"role": "assistant", "content": ""}
+        whole = self.reply(seen, reply)
+        empty = {"role": "assistant", "content": ""}
         deltas = [{"thinking": half} for half in halves(reply.reasoning)] + [{"content": h} for h in halves(reply.text)]
         deltas += [{"tool_calls": [call]} for call in whole["message"].get("tool_calls", ())]
         yield from ({"model": seen.model, "message": empty | delta, "done": False} for delta in deltas)

@@ -19,18 +19,22 @@ class Chat(Format):
         require(body.get("tools") != [], "Invalid 'tools': empty array.")
         require(body.get("tools") or not body.get("tool_choice"), "'tool_choice' is only allowed with 'tools'.")
         require(body.get("stream") or not body.get("stream_options"), "'stream_options' is only allowed with 'stream'.")
-        seen.model, seen.stream, seen.may_call = body["model"], body.get("stream"), body.get("tool_choice") != "none"
+        seen.model = body["model"]
+        seen.stream = body.get("stream")
+        seen.may_call = body.get("tool_choice") != "none"
         seen.max_output = body.get("max_completion_tokens") or body.get("max_tokens")
         functions = [tool["function"] for tool in body.get("tools") or ()]
         seen.tools = [declared(f["name"], f.get("description"), f.get("parameters")) for f in functions]
         seen.messages = [self.turn(seen, message) for message in body["messages"]]
 
     def turn(self, seen, message):
-        role, content = message["role"], message.get("content")
+        role = message["role"]
+        content = message.get("content")
         require(role in ("system", "developer", "user", "assistant", "tool"), f"Invalid role {role!r}.")
         require(content is not None or message.get("tool_calls"), "Invalid 'content': expected a string, got null.")
         require(content != [] and message.get("tool_calls") != [], "Invalid message: empty array.")
-        turn, texts = Turn(role, call_id=message.get("tool_call_id")), []
+        turn = Turn(role, call_id=message.get("tool_call_id"))
+        texts = []
         for part in [{"type": "text", "text": content}] if isinstance(content, str) else content or ():
             if part["type"] == "text":
                 texts.append(part["text"])
@@ -43,7 +47,8 @@ class Chat(Format):
             require(call["type"] == "function" and re.fullmatch(NAME, call["function"]["name"]), "Invalid function.")
             json.loads(call["function"]["arguments"])  # as llama.cpp and vLLM do
             turn.calls.append(ToolCall(call["id"], call["function"]["name"], call["function"]["arguments"]))
-        turn.text, turn.reasoning = "\n".join(texts), list(filter(None, [message.get("reasoning_content")]))
+        turn.text = "\n".join(texts)
+        turn.reasoning = list(filter(None, [message.get("reasoning_content")]))
         return turn
 
     def check_size(self, seen):
@@ -78,7 +83,8 @@ class Chat(Format):
 
     def stream(self, seen, reply):
         whole = self.reply(seen, reply) | {"object": "chat.completion.chunk"}
-        choice, usage = whole["choices"][0], whole.pop("usage")
+        choice = whole["choices"][0]
+        usage = whole.pop("usage")
         deltas = [{"role": "assistant", "content": ""}]
         deltas += [{"reasoning_content": half} for half in halves(reply.reasoning)]
         deltas += [{"content": half} for half in halves(reply.text)]
@@ -102,7 +108,9 @@ class Responses(Format):
 
         body = seen.body
         only(body, " ".join(Params.__annotations__))
-        seen.model, seen.stream, seen.may_call = body["model"], body.get("stream"), body.get("tool_choice") != "none"
+        seen.model = body["model"]
+        seen.stream = body.get("stream")
+        seen.may_call = body.get("tool_choice") != "none"
         seen.max_output = body.get("max_output_tokens")
         require(seen.max_output is None or seen.max_output >= 16, "Invalid 'max_output_tokens': expected >= 16.")
         require(len(body.get("prompt_cache_key") or "") <= 64, "Invalid cache key: longer than 64.")

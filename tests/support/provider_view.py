@@ -52,7 +52,8 @@ class Failure(NamedTuple):
 class Refusal(Exception):
     def __init__(self, message, status=400, code=None):
         super().__init__(message)
-        self.status, self.code = status, code
+        self.status = status
+        self.code = code
 
 
 def require(condition, message):
@@ -150,7 +151,9 @@ class Seen:
 
     def prefixes(self):
         """The size of each prefix that is long enough to cache, by its hash."""
-        found, key, size = {}, hash((self.format, self.model, repr(self.tools))), self._tool_tokens
+        found = {}
+        key = hash((self.format, self.model, repr(self.tools)))
+        size = self._tool_tokens
         for turn in self.messages:
             if turn.role != "system":
                 key = hash((key, self.cache_settings))
