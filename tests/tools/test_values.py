@@ -55,6 +55,7 @@ def test_a_frame_keeps_its_index_gaps_times_and_nested_cells():
     assert text_of(frame.groupby("city").agg(["min", "count"])) == f"city,sum min,sum count\na,0.1,1\nb,{1 / 3},1\n"
     assert text_of(frame.city.value_counts()) == "city,count\na,2\nb,1\n"
     assert text_of(frame[frame.city == "b"]) == f"index,city,sum\n2,b,{1 / 3}\n"
+    assert text_of(pd.DataFrame({"a": ["", None], "b": 1})) == '[{"a":"","b":1},{"a":null,"b":1}]'
     assert text_of(frame.iloc[:0]) == "city,sum\n"
     frame = pd.DataFrame({"at": [pd.Timestamp("2024-01-02 03:04:05.000000006"), pd.NaT], "v": [np.arange(2000), []]})
     assert json.loads(text_of(frame)) == [
@@ -129,12 +130,23 @@ class Summary:
         return "Summary of 500 rows"
 
 
+class Label:
+    def __init__(self):
+        self.id = 1
+        self.name = "Ann"
+
+    def __repr__(self):
+        return "Label(id=1)"
+
+
 class Abridged:
     def __repr__(self):
         return "Abridged(0, 1, ..., 499)"
 
 
-@pytest.mark.parametrize("value", [object(), Summary(), Abridged(), lambda: 1, pd.DataFrame(ROWS).groupby("id")])
+@pytest.mark.parametrize(
+    "value", [object(), Summary(), Label(), Abridged(), lambda: 1, pd.DataFrame(ROWS).groupby("id")]
+)
 def test_a_value_that_would_lose_something_is_refused_by_its_type(value):
     for returned in (value, {"inside": [value]}):
         with pytest.raises(ToolError, match=type(value).__name__):

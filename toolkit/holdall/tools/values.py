@@ -120,7 +120,8 @@ class _Writer:
         """CSV takes half the tokens of JSON, so it is used wherever it can hold the table."""
         table = _Table(table.names, [self._plain(column) for column in table.columns])
         is_flat = all(isinstance(cell, _SCALARS) for column in table.columns for cell in column)
-        if not is_flat or len(table.columns) < 2:
+        has_both_blanks = any("" in column and None in column for column in table.columns)
+        if not is_flat or has_both_blanks or len(table.columns) < 2:
             return self._json(table.records())
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
@@ -292,13 +293,29 @@ def _unique(names: Iterable[str]) -> list[str]:
 
 def _own_text(value: object) -> str:
     """How an object writes itself, as a path or a decimal number does, unless that is only a label or an excerpt."""
+    if hasattr(type(value), "columns"):  # A table of a kind that is not known here, or one that is not yet computed.
+        raise _refusal(value)
     text = str(value)
-    attributes = getattr(value, "__dict__", {}).values()
-    holds_more = any(isinstance(item, Sized) and len(item) > len(text) for item in attributes)
-    is_path_or_quote = hasattr(value, "__fspath__") or any(item is text for item in attributes)
-    if not is_path_or_quote and (holds_more or _NOT_THE_VALUE.search(text)):
+    attributes = getattr(value, "__dict__", {})
+    if hasattr(value, "__fspath__"):
+        return text
+    has_own_dots = any(item is text for item in attributes.values())
+    if _NOT_THE_VALUE.search(text) and not has_own_dots:
+        raise _refusal(value)
+    if any(_is_left_out(name, item, text, is_repr=not _defines_str(value)) for name, item in attributes.items()):
         raise _refusal(value)
     return text
+
+
+def _is_left_out(name: str, attribute: object, text: str, *, is_repr: bool) -> bool:
+    """A `__str__` may spell an attribute in its own way. A `__repr__` that lacks one is only a label."""
+    if isinstance(attribute, Sized) and len(attribute) > len(text):
+        return True
+    if name.startswith("_") or attribute is None:
+        return False
+    if is_repr:
+        return str(attribute) not in text and repr(attribute) not in text
+    return isinstance(attribute, list | tuple | dict | set) and len(str(attribute)) > 2 * len(text)
 
 
 def _defines_str(value: object) -> bool:
