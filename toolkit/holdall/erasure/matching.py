@@ -19,9 +19,11 @@ _MIN_BASE64_CHARACTERS = 12
 _MIN_FRAGMENT_CHARACTERS = 8
 _ANCHORS = 4  # So many of the text's runs of letters and digits are looked for before the slow pattern is.
 
-_BACKSLASHES = r"\\{1,15}"  # Each time that JSON is put in JSON, they double.
-_SPACE = rf"(?:[\s+_]|{_BACKSLASHES}(?:[nrt]|u00a0)|%(?:20|0A|0D|09)|&nbsp;|&#x0*(?:A|D|9|20|A0);)+"
-_JSON_ESCAPES = {'"': '"', "\\": "\\", "/": "/", "'": "'", "\b": "b", "\f": "f"}
+_MOST_BACKSLASHES = 16  # Each time that JSON is put in JSON, they double.
+_BACKSLASHES = rf"\\{{1,{_MOST_BACKSLASHES}}}"
+_SPACE = rf"(?:[\s+_]|{_BACKSLASHES}(?:[nrt]|u00a0)|%(?:20|0A|0D|09)|&nbsp;|&#x0*(?:A|D|9|20|A0);){{1,200}}"
+_CHARACTER_OR_BACKSLASHES = re.compile(r"\\+|.")
+_JSON_ESCAPES = {'"': '"', "/": "/", "'": "'", "\b": "b", "\f": "f"}
 _CUT = re.compile(r"(\s{0,4}\[\.\.\.(?: [^\]\n]{0,60}\.\.\.)?\]\s*|…)")
 """Where a preview, a handoff or a search hit leaves text out."""
 _POINTER = rf"(?:{HISTORY}|{RESULTS})/[\w%.~@+=/-]+"
@@ -45,13 +47,13 @@ class Eraser:
         self._anchors = [run.lower() for run in sorted(plain_runs, key=len, reverse=True)[:_ANCHORS]]
         self._first_characters = re.compile(re.escape(self._text[:_MIN_FRAGMENT_CHARACTERS]), re.IGNORECASE)
         self._last_characters = re.compile(re.escape(self._text[-_MIN_FRAGMENT_CHARACTERS:]), re.IGNORECASE)
-        spelled = _SPACE.join("".join(map(_spellings, word)) for word in words)
+        spelled = _SPACE.join("".join(map(_spellings, _CHARACTER_OR_BACKSLASHES.findall(word))) for word in words)
         self._anywhere = re.compile(rf"(?P<text>{spelled})|{re.escape(ERASED)}", re.IGNORECASE)
         self._outside_pointers = re.compile(f"{self._anywhere.pattern}|{_POINTER}", re.IGNORECASE)
 
     def may_be_in(self, text: str) -> bool:
         """A quick test. False means that `text` holds neither the whole nor a fragment."""
-        return self._may_hold_whole(text) or "[..." in text or "…" in text
+        return self._may_hold_whole(text) or self._may_hold_fragment(text)
 
     def occurrences(self, text: str) -> int:
         if not self._may_hold_whole(text):
@@ -80,9 +82,10 @@ class Eraser:
 
     def blank_with_fragments(self, text: str) -> str:
         """As `blank`, and also the start or the end of it that stands beside a cut."""
-        if not self.may_be_in(text):
+        text = self.blank(text)
+        if not self._may_hold_fragment(text):
             return text
-        pieces = _CUT.split(self.blank(text))
+        pieces = _CUT.split(text)
         for cut in range(1, len(pieces), 2):
             pieces[cut - 1] = self._blank_start(pieces[cut - 1])
             pieces[cut + 1] = self._blank_end(pieces[cut + 1])
@@ -98,6 +101,11 @@ class Eraser:
     def _may_hold_whole(self, text: str) -> bool:
         lowered = text.lower()
         return all(anchor in lowered for anchor in self._anchors) or any(form in text for form in self._base64)
+
+    def _may_hold_fragment(self, text: str) -> bool:
+        if "[..." not in text and "…" not in text:
+            return False
+        return bool(self._first_characters.search(text) or self._last_characters.search(text))
 
     def _blank_start(self, before_cut: str) -> str:
         for match in self._first_characters.finditer(before_cut, max(len(before_cut) - len(self._text), 0)):
@@ -121,7 +129,9 @@ def _filler(length: int) -> str:
 
 
 def _spellings(character: str) -> str:
-    """A pattern for one character. No encoder escapes an ASCII letter or digit."""
+    """A pattern for one character, or for a run of backslashes. No encoder escapes an ASCII letter or digit."""
+    if character.startswith("\\"):  # A run is one pattern, or a search would try every way to divide it.
+        return rf"(?:\\|%5c|&#92;){{{len(character)},{len(character) * _MOST_BACKSLASHES}}}"
     if character.isascii() and character.isalnum():
         return character
     cases = {case for case in (character, character.lower(), character.upper()) if len(case) == 1}
