@@ -70,10 +70,12 @@ def remove(text: str, path: Sequence[Key]) -> str:
         before = before[:comma] + before[comma + 1 :]
     if _ends_in_comment(before) and not after.startswith(("\r", "\n")):
         return before + after
-    before = before.rstrip()
     if len(siblings) == 1 and not _ends_in_comment(before):
-        after = re.sub(r"\A\r?\n[ \t]*", "", after)  # the line break that `insert` puts before the bracket
-    return before + after
+        # `insert` gave the closing bracket a line of its own, one step less deep than the entry.
+        indent = before.rpartition("\n")[2]
+        step = len(indent) // len(path)
+        after = re.sub(rf"\A\r?\n[ \t]{{0,{len(indent) - step}}}", "", after)
+    return before.rstrip() + after
 
 
 def _ends_in_comment(text: str) -> bool:

@@ -1,5 +1,6 @@
 """Adding the events of a client's log to one conversation, each exactly once."""
 
+import time
 from collections import defaultdict, deque
 from contextlib import ExitStack
 from dataclasses import replace
@@ -7,7 +8,7 @@ from datetime import UTC, datetime
 
 from holdall.clients.block import without_block
 from holdall.clients.ledger import DELETED, NOT_STORED, Ledger, digest
-from holdall.clients.logs.base import Event, Origin, Rewind, Said
+from holdall.clients.logs.base import ABANDONED_AFTER_SECONDS, Event, Origin, Rewind, Said
 from holdall.history import Note, Session
 from holdall.history.records import Entry
 from holdall.messages import Message
@@ -17,7 +18,7 @@ FLUSH_AFTER_RECORDS = 2_000
 
 
 class Archive:
-    """Takes a log's events in order. `finish` stores the last of them, and the ledger."""
+    """Takes a log's events in order. `finish` stores the last of them, and `save` the ledger."""
 
     def __init__(self, session: Session, client: str, origin: Origin, modified: float, holds: ExitStack) -> None:
         self.session = session
@@ -56,43 +57,64 @@ class Archive:
             self._end_round()
             self._add(event.message, [event])
 
-    def finish(self) -> None:
-        self._end_round()
+    def finish(self) -> bool:
+        """Store what is left. Return False if some of it has to wait, and so must be read again next time."""
+        waits = self._must_wait()
+        if waits:
+            self._forget(self._reply + self._results)
+        else:
+            self._end_round()
         if self._is_open:
             self.session.log.flush()
             self.ledger.last_number = self.session.log.next_number - 1
+        return not waits
+
+    def save(self) -> None:
         self.ledger.save(self.session.files, self.session.name)
+
+    def _must_wait(self) -> bool:
+        """The rest of a reply must not come between its earlier calls and their results, while those may yet come."""
+        answered = {result.message.call_id for result in self._results}
+        is_live = time.time() - self._modified < ABANDONED_AFTER_SECONDS
+        return is_live and self._goes_on() and not answered.issuperset(self.ledger.unanswered)
+
+    def _goes_on(self) -> bool:
+        """Whether the reply at hand is the rest of one that an earlier sync stored."""
+        return bool(self._reply and self._reply[0].reply and self._reply[0].reply == self.ledger.last_reply)
 
     def _end_round(self) -> None:
         """Store a reply as one message and then its results, though the log has them piece by piece and mixed."""
         if not self._reply:
             return
-        reply = self._joined(self._reply)
+        reply = self._joined_reply()
         names = {call.id: call.name for call in reply.calls}
         for result in self._results:
-            if result.message.call_id not in names:  # it answers a piece of this reply that an earlier sync stored
+            if result.message.call_id not in names:  # it answers a call that an earlier sync stored
                 self._add(result.message, [result])
         if reply.parts:
+            self.ledger.has_usage = bool(reply.usage) or (self._goes_on() and self.ledger.has_usage)
+            self.ledger.last_reply = self._reply[0].reply
+            self.ledger.unanswered = list(names)
             self._add(reply, self._reply)
+        else:
+            self._forget(self._reply)  # so that its usage is taken again, if its content comes later
         for result in self._results:
             if result.message.call_id in names:
                 self._add(replace(result.message, name=names[result.message.call_id]), [result])
         self._reply = []
         self._results = []
 
-    def _joined(self, pieces: list[Said]) -> Message:
-        parts = tuple(part for piece in pieces for part in piece.message.parts)
-        usage = next((piece.message.usage for piece in reversed(pieces) if piece.message.usage), None)
-        key = pieces[0].reply
-        if key and key == self.ledger.counted_reply:
+    def _joined_reply(self) -> Message:
+        pieces = [said.message for said in self._reply]
+        usage = next((piece.usage for piece in reversed(pieces) if piece.usage), None)
+        if self._goes_on() and self.ledger.has_usage:
             usage = None
-        elif usage and parts:
-            self.ledger.counted_reply = key
-        elif not parts:  # more may come, and its usage must then be taken again
-            for piece in pieces:
-                del self.ledger.numbers[digest(piece.id)]
-        truncated = any(piece.message.truncated for piece in pieces)
-        return replace(pieces[0].message, parts=parts, usage=usage, truncated=truncated)
+        parts = tuple(part for piece in pieces for part in piece.parts)
+        return replace(pieces[0], parts=parts, usage=usage, truncated=any(piece.truncated for piece in pieces))
+
+    def _forget(self, pieces: list[Said]) -> None:
+        for piece in pieces:
+            self.ledger.numbers.pop(digest(piece.id), None)
 
     def _add(self, message: Message, pieces: list[Said]) -> None:
         at = self._time(pieces[0].at)
@@ -107,6 +129,8 @@ class Archive:
             return
         number = self._store(replace(message, timestamp=at), at)
         self.ledger.in_view.append(number)
+        if message.call_id in self.ledger.unanswered:
+            self.ledger.unanswered.remove(message.call_id)
         for piece in pieces:
             self.ledger.numbers[digest(piece.id)] = number
 

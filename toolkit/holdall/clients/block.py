@@ -14,6 +14,12 @@ def marked(text: str) -> str:
     return f"{BEGIN}\n{_MARKER.sub('&lt;', text)}\n{END}\n"
 
 
+def block_lines(document: str) -> list[str]:
+    """The lines between the markers, if it has a block."""
+    found = _BLOCK.search(document)
+    return found[0].strip().splitlines()[1:-1] if found else []
+
+
 def with_block(document: str, text: str) -> str:
     """`document` with `text` as its block: in place of the one it has, or else at its end."""
     newline = "\r\n" if "\r\n" in document else "\n"

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from holdall.clients import local_copy
-from holdall.clients.block import marked, with_block, without_block
+from holdall.clients.block import block_lines, marked, with_block, without_block
 from holdall.clients.connection import Connection, read_text, write_text
 from holdall.clients.links import set_links
 from holdall.errors import HoldallError
@@ -20,8 +20,10 @@ PATIENCE_SECONDS = 3.0
 MEMORY_TOKENS = 8_000
 HOOK_CHARACTERS = 9_500
 """Claude Code and Codex take about 10,000 characters from a hook."""
-_LISTING_CHARACTERS = 2_500
+_MOST_LISTED = 20
 _DESCRIPTION_CHARACTERS = 300
+_SKILL_LINE = "When it fits the task, read and follow this skill. "
+_READ_AGAIN = "\n[More has changed. Read that file again.]"
 
 _INTRO = (
     "The user keeps one memory for all their agents, in Holdall. Save a lasting preference, correction or decision "
@@ -48,24 +50,32 @@ class _Content:
     warnings: list[str] = field(default_factory=list)
 
 
-def deliver(workspace: Workspace, connection: Connection, patience: float | None = PATIENCE_SECONDS) -> Delivery:
-    """Refresh the client's links to skills, and the memory in its instructions."""
+def deliver(workspace: Workspace, connection: Connection, *, starting: bool = True) -> Delivery:
+    """Refresh the client's links to skills, and the memory in its instructions.
+
+    Args:
+        starting: The client is starting now. It cannot wait long, and may have looked for skills already.
+    """
     try:
-        content = _read_in_time(workspace, connection, patience)
+        content = _read_in_time(workspace, connection, PATIENCE_SECONDS if starting else None)
     except (HoldallError, OSError) as error:
         warning = f"Holdall cannot read {connection.workspace}, so its last copy is in use. {error}".strip()
         memory = local_copy.last_memory(connection)
         if memory is None:
             return Delivery(warnings=[warning])
         content = _Content(memory, connection.links, warnings=[warning])
-    # A client may have looked for skills already. Until its next start, it learns of new ones from this text.
     new = set_links(connection, content.links)
-    listed = [name for name in content.skills if name in connection.links and name in (*new, *content.repaired)]
+    unseen = content.repaired + new if starting else content.repaired
+    listed = [name for name in content.skills if name in connection.links and name in unseen]
     text = "\n\n".join(filter(None, [_INTRO, content.memory, _listing(content, listed)]))
     file = instruction_file(workspace, connection)
-    if file is None or _write_block(connection, file, text):
+    # Claude Code reads its instructions before anything can refresh them, so they get only what a hook cannot carry.
+    if connection.client == "claude" and len(marked(text)) <= HOOK_CHARACTERS:
+        file = None
+    old_lines, new_lines = _write_block(connection, file, text)
+    if file is None:
         return Delivery(marked(text), content.warnings)
-    return Delivery(warnings=content.warnings)
+    return Delivery(_correction(old_lines, new_lines, file), content.warnings)
 
 
 def instruction_file(workspace: Workspace, connection: Connection) -> str | None:
@@ -105,7 +115,8 @@ def _read_in_time(workspace: Workspace, connection: Connection, patience: float 
 
 def _read(workspace: Workspace, connection: Connection) -> _Content:
     _require_reachable(workspace)
-    memory, warnings = _memory(workspace, connection)
+    section = workspace.memory.prompt(MEMORY_TOKENS)
+    memory = without_block(section.text)  # the client's own instructions may be among the memory files
     skills = offered_skills(workspace, connection)
     _require_reachable(workspace)  # Memory and skills pass over what they cannot read, and would seem empty.
     links: dict[str, str] = {}
@@ -120,7 +131,7 @@ def _read(workspace: Workspace, connection: Connection) -> _Content:
         links |= local_copy.copy_skills(connection, workspace.files, remote)
     faulty = {problem.path for problem in workspace.skills.problems()}
     repaired = [name for name, skill in skills.items() if skill.path in faulty or not skill.path.endswith("/SKILL.md")]
-    return _Content(memory, links, skills, repaired, warnings)
+    return _Content(memory, links, skills, repaired, list(section.warnings))
 
 
 def _require_reachable(workspace: Workspace) -> None:
@@ -128,40 +139,47 @@ def _require_reachable(workspace: Workspace) -> None:
     workspace.storage.list(SKILLS)
 
 
-def _memory(workspace: Workspace, connection: Connection) -> tuple[str, list[str]]:
-    budget = MEMORY_TOKENS
-    section = workspace.memory.prompt(budget)
-    if connection.client == "claude":  # which gets it from a hook alone
-        room = HOOK_CHARACTERS - len(marked(_INTRO))
-        while len(section.text) > room:
-            budget = budget * 9 // 10
-            section = workspace.memory.prompt(budget)
-    # The client's own instructions may be among the workspace's memory files.
-    return without_block(section.text), list(section.warnings)
-
-
 def _listing(content: _Content, names: list[str]) -> str:
-    lines = ["More skills. When one fits the task, read its file and follow it."]
-    room = min(_LISTING_CHARACTERS, max(HOOK_CHARACTERS - len(content.memory), _DESCRIPTION_CHARACTERS))
+    """The skills that the client may not have found by itself."""
+    lines = []
     for name in names:
         skill = content.skills[name]
         file = os.path.join(content.links[name], skill.path.rpartition("/")[2])
-        line = f"- {skill.name}: {skill.description[:_DESCRIPTION_CHARACTERS]} ({file})"
-        if not skill.manual and len(line) < room:
-            lines.append(line)
-            room -= len(line)
-    return "\n".join(lines) if len(lines) > 1 else ""
+        if not skill.manual:
+            lines.append(f"{_SKILL_LINE}{skill.name} is in {file}: {skill.description[:_DESCRIPTION_CHARACTERS]}")
+    return "\n".join(lines[:_MOST_LISTED])
 
 
-def _write_block(connection: Connection, file: str, text: str) -> bool:
-    """Put `text` in `file` and in no other. Return whether the client may have read something else there."""
-    if connection.client == "gemini":
-        text = re.sub(r"(?<!\S)@(?=[./A-Za-z])", r"\\@", text)  # Gemini would put the file of that name in its place
-    changed = False
+def _write_block(connection: Connection, file: str | None, text: str) -> tuple[list[str], list[str]]:
+    """Put `text` in `file`, and in none of the client's other files. Return that file's lines before and after."""
+    if connection.client in ("gemini", "claude"):
+        text = re.sub(r"(?<!\S)@(?=[./~A-Za-z])", r"\\@", text)  # they would put the file of that name in its place
+    lines: tuple[list[str], list[str]] = ([], [])
     for candidate in connection.instruction_files:
         before = read_text(candidate)
-        after = with_block(before, text) if candidate == file else without_block(before)
+        after = without_block(before)
+        if candidate == file:
+            after = with_block(before, text)
+            lines = (block_lines(before), block_lines(after))
         if after != before:
             write_text(candidate, after)
-            changed = True
-    return changed
+    return lines
+
+
+def _correction(old_lines: list[str], new_lines: list[str], file: str) -> str:
+    """What to tell a client that has read `file` just before it was refreshed."""
+    old = set(old_lines)
+    new = set(new_lines)
+    added = [line for line in new_lines if line.strip() and line not in old]
+    removed = [line for line in old_lines if line.strip() and line not in new and not line.startswith(_SKILL_LINE)]
+    if not added and not removed:
+        return ""
+    text = f"The memory in {file} has changed since it was read."
+    if added:
+        text += "\n\nNew:\n" + "\n".join(added)
+    if removed:
+        text += "\n\nNo longer true:\n" + "\n".join(removed)
+    if len(marked(text)) > HOOK_CHARACTERS:
+        room = HOOK_CHARACTERS - len(marked(_READ_AGAIN))
+        text = text[:room].rpartition("\n")[0] + _READ_AGAIN
+    return marked(text)

@@ -29,8 +29,12 @@ class Ledger:
     """The records that the user has not rewound."""
     last_number: int = 0
     last_time: str | None = None
-    counted_reply: str | None = None
-    """The last reply whose usage was stored. If more of it comes, that is not counted again."""
+    last_reply: str | None = None
+    """The client's id for it. More of it may come, if it was read while it was being written."""
+    has_usage: bool = False
+    """Whether its usage is stored, and so must not be counted again."""
+    unanswered: list[str] = field(default_factory=list)
+    """Its calls that have no result yet."""
     copy_of: list[str] = field(default_factory=list)
     """The conversations whose logs start as this one's does, as those of a fork and its origin do."""
 

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path, PurePath
@@ -14,7 +15,7 @@ from holdall.clients import logs
 from holdall.clients.archive import Archive
 from holdall.clients.copies import Removals, note_opening
 from holdall.clients.ledger import FOLDER, Index, digest
-from holdall.clients.logs.base import MALFORMED, Log, Origin, Said
+from holdall.clients.logs.base import MALFORMED, Event, Log, Origin, Said
 from holdall.clients.places import TITLES, require_known
 from holdall.errors import Conflict, HistoryError, HoldallError, InvalidInput, StorageError
 from holdall.messages import Message
@@ -117,38 +118,45 @@ class _Archiver:
         if origin and _is_excluded(origin.project, exclude):
             self._report.left_out += 1
             return
-        if origin:
-            self.archive(log, origin, _name(log, origin.id))
-        self.index.stamps[_place(log)] = log.stamp
+        if origin is None or self.archive(log, origin, _name(log, origin.id)):
+            self.index.stamps[_place(log)] = log.stamp
 
-    def archive(self, log: Log, origin: Origin, name: str) -> None:
+    def archive(self, log: Log, origin: Origin, name: str) -> bool:
+        """Return whether the log was archived to its end."""
         with ExitStack() as holds:
 
             def open_archive(own_name: str, parent: str | None) -> Archive:
-                return Archive(
-                    self._workspace.session(own_name, parent=parent), log.client, origin, log.modified, holds
-                )
+                session = self._workspace.session(own_name, parent=parent)
+                return Archive(session, log.client, origin, log.modified, holds)
 
             main = open_archive(name, origin.parent and _name(log, origin.parent))
             archives: dict[str | None, Archive] = {None: main}
-            for event in log.read(main.ledger.positions.setdefault(log.key, {})):
+            position = deepcopy(main.ledger.positions.get(log.key, {}))
+            for event in log.read(position):
                 subagent = event.subagent if isinstance(event, Said) else None
                 if subagent not in archives:
                     archives[subagent] = open_archive(f"{name}-{subagent}", name)
-                archive = archives[subagent]
-                if not archive.ledger.numbers and name == _name(log, origin.id):
-                    archive.ledger.copy_of = note_opening(event, archive.session.name, self.index)
-                if not archive.is_new(event):
-                    continue
-                if kept := self._removals.applied(event, archive.ledger.copy_of):
-                    archive.take(kept)
-                else:
-                    archive.leave_out(event)
+                # Under a name of the user's choice, a log is imported whole, whatever became of it before.
+                self._offer(event, archives[subagent], compare=name == _name(log, origin.id))
+            finished = [archive.finish() for archive in archives.values()]
+            if all(finished):
+                main.ledger.positions[log.key] = position
             for archive in reversed(archives.values()):  # the main ledger, which has the position, goes last
-                archive.finish()
+                archive.save()
                 self._report.added[archive.session.name] += archive.added
         for kind, count in log.skipped.items():
             self._report.skipped[f"{TITLES[log.client]}: {kind[:60]}"] += count
+        return all(finished)
+
+    def _offer(self, event: Event, archive: Archive, compare: bool) -> None:
+        if compare and not archive.ledger.numbers:
+            archive.ledger.copy_of = note_opening(event, archive.session.name, self.index)
+        if not archive.is_new(event):
+            return
+        if kept := self._removals.applied(event, archive.ledger.copy_of):
+            archive.take(kept)
+        else:
+            archive.leave_out(event)
 
 
 class _Meter:

@@ -59,7 +59,7 @@ def refresh_connected(workspace: "Workspace") -> None:
     workspace.refresh()
     for connection in connections():
         if connection.workspace == workspace.root.url:
-            deliver(workspace, connection)
+            deliver(workspace, connection, starting=False)
 
 
 def absolute_patterns(patterns: tuple[str, ...]) -> list[str]:

@@ -33,8 +33,6 @@ if TYPE_CHECKING:
     from holdall.clients.setup.changes import Changes
     from holdall.workspace import Workspace
 
-_PATIENCE_SECONDS = 120
-
 
 @click.command()
 @click.argument("client", type=CLIENT)
@@ -60,7 +58,7 @@ def connect(client: str, yes: bool, history: bool | None, exclude: tuple[str, ..
     with needs_extra("mcp"):
         import mcp  # noqa: F401
 
-    workspace = open_workspace()
+    workspace = open_workspace().for_user(None)
     remote = any(mount.backend.remote for mount in workspace.storage.mounts.values())
     present = Connection.load(client)
     wanted = Connection(client, workspace.root.url, _program(), _options(workspace), _settings_folder())
@@ -77,7 +75,7 @@ def connect(client: str, yes: bool, history: bool | None, exclude: tuple[str, ..
     changes = Changes(present, wanted, remote)  # anew, since a running client may have written meanwhile
     changes.apply()
     assert changes.connection
-    for warning in deliver(workspace, changes.connection, _PATIENCE_SECONDS).warnings:
+    for warning in deliver(workspace, changes.connection, starting=False).warnings:
         say(warning, err=True)
     say()
     for _, text in check(workspace, changes.connection):
@@ -106,7 +104,8 @@ def _show(changes: "Changes", workspace: "Workspace") -> None:
     say(f"Connecting {connection.title} to {literal(connection.workspace)} changes these files:\n")
     show_additions(changes)
     if file := instruction_file(workspace, connection):
-        say(f"{literal(file)}\n  + a marked copy of memory, which is refreshed at each start")
+        when = ", if it is too large for a hook" if connection.client == "claude" else ""
+        say(f"{literal(file)}\n  + a marked copy of memory that is refreshed at each start{when}")
     say(f"{literal(connection.skill_folders[0])}\n  + a link to each skill\n")
     if connection.history:
         say(f"All of its conversations, earlier ones too, are archived in {literal(connection.history_place)}.")
@@ -139,7 +138,7 @@ def _options(workspace: "Workspace") -> list[str]:
         options += ["--config", os.path.abspath(config)]
     if workspace.user_name is not None:
         options.append(f"--user={workspace.user_name}")
-    elif meta.get("shared"):
+    else:  # or else each start would ask the storage whether it has users, and hang in an outage
         options.append("--shared")
     return options
 

@@ -39,7 +39,7 @@ def _serve_connected(client: str, read_only: bool) -> None:
         serve_nothing(f"Holdall is not available. Tell the user to run `holdall doctor`. {error}")
         return
     # Codex and Gemini CLI read their instructions once their servers have started, so this needs no trusted hook.
-    if connection.instruction_files:
+    if client in ("codex", "gemini"):
         try:
             warnings = deliver(workspace, connection).warnings
         except (HoldallError, OSError) as error:

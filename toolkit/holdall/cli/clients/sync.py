@@ -40,7 +40,7 @@ def sync(clients: tuple[str, ...], exclude: tuple[str, ...], hook: str | None, a
         workspace = _open_for_hook(hook)
         clients = (hook,)
     else:
-        workspace = open_workspace()
+        workspace = open_workspace().for_user(None)
     excluded = absolute_patterns(exclude)
     for connection in connections():
         if connection.workspace == workspace.root.url:
@@ -63,7 +63,7 @@ def import_log(path: Path, name: str | None) -> bool:
     logs = recognise(path) if path.is_file() else None
     if logs is None:
         return False
-    workspace = open_workspace()
+    workspace = open_workspace().for_user(None)
     if name and workspace.session(name).exists():
         raise InvalidInput(f"A conversation named {name!r} exists. Delete it, or choose another --name.")
     report = import_logs(workspace, logs, name)

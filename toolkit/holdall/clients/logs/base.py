@@ -15,6 +15,8 @@ from holdall.messages import Message, Part, Text
 
 MAX_RECORD_BYTES = 64 * 1024 * 1024
 """The most that one line of a log, or one file with a tool's output, may hold."""
+ABANDONED_AFTER_SECONDS = 3600
+"""Once a log has not changed for this long, an unfinished reply in it is taken as it is."""
 DAMAGED = "damaged"
 TOO_LARGE = "over 64 MB"
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)

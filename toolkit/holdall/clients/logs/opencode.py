@@ -8,14 +8,23 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
 
-from holdall.clients.logs.base import DAMAGED, Event, Log, Origin, Position, Rewind, Row, Said, as_text, user_turn
+from holdall.clients.logs.base import (
+    ABANDONED_AFTER_SECONDS,
+    DAMAGED,
+    Event,
+    Log,
+    Origin,
+    Position,
+    Rewind,
+    Row,
+    Said,
+    as_text,
+    user_turn,
+)
 from holdall.clients.places import opencode_data
 from holdall.errors import InvalidInput
 from holdall.formats import openai
 from holdall.messages import Media, Message, Opaque, Part, Text, ToolCall, Usage
-
-ABANDONED_AFTER = 3600
-"""Seconds without a change, after which an unfinished reply is taken as it is."""
 
 _BOOKKEEPING = ("step-start", "step-finish", "snapshot", "patch", "retry", "compaction", "agent")
 _SESSIONS = """
@@ -96,7 +105,7 @@ class DatabaseLog(OpenCodeLog):
     def __init__(self, path: Path, origin: Origin, modified: float, parts: int) -> None:
         super().__init__(path)
         self._origin = origin
-        self._abandoned = time.time() - modified > ABANDONED_AFTER
+        self._abandoned = time.time() - modified > ABANDONED_AFTER_SECONDS
         self.key = origin.id
         self.modified = modified
         self.stamp = f"{modified}-{parts}-{self._abandoned}"

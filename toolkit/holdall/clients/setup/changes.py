@@ -43,7 +43,7 @@ class Changes:
         if self.connection:
             self.connection.save()  # first, so that `disconnect` can take back a connection that was half made
         for file, text in self._after.items():
-            if text != self._before[file]:
+            if text != self._before[file] or (not text and file in self._made and os.path.exists(file)):
                 self._write(file, text)
         present = self._present
         if present and not self._keeps(present, "skill_folders", "workspace"):

@@ -119,7 +119,7 @@ def _claude(connection: Connection) -> Recipe:
         *(Item(str(settings), ["permissions", "allow"], f"mcp__{SERVER}__{tool}") for tool in GRANTED),
         *_hooks(connection, settings, ["Stop", "SessionEnd"], TIMEOUT_SECONDS),
     ]
-    return Recipe(additions, [], [home / "skills"])
+    return Recipe(additions, [home / "CLAUDE.md"], [home / "skills"])
 
 
 def _server_command(connection: Connection) -> list[str]:
