@@ -73,6 +73,8 @@ class Workspace:
         users: Where users' folders are kept. By default in `user_workspaces` under `location`.
     """
 
+    _search: "Search | None"
+
     def __init__(
         self,
         location: "Location | None" = None,
@@ -243,7 +245,7 @@ class Workspace:
         self.memory = Memory(
             shared_root, self.files, settings.memory, self.redact, storage=self.storage, timezone=self.timezone
         )
-        self._search: Search | None = None
+        self._search = None
         self._lock = threading.Lock()
         self._open_users: OrderedDict[str, Workspace] = OrderedDict()
         self._users_skills: Skills | None = None

@@ -174,7 +174,7 @@ class S3Backend(ObjectBackend):
         remember(join(self.url, path), _version(head), head)
         return head
 
-    def _call(self, operation: str, recover: Callable[[], Reply | None] | None = None, **request: Any) -> Reply:
+    def _call(self, operation: str, recover: Callable[[], Reply | None] | None = None, /, **request: Any) -> Reply:
         bucket = self.root.partition("/")[0]
         try:
             return call(self.fs, operation, {"Bucket": bucket, **request}, recover)

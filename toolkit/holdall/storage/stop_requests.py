@@ -32,6 +32,8 @@ def ask_to_stop(lock_file: str) -> bool:
 
 
 class _Listener:
+    _is_polling: bool
+
     def __init__(self) -> None:
         self._reset()
         after_fork(self._reset)
