@@ -159,6 +159,8 @@ def test_a_key_goes_only_to_the_address_that_it_is_for(holdall, serve, monkeypat
         ("[subagents.a]", "needs a description"),
         ("[[mounts]]", "mounts takes a table"),
         ("model = openai:x", "not valid TOML"),
+        ("model = “openai:x”", "curly quotes"),
+        ('workspace = "C:\\Users"', "single quotes"),
         ('workspace = "a\\u0000"', "null"),
         ("a = " + "[" * 5000, "nested too deeply"),
         ("#" * 2**21, "over 1,048,576 bytes"),

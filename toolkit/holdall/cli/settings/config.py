@@ -97,11 +97,19 @@ def read(path: Path) -> Config:
     except RecursionError:
         raise InvalidInput(f"{path} is nested too deeply.") from None
     except tomllib.TOMLDecodeError as error:
-        hint = " Put a path with backslashes in 'single quotes'." if b"\\" in content else ""
-        raise InvalidInput(f"{path} is not valid TOML: {error}.{hint}") from None
+        raise InvalidInput(f"{path} is not valid TOML: {error}.{_likely_cause(content)}") from None
     except ValueError as error:
         raise InvalidInput(f"{path}: {error}") from None
     return Config(path, content, values)
+
+
+def _likely_cause(content: bytes) -> str:
+    """Of invalid TOML, where it is hard to see."""
+    if any(mark.encode() in content for mark in "\u00a0“”"):
+        return " Replace no-break spaces and curly quotes with plain ones."
+    if b"\\" in content:
+        return " Put a path with backslashes in 'single quotes'."
+    return ""
 
 
 def _make_paths_absolute(values: dict[str, Any], folder: Path) -> None:
