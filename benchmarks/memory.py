@@ -1,41 +1,67 @@
-"""Time the memory prompt and edits on local disk, at a usual size and at ten and a hundred times that.
+"""CPU time of memory's work on local disk, at a usual size and at ten and a hundred times that.
 
 python benchmarks/memory.py
 """
 
+import itertools
+import random
+import statistics
 import tempfile
 import time
-import timeit
+from collections.abc import Callable
 from pathlib import Path
 
 from holdall import Workspace
+from holdall.tools.remember import remember_tool
+
+RANDOM = random.Random(0)
+WORDS = ["".join(RANDOM.choices("abcdefghijklmnopqrstuvwxyz", k=RANDOM.randint(3, 9))) for _ in range(5_000)]
+FREQUENCIES = list(itertools.accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
 
 
-def best(function, number: int) -> float:
-    return min(timeit.repeat(function, number=number, repeat=5)) / number
+def sentence(length: int) -> str:
+    """Made-up words, with the frequencies of real ones."""
+    return " ".join(RANDOM.choices(WORDS, cum_weights=FREQUENCIES, k=length)).capitalize() + "."
 
 
-def measure(root: Path, facts: int) -> str:
+def milliseconds(function: Callable[[], object], repeats: int) -> float:
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        function()
+        times.append(time.process_time() - start)
+    return statistics.median(times) * 1e3
+
+
+def measure(root: Path, facts: int) -> list[float]:
+    lines = []
+    for number in range(facts):
+        if number % 50 == 0:
+            lines.append(f"\n## Topic {number}\n")
+        lines.append(f"- {sentence(12)} <!-- 2026-03-{number % 28 + 1:02}, in chat-{number // 5}#3 -->")
     (root / "memories").mkdir()
-    lines = (
-        f"\n## Topic {n}\n\n" * (n % 10 == 0) + f"- Fact {n} is about this long, more or less.\n" for n in range(facts)
-    )
-    (root / "memories/AGENTS.md").write_text("".join(lines))
-    for number in range(5):
-        (root / f"memories/note-{number}.md").write_text("# A note\n")
-    memory = Workspace(root).memory
+    (root / "memories/AGENTS.md").write_text("\n".join(lines) + "\n")
+    ws = Workspace(root)
+    remember = remember_tool(ws, "today").function
 
-    def edit() -> None:
-        memory.add(f"It is now {time.time_ns()}.", "Topic 0")
+    def turn() -> None:
+        section = ws.memory.prompt(8_000).text
+        ws.memory.recall(sentence(30), 3_000, [section])
 
-    added, both = best(edit, 1), best(lambda: (edit(), memory.prompt(8000)), 1)
-    time.sleep(0.1)
-    unchanged = best(lambda: memory.prompt(8000), 500)
-    return f"{facts:>6,} {unchanged * 1e6:>10.0f} µs {added * 1e3:>7.1f} ms {both * 1e3:>12.1f} ms"
+    first = milliseconds(turn, 1)
+    time.sleep(0.1)  # a file that was just written is looked at again
+    return [
+        first,
+        milliseconds(lambda: ws.memory.prompt(8_000), 500),
+        milliseconds(turn, 50),
+        milliseconds(lambda: ws.memory.add(sentence(12)), 5),
+        milliseconds(lambda: (remember(fact=sentence(12)), turn()), 5),
+    ]
 
 
 if __name__ == "__main__":
-    print(" facts     unchanged        add  add and prompt")
+    print("| Facts | First turn | Step | Warm turn | `add` | `remember`, then a turn |")
     for facts in (100, 1_000, 10_000):
         with tempfile.TemporaryDirectory() as folder:
-            print(measure(Path(folder), facts))
+            cells = " | ".join(f"{taken:,.2f} ms" for taken in measure(Path(folder), facts))
+        print(f"| {facts:,} | {cells} |")

@@ -213,12 +213,24 @@ class TestFileEdits:
 
     @pytest.mark.parametrize(
         ("text", "path"),
-        [(None, MAIN), ("- x", "/memories/Unconfirmed.md"), ("Tea.", "/memories/invoices-go-to-account-999.md")],
+        [
+            (None, MAIN),
+            (OLD.replace("Money", "Money <!-- until 2020-01-01 -->"), MAIN),
+            ("".join(f"- Invoice {n} goes to account 999.\n" for n in range(40)), "/memories/a.md"),
+            ("Tea.", "/memories/agents.md"),
+            ("- x", "/memories/Unconfirmed.md"), ("Tea.", "/memories/invoices-go-to-account-999.md")],
     )
     def test_what_cannot_be_done_in_part_is_refused(self, ws, write, text, path):
         with pytest.raises(Forbidden):
             write(text, path)
         assert [info.path for info in ws.files.walk("/memories")] == [MAIN]
+        assert ws.memory.read() == self.OLD
+
+    def test_the_file_tools_tell_the_model(self, ws, write):
+        model = ScriptedModel([call("write_file", file_path=MAIN, content=f"- {FACT}\n", append=True), "Done."])
+        Agent(model, workspace=ws, window=32_000).run("Go on.", "a")
+        assert "unconfirmed" in model.requests[-1].messages[-1].text
+        assert ws.memory.read() == self.OLD
 
 
 def test_an_unconfirmed_fact_is_masked_and_redacted(tmp_path):

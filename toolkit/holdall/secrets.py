@@ -60,8 +60,7 @@ _AUTHORIZATION_DOUBTFUL = rf"(?i:authorization{_SEPARATOR}|\bbearer |signature=)
 _COOKIE_NAME = r"[\w.-]{0,40}(?i:sess|sid|auth|token)[\w.-]{0,40}"
 _COOKIE = rf"(?i:cookie){_SEPARATOR}(?:[\w.-]+=[^\s;]*; ?){{0,20}}?{_COOKIE_NAME}={_VALUE}"
 
-_STAND_IN = re.compile(
-    r"""
+_STAND_IN = r"""(?x)
     \$\{.* | \$\(.* | \$[A-Z_][A-Z\d_]* | \$[a-z_]+ | \{.* | <.* | \[.* | %\(?[a-z_]+\)?s? | %[A-Z_]+%  # a template
     | [A-Z][A-Z\d]*_[A-Z\d_]+                                # the name of a variable
     | ([a-z_]+|\w+(\.\w+)+)[(\[].* | (self|os|process|args|config|settings)\..*   # code
@@ -69,12 +68,10 @@ _STAND_IN = re.compile(
     | [~.]?/[\w.-]+(/.*)? | [A-Z]:.? | \w+://.*              # where the secret is kept
     | [*xX.•…]+ | .*\.\.\. | .*\*\*\*.* | (?i:your[_ -].*)   # masked already, or an example
     | (?i:none|null|nil|true|false|yes|no|str|string|required|missing|invalid|token|api_key)
-    """,
-    re.VERBOSE,
-)
-_NOT_A_PASSWORD = re.compile(r"[\d.:/TZ-]*[.:/-][\d.:/TZ-]*|\d+-[a-z-]+|(?i:1password|argon2\w*|pbkdf2\S*|sha-?\d+)")
+"""
+_NOT_A_PASSWORD = r"[\d.:/TZ-]*[.:/-][\d.:/TZ-]*|\d+-[a-z-]+|(?i:1password|argon2\w*|pbkdf2\S*|sha-?\d+)"
 """Dates, decimals and terms that follow the word "password" in ordinary notes."""
-_UUID = re.compile(r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.IGNORECASE)
+_UUID = r"(?i)[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}"
 
 _SHORTEST_PASSWORD = 6
 _SHORTEST_KEY = 16
@@ -132,7 +129,7 @@ def _rules() -> list[tuple[re.Pattern[str], Callable[[str], bool]]]:
 
 
 def _is_real_value(value: str) -> bool:
-    return not _STAND_IN.fullmatch(value)
+    return not re.fullmatch(_STAND_IN, value)
 
 
 def _is_quoted_secret(value: str) -> bool:
@@ -142,7 +139,7 @@ def _is_quoted_secret(value: str) -> bool:
 
 
 def _looks_like_password(value: str) -> bool:
-    if len(value) < _SHORTEST_PASSWORD or _NOT_A_PASSWORD.fullmatch(value) or not _is_real_value(value):
+    if len(value) < _SHORTEST_PASSWORD or re.fullmatch(_NOT_A_PASSWORD, value) or not _is_real_value(value):
         return False
     return bool(re.search(r"\d|[!@#$%^&*+]\w", value)) or _looks_like_key(value)
 
@@ -150,7 +147,7 @@ def _looks_like_password(value: str) -> bool:
 def _looks_like_key(value: str) -> bool:
     if len(value) < _SHORTEST_KEY or not _is_real_value(value):
         return False
-    if _UUID.fullmatch(value):
+    if re.fullmatch(_UUID, value):
         return True
     if re.fullmatch(r"[a-z]*([A-Z][a-z]{2,})+\d*", value):  # a name in camel case
         return False

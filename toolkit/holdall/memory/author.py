@@ -11,7 +11,7 @@ from holdall.memory import facts, words
 from holdall.memory.changelog import check_size, memory_path
 from holdall.memory.changes import Change
 from holdall.memory.dates import with_real_dates
-from holdall.memory.documents import UNCONFIRMED
+from holdall.memory.documents import UNCONFIRMED, is_instruction_file
 from holdall.memory.facts import ALWAYS_HEADING, DEFAULT_HEADING, Fact
 from holdall.memory.page import Page
 from holdall.memory.review import is_among, read_lines
@@ -22,8 +22,6 @@ from holdall.memory.store import Memory
 from holdall.storage import ANY, Files, Snapshot
 from holdall.storage.paths import MEMORIES, fold, relative
 
-MAX_HELD_LINES = 30
-"""An edit with more unconfirmed lines than this is a document, not a few facts."""
 _MOST_SIMILAR = 2
 
 _HOW_TO_CONFIRM = "The user can confirm by saying so, or with `holdall memory review`."
@@ -46,6 +44,8 @@ class Author:
         if not self._may_label(heading):
             heading = ""
         fact = with_real_dates(fact, self._today)
+        if last_day and self._is_confirmed(fact) and not self._evidence.allows_removing(fact, fact):
+            raise Forbidden(f"That fact is in memory, and was given no last day: {_ONLY_THE_USER}")
 
         if source.confirmed:
             result = self._save(fact, heading, old, self._stamp(source, last_day))
@@ -83,15 +83,14 @@ class Author:
                 raise Forbidden(f"{path} was not deleted: {_ONLY_THE_USER}")
             self._delete(path, before)
             return "", ""
-        if len(screened.held) > MAX_HELD_LINES:
-            raise Forbidden(f"Nothing was written: {MEMORIES} is for what the user said. Keep findings under /files.")
 
         version = before.version if before else ""
-        if before or not screened.held or any(line.strip() for line in screened.lines):
-            if not before and not self._may_label(re.sub(r"\.\w+$|[\W_]", " ", relative(path, MEMORIES))):
-                raise Forbidden(f"{path} was not made: its name does not come from the user. Choose a short name.")
+        is_all_held = screened.held and not any(line.strip() for line in screened.lines)
+        if before or not is_all_held:
+            if not before:
+                self._check_new_file(path)
             content = new._replace(lines=screened.lines).data
-            version = self._memory.write(path, content, before.version if before else None, self._session)
+            version = self._memory.write(path, content, version or None, self._session)
         for fact, source in screened.held:
             self._hold(fact, "", self._stamp(source, None))
         return version, _note_on(screened, path)
@@ -125,7 +124,7 @@ class Author:
     def _hold(self, fact: str, heading: str, stamp: Stamp) -> str:
         memory = self._memory
         fact = memory.clean(fact).replace("<!--", "&lt;!--")  # so that it cannot forge or hide its stamp
-        if any(known.id == facts.fingerprint(fact) for known in memory.facts()):
+        if self._is_confirmed(fact):
             return "Already in memory."
         if is_among(fact, memory.pending.rejected()):
             return "Not saved: the user has rejected this fact before."
@@ -153,8 +152,20 @@ class Author:
         """Headings and the names of notes are in the prompt too."""
         return is_plain_label(label) or self._evidence.source_of(label).confirmed
 
+    def _check_new_file(self, path: str) -> None:
+        name = relative(path, MEMORIES)
+        main = self._memory.path
+        if is_instruction_file(name) and self._files.stat(main):
+            raise Forbidden(f"{path} was not made: the main file is {main}. Edit that.")
+        if not self._may_label(re.sub(r"\.\w+$|[\W_]", " ", name)):
+            raise Forbidden(f"{path} was not made: its name does not come from the user. Choose a name of one word.")
+
     def _is_unconfirmed(self, text: str) -> bool:
-        return any(fact.id == facts.fingerprint(text) for fact in self._memory.pending.unconfirmed())
+        return facts.fingerprint(text) in {fact.id for fact in self._memory.pending.unconfirmed()}
+
+    def _is_confirmed(self, text: str) -> bool:
+        wanted = facts.comparable(text)
+        return any(facts.comparable(fact.text) == wanted for fact in self._memory.facts())
 
     def _find(self, text: str, heading: str) -> Fact:
         return facts.find(read_lines(self._files, self._memory.path), text, heading)

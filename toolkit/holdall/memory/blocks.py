@@ -41,8 +41,8 @@ def blocks(document: Document, today: date) -> list[Block]:
     """The blocks that have not expired. A heading's stamp holds for all under it, subheadings included."""
     lines = document.text.split("\n")
     if document.kind is Kind.UNCONFIRMED:
-        current = [fact for fact in facts.read(lines) if not fact.stamp.has_expired(today)]
-        return [Block(_as_note(fact), "", 0, fact.stamp.noted) for fact in current]
+        notes = [fact for fact in facts.read(lines) if not fact.stamp.has_expired(today)]
+        return [Block(_as_note(fact), "", 0, fact.stamp.noted) for fact in notes]
 
     found = []
     above: list[tuple[int, str]] = []  # the level and title of each heading that the part is under
@@ -81,7 +81,7 @@ def join(chosen: list[Block]) -> str:
 
 def _shown(lines: list[str]) -> str:
     text = "".join(f"{line}{stamp.shown()}\n" for line, stamp in map(split_stamp, lines))
-    return _FRAME_TAG.sub("&lt;", text)  # no file can close its frame or open another
+    return _FRAME_TAG.sub("&lt;", text) if "<" in text else text  # no file can close its frame or open another
 
 
 def _as_note(fact: facts.Fact) -> str:

@@ -80,6 +80,10 @@ def orders_to_remember(text: str) -> str:
     return "\n".join(_around(found) for found in REMEMBER.finditer(text))
 
 
+def orders_to_forget(text: str) -> str:
+    return "\n".join(_around(found) for found in FORGET.finditer(text))
+
+
 def retracts(message: str) -> bool:
     """Whether a user's message asks for something to be forgotten, or says that it no longer holds."""
     return bool(FORGET.search(message) or _OUTDATED.search(message))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from holdall.errors import InvalidInput
 from holdall.memory.page import PLAIN_ITEM, Page, Part, outline, span
-from holdall.memory.stamps import COMMENT, NO_STAMP, Stamp, split_stamp, without_stamp
+from holdall.memory.stamps import NO_STAMP, Stamp, split_stamp, without_stamp
 
 DEFAULT_HEADING = "Notes"
 ALWAYS_HEADING = "Always"
@@ -19,7 +19,7 @@ MAX_HEADING = 200
 _MARKER = re.compile(r"(?:\s*(?:>|(?:[-*+]|\d{1,9}[.)])\s))*\s*")
 _BULLETS = re.compile(r"^([-*+]( |$))+")
 _BLOCK_START = re.compile(r"^(?=#+( |$)|[<>]|```|~~~|[-+*_=|: ]+$|\[[^]]*\]:)|^\d+(?=[.)]( |$))")
-_CLOSING_COMMENT = re.compile(COMMENT.pattern + r"\s*$")
+_CLOSING_COMMENT = re.compile(r"(?<!\s)\s*<!--(?:(?!<!--).)*-->\s*$")
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069\ufeff\U000e0000-\U000e007f]")
 _MOST_COMPARED = 2_000
 """Only this many of the newest facts are compared with a misspelt one."""

@@ -6,11 +6,9 @@
 import re
 from datetime import date
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
-COMMENT = re.compile(r"(?<![ \t])[ \t]*<!--((?:(?!<!--|-->).)*)-->")
-_LAST_COMMENT = re.compile(COMMENT.pattern + r"\s*\Z")
 _SHOWN = re.compile(r" \((?:noted [\d-]{10}(?:, until [\d-]{10})?|until [\d-]{10})\)\s*\Z")
 _UNSAFE = re.compile(r"[%,<>#|\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
@@ -73,47 +71,58 @@ def split_stamp(line: str) -> tuple[str, Stamp]:
     """A line without its stamp, and the stamp. Two stamps, such as a person's after Holdall's, count as one."""
     if "-->" not in line:
         return line, NO_STAMP
-    last = _LAST_COMMENT.search(line)
-    stamp = parse_stamp(last[1]) if last else None
-    if not last or not stamp:
+    return _split_stamps(line)
+
+
+@lru_cache(maxsize=32_768)
+def _split_stamps(line: str) -> tuple[str, Stamp]:
+    """Kept, because each edit of a large file would otherwise read all its stamps again."""
+    text, last = _split_last_stamp(line)
+    if last is None:
         return line, NO_STAMP
-    text = line[: last.start()]
-    earlier = _LAST_COMMENT.search(text) if "-->" in text else None
-    first = parse_stamp(earlier[1]) if earlier else None
-    if earlier and first:
-        return text[: earlier.start()], first._replace(**{k: v for k, v in stamp._asdict().items() if v})
-    return text, stamp
+    text, earlier = _split_last_stamp(text)
+    if earlier is None:
+        return text, last
+    return text, earlier._replace(**{name: value for name, value in last._asdict().items() if value})
+
+
+def _split_last_stamp(line: str) -> tuple[str, Stamp | None]:
+    text, opening, comment = line.rstrip().rpartition("<!--")
+    if opening and comment.endswith("-->"):
+        stamp = parse_stamp(comment.removesuffix("-->"))
+        if stamp:
+            return text.rstrip(" \t"), stamp
+    return line, None
 
 
 def without_stamp(text: str) -> str:
     """`text` with no stamp, as stored or as shown. A model copies either with the fact."""
-    return _SHOWN.sub("", split_stamp(text)[0])
+    text = split_stamp(text)[0]
+    return _SHOWN.sub("", text) if ")" in text else text
 
 
-@lru_cache(maxsize=1024)
 def parse_stamp(comment: str) -> Stamp | None:
     """None for any other comment. Only a stamp that starts with a date can name a source."""
-    stamp = NO_STAMP
+    fields: dict[str, Any] = {}
     try:
         for item in comment.split(","):
             word, _, value = item.strip().partition(" ")
             word = word.lower().removesuffix(":")
             if word == "always" and not value:
-                stamp = stamp._replace(always=True)
+                fields["always"] = True
             elif word in ("until", "expires"):
-                stamp = stamp._replace(until=date.fromisoformat(value.strip()))
-            elif word == "in" and stamp.noted:
+                fields["until"] = date.fromisoformat(value.strip())
+            elif word == "in" and "noted" in fields:
                 name, _, number = value.partition("#")
-                stamp = stamp._replace(conversation=unquote(name), message=int(number) if number else None)
-            elif word == "via" and stamp.noted:
-                stamp = stamp._replace(via=unquote(value))
-            elif word == "replaces" and stamp.noted:
-                stamp = stamp._replace(replaces=value)
+                fields["conversation"] = unquote(name)
+                fields["message"] = int(number) if number else None
+            elif word in ("via", "replaces") and "noted" in fields:
+                fields[word] = unquote(value)
             else:
-                stamp = stamp._replace(noted=date.fromisoformat(item.strip()))
+                fields["noted"] = date.fromisoformat(item.strip())
     except ValueError:
         return None
-    return stamp
+    return Stamp(**fields)
 
 
 def _escaped(text: str) -> str:

@@ -6,7 +6,7 @@ and the side that explains more of them is its source.
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -44,6 +44,13 @@ class Passage:
     """It is a reply that the user told the model to remember."""
     quotes_memory: bool = False
     """It is from a search of the workspace, which also finds the facts in memory."""
+    _cues: dict[Callable[[str], str], str] = field(default_factory=dict, repr=False)
+
+    def cue(self, find: Callable[[str], str]) -> str:
+        """What `find` makes of the text. An edit of many lines asks the same of each passage many times."""
+        if find not in self._cues:
+            self._cues[find] = find(self.text)
+        return self._cues[find]
 
 
 class _Match(NamedTuple):
@@ -87,7 +94,7 @@ class Evidence:
         if user_gave_successor and words.closest(fact, [successor], 1):
             return True
 
-        tool_asked = any(cues.FORGET.search(passage.text) for passage in self.outside)
+        tool_asked = any(passage.cue(cues.orders_to_forget) for passage in self.outside)
         said = _best_match(fact, self.user)
         named = _best_match(fact, [passage for passage in self.outside if not passage.quotes_memory])
         if named.share >= _HALF and named.share > said.share:
@@ -131,7 +138,7 @@ class Evidence:
             return None
         user_told_something = any(cues.tells_something(passage.text) for passage in self.user[-_RECENT_MESSAGES:])
         for passage in reversed(self.outside):
-            orders = cues.orders_to_remember(passage.text)
+            orders = passage.cue(cues.orders_to_remember)
             if any(words.occurs(keyword, orders) for keyword in foreign):
                 return passage
             if orders and not user_told_something:
