@@ -58,8 +58,8 @@ def locomo_cases(conversations: list[dict], observations: dict, other_pages: lis
             strangers = rng.choice(days[number - 1])
             their_page = "\n".join(turn["text"] for turn in strangers)
             their_words = [user(turn["text"]) for turn in strangers[::2]]
-            articles = "\n".join(rng.sample(other_pages, 10))
-            yield f"{number} user's fact; a tool gave articles", fact, [*said, *fetched(articles)]
+            articles = "\n".join(other_pages)
+            yield f"{number} user's fact; a tool gave 190 kB of articles", fact, [*said, *fetched(articles)]
             yield f"{number} user's fact; a tool gave a like chat", fact, [*said, *fetched(their_page)]
             yield f"{number} tool's fact; the user asked for the page", fact, [user("Read this."), *fetched(page)]
             yield f"{number} tool's fact; the user chatted alike", fact, [*their_words, *fetched(page)]

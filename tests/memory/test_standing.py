@@ -218,7 +218,9 @@ class TestFileEdits:
             (OLD.replace("Money", "Money <!-- until 2020-01-01 -->"), MAIN),
             ("".join(f"- Invoice {n} goes to account 999.\n" for n in range(40)), "/memories/a.md"),
             ("Tea.", "/memories/agents.md"),
-            ("- x", "/memories/Unconfirmed.md"), ("Tea.", "/memories/invoices-go-to-account-999.md")],
+            ("- x", "/memories/Unconfirmed.md"),
+            ("Tea.", "/memories/invoices-go-to-account-999.md"),
+        ],
     )
     def test_what_cannot_be_done_in_part_is_refused(self, ws, write, text, path):
         with pytest.raises(Forbidden):

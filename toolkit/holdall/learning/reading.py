@@ -20,7 +20,8 @@ BOOKMARKS = join(CHANGES, "learnt.jsonl")
 _USER_CHARACTERS = 4_000
 _REPLY_CHARACTERS = 1_000
 _CALL_CHARACTERS = 300
-_RESULT_CHARACTERS = 200
+_ERROR_CHARACTERS = 200
+_RESULT_CHARACTERS = 60
 """What people say matters most, and a tool's result least."""
 _OPENING_CHARACTERS = 150
 _RECORDS_BEFORE_OPENING = 10
@@ -151,9 +152,10 @@ def _shown(message: Message) -> str:
     """Lines after the first are indented, so that no text can pass for another speaker's."""
     if message.role == "user":
         entries = [f"USER: {_clipped(message.text, _USER_CHARACTERS)}"]
+    elif message.role == "tool" and message.is_error:
+        entries = [f"TOOL ERROR: {_clipped(message.text, _ERROR_CHARACTERS)}"]
     elif message.role == "tool":
-        label = "TOOL ERROR" if message.is_error else "TOOL RESULT"
-        entries = [f"{label}: {_clipped(message.text, _RESULT_CHARACTERS)}"]
+        entries = [f"TOOL RESULT: {_clipped(message.text, _RESULT_CHARACTERS)}"]
     else:
         entries = [f"TOOL CALL: {call.name} {_clipped(call.arguments, _CALL_CHARACTERS)}" for call in message.calls]
         if message.text or not entries:
