@@ -222,3 +222,27 @@ def test_responses_items_come_back():
     messages = responses.parse(items)
     assert [message.role for message in messages] == ["user", "assistant", "tool"]
     assert [item for message in messages for item in responses.dump(message)] == items
+
+
+WORDS = "role content type text input output call_id name arguments user assistant message input_text function_call"
+words = st.sampled_from([*WORDS.split(), "custom_tool_call", "function_call_output", "citations", "next", "image_url"])
+junk = st.recursive(
+    words | st.sampled_from([None, 1, True, ""]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(words, inner, max_size=3),
+    max_leaves=5,
+)
+
+
+@given(st.sampled_from([ITEMS, OPENAI, ANTHROPIC["messages"]]), st.data())
+def test_a_damaged_conversation_is_read_or_refused_with_a_reason(sound, data):
+    turns = json.loads(json.dumps(sound))
+    turn = data.draw(st.sampled_from(turns))
+    holders = [turn, *(turn["content"] if isinstance(turn.get("content"), list) else ())]
+    data.draw(st.sampled_from(holders))[data.draw(words)] = data.draw(junk)
+    try:
+        [messages] = read_conversations(json.dumps(turns))
+    except InvalidInput as error:
+        assert str(error).startswith("Line 1")
+    else:
+        assert dump_conversation(messages, "openai") and dump_conversation(messages, "anthropic")
+        assert to_params(Request((), tuple(messages)), "openai:m")["input"]

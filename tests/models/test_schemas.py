@@ -63,6 +63,10 @@ def test_a_choice_at_the_top_and_an_array_without_items_are_repaired(sent):
     assert sent(schema) == {"type": "object", "properties": properties}
 
 
+def test_null_in_place_of_a_keywords_value_is_passed_over(sent):
+    assert sent({"anyOf": None, "properties": None}) == {"type": "object", "properties": {}}
+
+
 def test_models_and_enums_are_written_out(sent, kind):
     properties = sent(Order.model_json_schema())["properties"]
     size = properties["cups"]["items"]["properties"]["size"]

@@ -16,6 +16,8 @@ MAX_DEPTH = 200
 _ANTHROPIC_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document", "server_tool_use"}
 _RESPONSES_PARTS = {"input_text", "output_text", "input_image", "input_file"}
 _RESPONSES_ITEM = r"message|reasoning|compaction|item_reference|\w+_call(_output)?|mcp_\w+"
+_QUOTED = 15
+"""Characters on each side of a syntax error that its message shows."""
 _BLANK = re.compile(r"[\s\ufeff]*")
 _SHAPES = "Expected messages, a list of them, an object with 'messages' or 'input', or a list of such lists or objects"
 
@@ -76,7 +78,9 @@ def _values(text: str) -> Iterator[Turn]:
             value, end = decoder.raw_decode(text, start)
             _check_depth(value)
         except json.JSONDecodeError as error:
-            raise InvalidInput(f"Line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}.") from None
+            place = f"Line {error.lineno}, column {error.colno}"
+            near = text[max(error.pos - _QUOTED, 0) : error.pos + _QUOTED]
+            raise InvalidInput(f"{place} is not valid JSON: {error.msg}, near {near!r}.") from None
         except RecursionError:
             raise InvalidInput(f"Line {line}: JSON is nested more than {MAX_DEPTH} levels deep.") from None
         except ValueError as error:
@@ -113,8 +117,9 @@ def _is_conversation(value: object) -> bool:
         return isinstance(value, list)
     if _is_message(value):
         return False
-    is_responses = isinstance(value.get("input"), str | list) or isinstance(value.get("output"), list)
-    return isinstance(value.get("messages"), list) or is_responses
+    if isinstance(value.get("messages"), list) or isinstance(value.get("output"), list):
+        return True
+    return isinstance(value.get("input"), str | list) and value.get("output") is None
 
 
 def _read_one(place: str, value: Any) -> list[Message]:

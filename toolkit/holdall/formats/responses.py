@@ -47,7 +47,7 @@ def dump(message: Message) -> list[dict[str, Any]]:
 
 
 def is_label(part: Part) -> bool:
-    return isinstance(part, Opaque) and "next" in part.data
+    return isinstance(part, Opaque) and list(part.data) == ["next"] and isinstance(part.data["next"], dict)
 
 
 def as_function(item: Json) -> Json:
@@ -89,7 +89,8 @@ def _parse_item(item: Json, source: str) -> Message:
             text = _reply_text(content, source)
             return Message("assistant", (*_label(item, source), text) if text.text else ())
         case {"role": "user" | "system" | "developer" as role, "content": str() | list() as content}:
-            return Message(role, _parse_content(content, source))
+            given = {key: item[key] for key in ("name", "timestamp") if isinstance(item.get(key), str)}
+            return Message(role, _parse_content(content, source), **given)
         case {"type": str(kind)} if kind not in ("message", "function_call", "function_call_output"):
             kept = {key: value for key, value in item.items() if value is not None}
             return Message("assistant", (Opaque(source, kept),))
@@ -112,7 +113,8 @@ def _reply_text(content: str | list[Json], source: str) -> Text:
     for given in content:
         part = _parse_part(given, source)
         texts.append(part.text if isinstance(part, Text) else unknown.describe(given))
-        annotations += given.get("annotations") or ()
+        if isinstance(given.get("annotations"), list):
+            annotations += given["annotations"]
     return Text("".join(texts), extra={_ANNOTATIONS: annotations} if annotations else {})
 
 

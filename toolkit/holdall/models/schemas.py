@@ -24,17 +24,16 @@ class _TooLarge(Exception):
 
 def repaired(parameters: Json) -> Schema:
     """One object at the top, where providers refuse a choice, and `items` in every array."""
-    schema = _with_items(dict(parameters))
-    choices = [choice for key in _CHOICES for choice in schema.pop(key, ()) if isinstance(choice, dict)]
-    if "$ref" in schema:
-        schema = _followed(schema, schema)
+    root = _with_items(dict(parameters))
+    schema = _followed(root, root)
+    choices = [choice for key in _CHOICES for choice in _schemas_in(schema.pop(key, None))]
 
     properties: Schema = {}
     for choice in choices:
-        for name, kind in _followed(choice, schema).get("properties", {}).items():
+        for name, kind in _properties(_followed(choice, root)).items():
             earlier = properties.get(name, kind)
             properties[name] = kind if earlier == kind else {"anyOf": [earlier, kind]}
-    properties |= schema.get("properties") or {}
+    properties |= _properties(schema)
     return {**schema, "type": "object", "properties": properties}
 
 
@@ -51,12 +50,11 @@ def inlined(schema: Schema) -> Schema:
 def simplified(schema: Schema) -> Schema:
     """`schema` in the few keywords that Ollama passes on to its model."""
     schema = _map_children(schema, simplified)
-    for part in schema.pop("allOf", ()):
-        if isinstance(part, dict):
-            properties = {**part.get("properties", {}), **schema.get("properties", {})}
-            schema = {**part, **schema}
-            if properties:
-                schema["properties"] = properties
+    for part in _schemas_in(schema.pop("allOf", None)):
+        properties = _properties(part) | _properties(schema)
+        schema = part | schema
+        if properties:
+            schema["properties"] = properties
     if "oneOf" in schema:
         schema.setdefault("anyOf", schema.pop("oneOf"))
     if "const" in schema:
@@ -86,6 +84,16 @@ class _Inliner:
         if self._expansions > MAX_EXPANSIONS:
             raise _TooLarge
         return {**self.expand(target, (*within, reference)), **own}
+
+
+def _schemas_in(choices: object) -> list[Schema]:
+    return [choice for choice in choices if isinstance(choice, dict)] if isinstance(choices, list) else []
+
+
+def _properties(schema: Schema) -> Schema:
+    """Tools from other servers may have `null` or `[]` here."""
+    properties = schema.get("properties")
+    return properties if isinstance(properties, dict) else {}
 
 
 def _followed(schema: Schema, root: Schema) -> Schema:
