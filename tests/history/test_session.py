@@ -3,6 +3,7 @@
 import base64
 import re
 from functools import partial
+from threading import Event
 
 import pytest
 from hypothesis import given
@@ -182,3 +183,11 @@ def test_an_edit_of_a_file_that_two_texts_share_loses_no_character(ws, tmp_path)
     (file,) = tmp_path.glob("large_tool_results/a/*")
     file.write_bytes(file.read_bytes().replace(b"hunter2 ", b"? "))
     assert next(ws.session("a").messages()).text == "? " + "x" * 300_000 + "\nsecond"
+
+
+def test_a_holder_can_be_asked_to_stop(ws):
+    asked = Event()
+    assert not ws.session("a").ask_to_stop()
+    with ws.session("a").hold(on_stop=asked.set):
+        assert ws.session("a").ask_to_stop()
+        assert asked.wait(10)

@@ -251,6 +251,8 @@ def test_the_list_goes_by_the_records_own_times(holdall, ws):
     ws.session("dated").extend([{"role": "user", "content": "Hi", "timestamp": "2024-05-08T13:56:00+02:00"}])
     (dated,) = catalog.overviews(ws.storage, ["gone", "dated"])
     assert dated.started == dated.updated == "2024-05-08T11:56:00Z"
+    ws.session("dated").extend([{"role": "user", "content": "Hi", "timestamp": "2025-03-03"}])
+    assert ws.conversations(1)[0].updated == "2025-03-03T00:00:00"
 
 
 def test_branch_and_rename(holdall, ws):
@@ -269,6 +271,7 @@ def test_users_are_listed_checked_collected_and_deleted(holdall, ws, tmp_path):
     assert holdall("users", "list") == "ana\nben\n"
     ws.user("ana").storage.delete("/large_tool_results/old")
     assert [finding.subject for finding in examine(ws) if finding.level != "ok"] == ["user ana"]
+    assert "Nothing to remove" in holdall("gc", "--older-than", "30d", "--yes", "--shared")
     assert "Removed 2 conversations" in holdall("gc", "--older-than", "30d", "--yes")
     assert ws.user("ben").sessions() == ["new"]
     holdall("users", "delete", "ben")

@@ -27,7 +27,10 @@ _RECORD_TIME = re.compile(rb'^<!-- holdall:[a-z_]+ \{"n":\d+,"at":"([^"]*)"(?:,"
 
 @dataclass(frozen=True, slots=True)
 class Overview:
-    """What a list shows of one conversation. Times are in UTC, as in 2026-03-01T09:00:02Z."""
+    """What a list shows of one conversation.
+
+    Times are in UTC, as in 2026-03-01T09:00:02Z. A message's `timestamp` that names no zone is given without the Z.
+    """
 
     name: str
     title: str
@@ -144,10 +147,6 @@ def _overview(files: Files, conversation: Conversation, updated: float) -> Overv
     first_said = next((record.message for record in opening if record.message), None)
 
     started = _seconds(opening[0].at, updated) if opening else updated
-    if first_said and first_said.timestamp:
-        started = _seconds(first_said.timestamp, started)
-    if last_said and last_said.timestamp:
-        updated = _seconds(last_said.timestamp, updated)
     title = title_from(opening)
     if any(info.path == f"{conversation.history}/{TITLE_FILE}" for info in conversation.files):
         title = read_title(files, conversation.history)
@@ -157,8 +156,8 @@ def _overview(files: Files, conversation: Conversation, updated: float) -> Overv
     return Overview(
         name=conversation.name,
         title=title,
-        started=stamp(started),
-        updated=stamp(updated),
+        started=_own_time(first_said) or stamp(started),
+        updated=_own_time(last_said) or stamp(updated),
         outcome=outcome,
         parent=conversation.parent,
         size=conversation.size,
@@ -182,6 +181,18 @@ def _last_said(files: Files, parts: list[Info]) -> Message | None:
                 if record.message and not record.message.synthetic:
                     return record.message
     return None
+
+
+def _own_time(message: Message | None) -> str | None:
+    if not message or not message.timestamp:
+        return None
+    try:
+        moment = datetime.fromisoformat(message.timestamp)
+    except ValueError:
+        return None
+    if moment.tzinfo is None:
+        return moment.isoformat(timespec="seconds")
+    return stamp(moment.timestamp())
 
 
 def _seconds(written: str, otherwise: float) -> float:

@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -160,17 +160,21 @@ class Session:
         return self.log.stage(entry, call, at)
 
     @contextmanager
-    def hold(self) -> Iterator[None]:
-        """Be this conversation's only writer, or raise `Conflict` at once."""
+    def hold(self, on_stop: Callable[[], None] | None = None) -> Iterator[None]:
+        """Be this conversation's only writer, or raise `Conflict` at once. `ask_to_stop` leads to `on_stop`."""
         with ExitStack() as held:
             try:
-                held.enter_context(self.files.hold(self.folder))
+                held.enter_context(self.files.hold(self.folder, on_stop=on_stop))
             except Conflict:
                 raise Conflict(
                     f"The conversation {self.name!r} is in use by another writer. Wait for it, or use another session."
                 ) from None
             with self.log.held():
                 yield
+
+    def ask_to_stop(self) -> bool:
+        """Ask the run that holds this conversation to stop, in whatever process it is. False if there is none."""
+        return self.files.ask_to_stop(self.folder)
 
     def _open(self, name: str) -> None:
         folder = find_folder(self.files, name)
