@@ -10,6 +10,8 @@ from holdall import Workspace
 from holdall.errors import Conflict, Forbidden, InvalidInput, NotFound
 
 NAMES = ["[...slug]/a.md", "a..b.md", "note[1].md", "note1.md", "*.md", "100%25 sure+.md", "été/猫.md", ".hidden"]
+if os.name == "nt":
+    NAMES.remove("*.md")
 
 
 @pytest.fixture
@@ -75,8 +77,9 @@ def test_names_are_never_patterns(files):
     assert [info.path for info in files.walk("/files")] == [f"/files/{name}" for name in sorted(NAMES)]
     assert [files.read(f"/files/{name}").decode() for name in NAMES] == NAMES
     files.delete("/files/note[1].md")
-    files.delete("/files/*.md")
-    assert len(list(files.walk("/files"))) == len(NAMES) - 2
+    if "*.md" in NAMES:
+        files.delete("/files/*.md")
+    assert len(list(files.walk("/files"))) == len(set(NAMES) - {"note[1].md", "*.md"})
     assert files.stat("/files/note1.md")
 
 

@@ -175,9 +175,9 @@ class Files:
 
         A file that is replaced keeps its owner and mode. `executable` adds the execute bits.
         """
+        if normalise(path).count("/") > MAX_DEPTH + 1:
+            raise InvalidInput(f"{path:.80}... is more than {MAX_DEPTH} folders deep.")
         with self._at(path, writing=True) as place:
-            if place.inner.count("/") > MAX_DEPTH:
-                raise InvalidInput(f"{path:.80}... is more than {MAX_DEPTH} folders deep.")
             write = place.backend.write_executable if executable else place.backend.write
             version = write(place.inner, data, expect)
         if expect is not None:

@@ -45,15 +45,16 @@ class LocalBackend(Backend):
         if not path:
             return self.root
         self._check_root()
-        full = self.root
-        for name in path.split("/"):
-            if disk.WINDOWS:
+        names = path.split("/")
+        if disk.WINDOWS:  # It also has junctions and short names, so every path is resolved.
+            for name in names:
                 disk.check_windows_name(name)
+            return self._follow(os.path.join(self.root, *names), path)
+        full = self.root
+        for name in names:
             full = os.path.join(full, name)
-            if disk.WINDOWS or os.path.islink(full):  # Windows also has junctions and short names.
-                full = os.path.realpath(full)
-                if not native_within(full, self.root):
-                    raise Forbidden(f"{path} is a link that leads out of its folder.")
+            if os.path.islink(full):
+                full = self._follow(full, path)
         return full
 
     def resolve(self, path: str) -> str:
@@ -162,12 +163,18 @@ class LocalBackend(Backend):
         return version
 
     def _listed(self, path: str, entry: os.DirEntry[str]) -> Info | None:
-        # On Windows, an entry's own status has no inode and may have an old size.
-        if not entry.is_symlink() and not disk.WINDOWS:
-            return _info(path, entry.stat())
-        real = self.local_path(path)
-        info = _info(path, os.stat(real))
-        return info and info._replace(is_link=real != entry.path)
+        is_junction = disk.WINDOWS and getattr(entry.stat(follow_symlinks=False), "st_reparse_tag", 0)
+        if not entry.is_symlink() and not is_junction:
+            # On Windows, `entry.stat()` has no inode and may have an old size.
+            return _info(path, os.stat(entry.path))
+        info = _info(path, os.stat(self.local_path(path)))
+        return info and info._replace(is_link=True)
+
+    def _follow(self, link: str, path: str) -> str:
+        target = os.path.realpath(link)
+        if not native_within(target, self.root):
+            raise Forbidden(f"{path} is a link that leads out of its folder.")
+        return target
 
     def _check_root(self) -> None:
         if os.path.islink(self.root):
