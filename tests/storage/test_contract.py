@@ -168,3 +168,11 @@ def test_a_walk_goes_deep_and_skips_what_it_is_told_to(files):
     assert "/files/skip/inner" not in asked
     with pytest.raises(InvalidInput, match="folders deep"):
         files.write("/files/" + "d/" * 501 + "a", b"x")
+
+
+def test_the_agent_cannot_delete_what_it_cannot_see(location):
+    ws = Workspace(location)
+    for name in ("a.md", ".env", ".git/HEAD"):
+        ws.storage.write(f"/files/app/{name}", b"x")
+    ws.files.delete("/files/app")
+    assert [info.path for info in ws.storage.walk("/files")] == ["/files/app/.env", "/files/app/.git/HEAD"]

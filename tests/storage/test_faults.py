@@ -10,6 +10,8 @@ import pytest
 from holdall import Workspace
 from holdall.errors import Conflict
 
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork, resource limits or user ids")
+
 
 def python(code, *arguments):
     command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
@@ -23,10 +25,11 @@ def output(code, *arguments):
     return printed
 
 
+@posix
 def test_200_kills_during_writes_lose_nothing_acknowledged(tmp_path):
     code = """
         import itertools, os, random, signal, sys, time
-        import filelock, holdall
+        import holdall
 
         holdall.Workspace(sys.argv[1]).memory.add("Forks find all imports done.")
         random.seed(1)
@@ -78,6 +81,7 @@ def test_a_conversation_is_held_until_its_process_dies(ws, tmp_path):
     assert len(ws.session("a").export()) == 1
 
 
+@posix
 def test_when_the_disk_takes_no_more_nothing_is_half_written_or_leaves_the_window(tmp_path):
     code = """
         import json, resource, sys, holdall
@@ -109,9 +113,10 @@ def test_when_the_disk_takes_no_more_nothing_is_half_written_or_leaves_the_windo
     assert [path.name for path in tmp_path.rglob(".holdall-*")] == []
 
 
+@posix
 def test_denied_access_names_the_folder_and_the_cause(tmp_path):
     code = """
-        import os, sys, filelock, holdall
+        import os, sys, holdall
         ws, errors = holdall.Workspace(sys.argv[1]), holdall.HoldallError
         if os.geteuid() == 0:
             os.seteuid(65534)

@@ -136,7 +136,7 @@ def test_a_local_filesystem_gets_the_local_guarantees(tmp_path, monkeypatch):
     local = fsspec.filesystem("file")
     for location in (local, DirFileSystem(str(tmp_path), local), f"file://{tmp_path}", f"local://{tmp_path}", "."):
         root = Workspace(location).root
-        assert (type(root), root.url) == (LocalBackend, str(tmp_path))
+        assert (type(root), root.url) == (LocalBackend, tmp_path.as_posix())
 
 
 def test_a_local_folder_does_not_import_fsspec(tmp_path):
@@ -148,7 +148,7 @@ def test_a_local_folder_does_not_import_fsspec(tmp_path):
 
 def test_records_are_private_and_not_for_git(ws, tmp_path):
     ws.session("a").extend([{"role": "user", "content": "hello"}])
-    assert (tmp_path / "conversation_history").stat().st_mode & 0o777 == 0o700
+    assert os.name == "nt" or (tmp_path / "conversation_history").stat().st_mode & 0o777 == 0o700
     assert (tmp_path / "conversation_history/.gitignore").read_text() == "*\n"
 
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from holdall import Mount, Workspace
 from holdall.errors import Conflict, Forbidden, InvalidInput, NotFound
+from holdall.skills import SkillSources
 from holdall.storage.disk import check_windows_name
 from holdall.storage.paths import fold
 from holdall.storage.users import user_folder
@@ -116,3 +117,12 @@ def test_users_can_be_kept_elsewhere_and_cannot_be_mounted(tmp_path):
     assert not (tmp_path / "app").exists()
     with pytest.raises(InvalidInput, match="users' own files"):
         Workspace(tmp_path / "app", users=tmp_path / "people", mounts={"/all": tmp_path / "people/ann"})
+
+
+def test_a_skill_source_that_contains_the_users_shows_nothing_of_theirs(tmp_path):
+    ws = Workspace(tmp_path, skills=SkillSources(extra=tmp_path))
+    ws.root.write("team/tea/SKILL.md", SKILL.replace(b"report", b"tea"))
+    ws.user("ann").files.write("/files/otter/SKILL.md", SKILL.replace(b"report", b"otter"))
+    for other in (ws, ws.user("bo")):
+        assert [skill.name for skill in other.skills.list()] == ["tea"]
+        assert "otter" not in all_text(other.files) + other.skills.menu(1000).text

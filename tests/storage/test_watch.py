@@ -34,7 +34,8 @@ def tree(folder, size):
 def in_place(file):
     before = file.stat()
     file.write_text("new")
-    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    if os.name != "nt":  # Windows has no time of change that a program cannot set back.
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def rename_over(file):

@@ -241,7 +241,7 @@ class Workspace:
         shared_root = settings.layout.shared_root
         if skills:
             self.files.provide(SKILLS, skills.files.mounts_for)
-        self.skills = skills or Skills(shared_root, self.files, self.storage, settings.skills)
+        self.skills = skills or self._new_skills(settings.layout, self.files, self.storage)
         self.memory = Memory(
             shared_root, self.files, settings.memory, self.redact, storage=self.storage, timezone=self.timezone
         )
@@ -273,8 +273,13 @@ class Workspace:
             return None
         if self._users_skills is None:
             files = Files({at: mount for at, mount in layout.agent.items() if within(at, SKILLS)})
-            self._users_skills = Skills(layout.shared_root, files, files, self._settings.skills)
+            self._users_skills = self._new_skills(layout, files, files)
         return self._users_skills
+
+    def _new_skills(self, layout: Layout, files: Files, storage: Files) -> Skills:
+        sources = self._settings.skills
+        extra = [layout.confined(source) for source in sources.extra]
+        return Skills(layout.shared_root, files, storage, replace(sources, extra=extra))
 
     def _require_shared_space(self) -> None:
         if self.user_name is not None:

@@ -216,9 +216,13 @@ class Files:
                 time.sleep(pause * random())
 
     def delete(self, path: str) -> None:
-        """Remove a file, or a folder with all in it. A missing one is no error."""
+        """Remove a file, or a folder with all in it. A missing one is no error.
+
+        What the agent cannot see, it cannot delete: such files stay, with the folders that hold them.
+        """
         with self._at(path, writing=True) as place:
-            place.backend.delete(place.inner)
+            for inner in self._deletable(place):
+                place.backend.delete(inner)
         self._on_removal(normalise(path))
 
     @contextmanager
@@ -239,6 +243,20 @@ class Files:
         """Ask whoever holds a folder to stop, and do not wait for that. False if nobody holds it."""
         with self._at(path, writing=True) as place:
             return place.backend.ask_to_stop(place.inner)
+
+    def _deletable(self, place: _Place) -> Sequence[str]:
+        """The place itself, or only the visible files in it if there are others."""
+        if not self._reserved:  # Only the agent's tree has reserved folders.
+            return [place.inner]
+        info = place.backend.stat(place.inner)
+        folder = place.backend.resolve(parent_of(place.inner))
+        is_link = place.backend.resolve(place.inner) != join(folder, name_of(place.inner))
+        if info is None or not info.is_dir or is_link:
+            return [place.inner]
+        shows = self._filter(place, self.mounts)
+        inside = [*place.backend.walk(place.inner, lambda info: not info.is_link)]
+        visible = [info.path for info in inside if shows(info) and not place.mount.hides(info.path)]
+        return [place.inner] if len(visible) == len(inside) else visible
 
     def _load_if_present(self, path: str) -> Snapshot | None:
         try:

@@ -53,6 +53,8 @@ class Layout:
     """The mounts with the agent's rights."""
     owner: Mapping[str, Mount]
     """The same with the program's rights."""
+    off_limits: tuple[str, ...]
+    """The URLs of the folders that are someone else's."""
 
     def agent_files(self, on_removal: Callable[[str], None], exclusion: Exclusion | None) -> Files:
         reserved = {at: self.agent[at].backend.url for at in STANDARD if at != FILES}
@@ -64,6 +66,11 @@ class Layout:
     def owner_files(self, on_removal: Callable[[str], None]) -> Files:
         changes = self.owner[MEMORIES].backend.folder(name_of(CHANGES), private=True)
         return Files(self.owner, private=[self.owner[RESULTS].backend, changes], on_removal=on_removal)
+
+    def confined(self, spec: MountSpec) -> Mount:
+        """One more folder for the agent, which shows nothing that is someone else's."""
+        mount = _as_mount(spec)
+        return _seal(replace(mount, location=mount.backend), self.off_limits)
 
     def for_user(self, folder: str) -> "Layout":
         """A user gets standard folders of their own. All else is shared, and so is read-only."""
@@ -81,12 +88,12 @@ class Layout:
                 owner[at] = Mount(backend, writable=True, hide=())
             else:
                 agent[at] = owner[at] = _seal(replace(mount, writable=False), shared_data)
-        return Layout(root, self.shared_root, self.users, agent, owner)
+        return Layout(root, self.shared_root, self.users, agent, owner, (*self.off_limits, *shared_data))
 
 
 def lay_out(location: Location, options: Options, specs: Mapping[str, MountSpec], users: "Location | None") -> Layout:
     root = _require_folder(connect(location, options))
-    given = {normalise(at): spec if isinstance(spec, Mount) else Mount(spec) for at, spec in specs.items()}
+    given = {normalise(at): _as_mount(spec) for at, spec in specs.items()}
     places = [location, *(mount.location for mount in given.values()), users]
     options_for = _options_by_place(root, options, places)
     given = {at: _connected(at, mount, options_for(mount.location)) for at, mount in given.items()}
@@ -124,7 +131,7 @@ def lay_out(location: Location, options: Options, specs: Mapping[str, MountSpec]
         agent[at] = _seal(agent[at], [changes, users_folder.url])
         agent[at] = _seal_names(agent[at], history, _BOOKKEEPING)
         owner[at] = _seal(owner[at], [users_folder.url])
-    return Layout(root, root, users_folder, agent, owner)
+    return Layout(root, root, users_folder, agent, owner, (users_folder.url,))
 
 
 def unsafe_links(folder: str | os.PathLike[str] | None) -> dict[str, str]:
@@ -198,6 +205,10 @@ def _options_by_place(root: Backend, options: Options, places: list[Any]) -> Cal
         return None
 
     return options_for
+
+
+def _as_mount(spec: MountSpec) -> Mount:
+    return spec if isinstance(spec, Mount) else Mount(spec)
 
 
 def _connected(at: str, mount: Mount, options: Options) -> Mount:

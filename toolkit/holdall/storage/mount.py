@@ -52,13 +52,15 @@ class Mount:
         object.__setattr__(self, "_backend", backend)
         return backend
 
+    def seals(self, path: str) -> bool:
+        """Whether a path is someone else's or Holdall's own, so that not even its name may be shown."""
+        return bool(self.sealed) and covering(self.sealed)(f"/{path}")
+
     def hides(self, path: str, *, follow: bool = True) -> bool:
         """Whether a path in this mount is hidden, or with `follow` leads to one that is."""
         if not path or not (self.hide or self.sealed):
             return False
-        if self.sealed and covering(self.sealed)(f"/{path}"):
-            return True
-        if _at_any_depth(tuple(self.hide))(f"/{path}"):
+        if self.seals(path) or _at_any_depth(tuple(self.hide))(f"/{path}"):
             return True
         if not follow:
             return False
