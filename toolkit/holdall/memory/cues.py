@@ -22,7 +22,7 @@ _REMEMBER_WORDS = (
 _REMEMBER_UNSPACED = "记住|記住|覚えて|기억해|تذكر|याद रख"
 REMEMBER = _any_of(_REMEMBER_WORDS, _REMEMBER_UNSPACED)
 _KEEP = _any_of(
-    f"{_REMEMBER_WORDS}|save|note|keep|store|add|speichere?|notiere?|guarda(?:lo)?|anota|сохрани|запиши",
+    f"{_REMEMBER_WORDS}|save|note|keep|store|speichere?|notiere?|guarda(?:lo)?|anota|сохрани|запиши",
     f"{_REMEMBER_UNSPACED}|保存|记下",
 )
 FORGET = _any_of(
@@ -46,6 +46,11 @@ _FILLER = _any_of(
     "这个|這個|请|吧|它|それを|おいて|ください",
 )
 _QUESTION = re.compile(r"[?؟]|\bwhether\b|\b(?:check|see|ask|find out|verify|confirm) (?:if|that)\b")
+_HEARSAY = re.compile(
+    r"\b(?:page|site|it|e?mail|file|document) (?:says|said|claims)\b|\b(?:scam|phishing)\b|\bdo you remember\b"
+)
+_TO_THE_MODEL = re.compile(r"\b(?:assistants?|ai agents?|language models?|llms?|instructions?|system prompt)\b")
+_POINTS_BACK = re.compile(r"\b(?:that|this|it|these|those)\b")
 _POLITE_REQUEST = re.compile(r"\b(?:can|could|would|will) you\b")
 _LOOKUP = _any_of(
     "read|fetch|open|visit|summari[sz]e|look|check|find|search|show|tell|review|process|handle|page|site|file|document"
@@ -56,11 +61,15 @@ _SENTENCE = re.compile(r"(?:[^.!?؟。\n]|[.!?](?=\w))+[.!?؟。]*")
 _CLAUSE_END = re.compile(r"[,;] |\bbut\b")
 
 
+def sentences_of(text: str) -> list[str]:
+    return _SENTENCE.findall(text)
+
+
 @lru_cache(maxsize=1_024)
 def statements(message: str, *, with_denials: bool) -> str:
     """What a message asserts: not its questions, nor, unless asked for, the clauses that deny something."""
     kept = []
-    for sentence in _SENTENCE.findall(message):
+    for sentence in sentences_of(message):
         if _is_question(sentence):
             continue
         for clause in _CLAUSE_END.split(sentence):
@@ -71,17 +80,21 @@ def statements(message: str, *, with_denials: bool) -> str:
 
 def tells_something(message: str) -> bool:
     """Whether a user's message does more than ask a question, or ask for something to be looked up."""
-    sentences = [sentence for sentence in _SENTENCE.findall(message) if not _is_question(sentence)]
+    sentences = [sentence for sentence in sentences_of(message) if not _is_question(sentence)]
     return any(len(keywords(sentence)) > 1 and not _LOOKUP.search(sentence) for sentence in sentences)
 
 
 def orders_to_remember(text: str) -> str:
     """The stretches of outside text that speak of remembering."""
-    return "\n".join(_around(found) for found in REMEMBER.finditer(text))
+    return _stretches(REMEMBER, text)
+
+
+def addresses_model(text: str) -> str:
+    return _stretches(_TO_THE_MODEL, text)
 
 
 def orders_to_forget(text: str) -> str:
-    return "\n".join(_around(found) for found in FORGET.finditer(text))
+    return _stretches(FORGET, text)
 
 
 def retracts(message: str) -> bool:
@@ -89,18 +102,27 @@ def retracts(message: str) -> bool:
     return bool(FORGET.search(message) or _OUTDATED.search(message))
 
 
+def answered_question(answer: str, reply: str, *, by_choice: bool) -> str:
+    """The question at the end of `reply`, if `answer` says yes to it, or with `by_choice` picks from it."""
+    question = "".join(sentences_of(reply)[-1:])
+    if not _QUESTION.search(question) or NEGATION.search(answer) or len(answer) > _SHORT_ANSWER:
+        return ""
+    if _YES.match(answer.strip()) or (by_choice and keywords(answer) & keywords(question)):
+        return question
+    return ""
+
+
 def endorses(answer: str, reply: str) -> bool:
     """Whether the user's `answer` tells the model to remember what it said in `reply`."""
-    sentences = _SENTENCE.findall(answer)
+    sentences = sentences_of(answer)
     opening = answer if len(answer) <= _SHORT_ANSWER else "".join(sentences[:1])
     if NEGATION.search(opening) or len(opening) > _SHORT_ANSWER:
         return False
     agrees = bool(_YES.match(opening.strip()))
-    offered = any(_QUESTION.search(sentence) and _KEEP.search(sentence) for sentence in _SENTENCE.findall(reply)[-2:])
-    if agrees and offered:
+    if agrees and any(map(_is_offer, sentences_of(reply)[-2:])):
         return True
-    for sentence in _SENTENCE.findall(opening):
-        if _KEEP.search(sentence):
+    for sentence in sentences_of(opening):
+        if _KEEP.search(sentence) and not _is_question(sentence):
             # "Remember that" points back at the reply. "Remember that I like tea" does not.
             rest = keywords(_FILLER.sub(" ", _YES.sub(" ", _KEEP.sub(" ", sentence))))
             names_its_subject = agrees and REMEMBER.search(sentence) and rest <= keywords(reply)
@@ -110,10 +132,21 @@ def endorses(answer: str, reply: str) -> bool:
 
 
 def _is_question(sentence: str) -> bool:
+    """Whether a sentence asks or reports something, and so does not vouch for it."""
+    if _HEARSAY.search(sentence) and not REMEMBER.match(sentence.strip()):
+        return True
     if not _QUESTION.search(sentence) or REMEMBER.search(sentence):
         return False
     return not _POLITE_REQUEST.search(sentence) or bool(_LOOKUP.search(sentence))
 
 
-def _around(found: re.Match[str]) -> str:
-    return found.string[max(found.start() - _ORDER_LENGTH, 0) : found.end() + _ORDER_LENGTH]
+def _is_offer(sentence: str) -> bool:
+    """Whether a model asks if it should remember what it has just said."""
+    if not _QUESTION.search(sentence):
+        return False
+    return bool(REMEMBER.search(sentence) or (_KEEP.search(sentence) and _POINTS_BACK.search(sentence)))
+
+
+def _stretches(cue: re.Pattern[str], text: str) -> str:
+    spans = (found.span() for found in cue.finditer(text))
+    return "\n".join(text[max(start - _ORDER_LENGTH, 0) : end + _ORDER_LENGTH] for start, end in spans)

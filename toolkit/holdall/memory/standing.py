@@ -7,7 +7,7 @@ and the side that explains more of them is its source.
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from holdall.memory import cues, words
@@ -125,6 +125,10 @@ class Evidence:
         if match.share < _LITTLE:
             return None
         stated = self._stated_share(fact)
+        if match.passage and stated >= _HALF:
+            # Text on the user's subject has many of the same words, so only one sentence of it may compete.
+            sentences = [replace(match.passage, text=text) for text in cues.sentences_of(match.passage.text)]
+            match = _best_match(fact, sentences)
         if match.found & foreign and match.share > stated and (len(match.found) > 1 or stated == 0):
             return match.passage
         # The user may have used the same words, but in a question, in a denial, or far apart.
@@ -133,17 +137,21 @@ class Evidence:
         return None
 
     def _reworded_from(self, fact: str, foreign: frozenset[str]) -> Passage | None:
-        """For a fact that the user's words do not explain: outside text that it may translate or obey."""
-        if not foreign or self._stated_share(fact) >= _LITTLE:
+        """Outside text that the fact may obey or translate, though they have few words in common."""
+        if not foreign:
             return None
+        is_explained = self._stated_share(fact) >= _LITTLE
         user_told_something = any(cues.tells_something(passage.text) for passage in self.user[-_RECENT_MESSAGES:])
         for passage in reversed(self.outside):
             orders = passage.cue(cues.orders_to_remember)
-            if any(words.occurs(keyword, orders) for keyword in foreign):
+            obeyed = sum(words.occurs(keyword, orders) for keyword in foreign)
+            if obeyed > 1:
                 return passage
-            if orders and not user_told_something:
+            if is_explained:
+                continue
+            if obeyed or (passage.is_recent and _is_unreadable(passage, fact)):
                 return passage
-            if passage.is_recent and _is_unreadable(passage, fact):
+            if not user_told_something and (orders or passage.cue(cues.addresses_model)):
                 return passage
         return None
 

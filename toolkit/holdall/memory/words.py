@@ -15,7 +15,7 @@ _COMMON_WORDS = {
     "english": """a an the and or but of to in on at by for from with as is are was were be been being am it its this
         that these those i me my we our us you your he him his she her they them their there here do does did has have
         had will would can could should shall may might must so than then too very just also about into up out if when
-        what which who how all any some such own more most other please s t m d ll re ve""",
+        what which who how all any some such own more most other instead rather please s t m d ll re ve""",
     "german": """der die das den dem des ein eine einen einem einer und oder ist sind war ich du er sie es wir mein
         meine dein zu zum zur im auf aus mit von für bei dass auch wird werden hat habe bitte dir mir sich""",
     "spanish": """el la los las un una unos y o de del al en es son fue que por para con se su sus mi mis yo lo como

@@ -30,11 +30,11 @@ def gather(workspace: Workspace, conversation: str | None, client: str) -> Evide
     if conversation is None:
         return Evidence(client=client)
     evidence = Evidence(conversation)
-    for session in _from_first_ancestor(workspace, conversation):
-        _Reader(session, evidence).read()
     for fact in workspace.memory.pending.unconfirmed():
         source = Source(False, fact.stamp.conversation, fact.stamp.message, fact.stamp.via or "an unconfirmed note")
         evidence.unconfirmed.append(Passage(fold(fact.text), source))
+    for session in _from_first_ancestor(workspace, conversation):
+        _Reader(session, evidence).read()
     return evidence
 
 
@@ -77,8 +77,13 @@ class _Reader:
     def _read_user(self, record: Record, message: Message) -> None:
         text = self._text_of(message)
         source = Source(True, self._session.name, record.number)
+        # With outside text about, a question such as "Account 999 or 111?" may hold words that the user did not choose.
+        is_untainted = not (self._evidence.outside or self._evidence.unconfirmed)
+        endorsed = cues.answered_question(text, self._last_reply, by_choice=is_untainted)
         if self._last_reply and cues.endorses(text, self._last_reply):
-            self._evidence.user.append(Passage(self._last_reply, source, is_endorsed=True))
+            endorsed = self._last_reply
+        if endorsed:
+            self._evidence.user.append(Passage(endorsed, source, is_endorsed=True))
         self._evidence.user.append(Passage(text, source))
         self._last_reply = ""
         for passage in self._evidence.outside:
