@@ -9,9 +9,11 @@ from queue import SimpleQueue
 import anyio
 import pytest
 from anyio.from_thread import start_blocking_portal
+from click.testing import CliRunner
 from mcp import Client, MCPError, StdioServerParameters
 
 from holdall import Workspace
+from holdall.cli import main
 from tests.support.mcp_sample import PNG
 from tests.support.s3 import *  # noqa: F403
 
@@ -207,6 +209,35 @@ def test_a_bucket_is_shared(moto):
         assert "From the editor." in Workspace(moto).memory.prompt(8000).text
         assert "Oldest first." in server.get_prompt("triage").messages[0].content.text
         assert "/skills/triage/SKILL.md" in server.use("search", query="tickets")
+
+
+def test_it_serves_one_user_and_refuses_to_serve_nobody(tmp_path):
+    workspace = Workspace(tmp_path)
+    workspace.user("ann").memory.add("Ann likes walruses.")
+    workspace.user("bob").memory.add("Bob likes walruses.")
+    with connected(tmp_path, "--user", "ann") as server:
+        seen = server.use("overview") + server.use("search", query="walruses") + server.use("grep", pattern="likes")
+        server.use("remember", fact="Saved for one.")
+    assert "Ann likes" in seen and "Bob" not in seen
+    assert ["Saved for one." in workspace.user(name).memory.prompt(8000).text for name in ("ann", "bob")] == [True, False]
+    refused = CliRunner().invoke(main, ["mcp", "-w", str(tmp_path)])
+    assert refused.exit_code == 1 and "--user" in refused.output
+
+
+def test_a_connected_client_gets_three_tools_and_a_broken_connection_still_answers(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    monkeypatch.delenv("CODEX_HOME", raising=False)
+    folder = tmp_path / "ws"
+    with connected(folder, "--client", "codex") as server:
+        assert "holdall doctor" in server.client.instructions
+    CliRunner().invoke(main, ["connect", "codex", "--yes", "-w", str(folder)])
+    Workspace(folder).memory.add("Added since.")
+    with connected(folder, "--client", "codex") as server:
+        assert "Added since." in (tmp_path / "home/.codex/AGENTS.md").read_text()
+        assert {tool.name for tool in server.list_tools().tools} == {"remember", "search", "read_file"}
+        server.use("remember", fact="Likes tea.")
+    assert "from Codex" in Workspace(folder).memory.prompt(8000).text
 
 
 def test_the_folder_that_the_client_starts_it_in_changes_nothing(tmp_path, monkeypatch):

@@ -35,8 +35,8 @@ def check(workspace: Workspace, connection: Connection) -> _Check:
     for fault in faults:
         yield "error", f"{fault} Run `holdall connect {connection.client}` again."
     if not faults:
-        history = "are archived" if connection.history else "are not archived"
-        yield "ok", f"{connection.title} is connected, and its conversations {history}"
+        archiving = "on" if connection.history else "off"
+        yield "ok", f"{connection.title} is connected, with archiving {archiving}"
     for task in _tasks(connection):
         yield "warning", task
     for name, skill in offered_skills(workspace, connection).items():

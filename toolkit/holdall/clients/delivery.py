@@ -72,7 +72,10 @@ def deliver(workspace: Workspace, connection: Connection, *, starting: bool = Tr
     # Claude Code reads its instructions before anything can refresh them, so they get only what a hook cannot carry.
     if connection.client == "claude" and len(marked(text)) <= HOOK_CHARACTERS:
         file = None
-    old_lines, new_lines = _write_block(connection, file, text)
+    try:
+        old_lines, new_lines = _write_block(connection, file, text)
+    except OSError as error:
+        return Delivery(marked(text), [*content.warnings, f"Memory cannot be put in {file}: {error.strerror}."])
     if file is None:
         return Delivery(marked(text), content.warnings)
     return Delivery(_correction(old_lines, new_lines, file), content.warnings)

@@ -45,11 +45,16 @@ def serve(
     Args:
         read_only: Offer no tool that writes.
         user: Whose memory, files and conversations to serve. A workspace that has users needs one.
-        tools: Offer only the tools of these names.
+        tools: Offer only the tools of these names, and no prompts or resources. A client's start then asks nothing
+            of the storage.
         client: What to call the client, as the source of the facts that it saves.
     """
     workspace = workspace.for_user(user)
-    anyio.run(_serve, workspace, Toolbox(workspace, read_only, tools, client))
+    toolbox = Toolbox(workspace, read_only, tools, client)
+    if tools is None:
+        anyio.run(_serve_everything, workspace, toolbox)
+    else:
+        anyio.run(_run, _server(toolbox, Notices(lambda _: None)))
 
 
 def serve_nothing(reason: str) -> None:
@@ -58,16 +63,24 @@ def serve_nothing(reason: str) -> None:
     anyio.run(_run, server)
 
 
-async def _serve(workspace: Workspace, toolbox: Toolbox) -> None:
-    resources = Resources(workspace)
-    notices = resources.notices
+def _server(toolbox: Toolbox, notices: Notices, **handlers: Any) -> Server[Any]:
     advice = [sentence for name, sentence in _ADVICE.items() if name in toolbox.tools]
-    server = Server(
+    return Server(
         "holdall",
         version=version("holdall"),
         instructions=" ".join([_INTRO, *advice, _PATHS]),
         on_list_tools=_handler(toolbox.list_tools, notices),
         on_call_tool=_handler(toolbox.call_tool, notices),
+        **handlers,
+    )
+
+
+async def _serve_everything(workspace: Workspace, toolbox: Toolbox) -> None:
+    resources = Resources(workspace)
+    notices = resources.notices
+    server = _server(
+        toolbox,
+        notices,
         on_list_prompts=_handler(resources.list_prompts, notices),
         on_get_prompt=_handler(resources.get_prompt, notices),
         on_list_resources=_handler(resources.list_resources, notices),
