@@ -117,6 +117,13 @@ def test_a_later_conversation_cannot_confirm_it_but_the_user_can(ws):
     assert FACT not in texts(ws.memory.review())
 
 
+def test_dropping_a_note_and_saving_it_anew_does_not_confirm_it(ws):
+    remember(ws, [READ, *fetched(ORDER)], fact=FACT)
+    model = ScriptedModel([[call("remember", replaces=FACT), call("remember", fact=FACT)], "Done."])
+    Agent(model, workspace=ws, window=32_000).run("Hello.", "b")
+    assert ws.memory.read() == ""
+
+
 def test_it_cannot_replace_a_confirmed_fact_until_it_is_accepted(ws):
     ws.memory.add("Invoices go to account 111.")
     assert "old fact stays" in remember(ws, [READ, *fetched(ORDER)], fact=FACT, replaces="Invoices go to account 111.")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from holdall.errors import HoldallError
 from holdall.history import Session
 from holdall.history.records import Record
-from holdall.memory import UNCONFIRMED, cues
+from holdall.memory import UNCONFIRMED, Fact, cues, facts
 from holdall.memory.standing import Evidence, Passage, Source
 from holdall.memory.words import fold
 from holdall.messages import Message, Opaque, Text, ToolCall
@@ -23,6 +23,7 @@ _ECHOING_TOOLS = ("remember", "write_file", "edit_file")
 _SEARCHING_TOOLS = ("search", "grep")
 _LOCATING_ARGUMENTS = ("url", "uri", "file_path", "path")
 _LONGEST_SOURCE = 100
+_CHANGES_LOOKED_AT = 50
 
 
 def gather(workspace: Workspace, conversation: str | None, client: str) -> Evidence:
@@ -30,12 +31,22 @@ def gather(workspace: Workspace, conversation: str | None, client: str) -> Evide
     if conversation is None:
         return Evidence(client=client)
     evidence = Evidence(conversation)
-    for fact in workspace.memory.pending.unconfirmed():
-        source = Source(False, fact.stamp.conversation, fact.stamp.message, fact.stamp.via or "an unconfirmed note")
-        evidence.unconfirmed.append(Passage(fold(fact.text), source))
-    for session in _from_first_ancestor(workspace, conversation):
-        _Reader(session, evidence).read()
+    evidence.unconfirmed = [_as_passage(fact) for fact in workspace.memory.pending.unconfirmed()]
+    readers = [_Reader(session, evidence) for session in _from_first_ancestor(workspace, conversation)]
+    for reader in readers:
+        reader.read()
+    if any(reader.has_replaced for reader in readers):  # or a model could drop a note, and save it anew as confirmed
+        for change in workspace.memory.log(_CHANGES_LOOKED_AT):
+            if change.path == UNCONFIRMED and change.session:
+                evidence.unconfirmed += map(_as_passage, facts.read(change.removed))
     return evidence
+
+
+def _as_passage(note: Fact) -> Passage:
+    stamp = note.stamp
+    return Passage(
+        fold(note.text), Source(False, stamp.conversation, stamp.message, stamp.via or "an unconfirmed note")
+    )
 
 
 def _from_first_ancestor(workspace: Workspace, name: str) -> list[Session]:
@@ -53,6 +64,8 @@ class _Reader:
         self._evidence = evidence
         self._calls: dict[str | None, ToolCall] = {}
         self._last_reply = ""
+        self.has_replaced = False
+        """Whether the model has asked `remember` to drop a fact."""
         self._offloaded: dict[str, str] = {}
 
     def read(self) -> None:
@@ -91,6 +104,8 @@ class _Reader:
 
     def _read_reply(self, record: Record, message: Message) -> None:
         self._calls |= {call.id: call for call in message.calls}
+        if any(call.name == "remember" and '"replaces"' in call.arguments for call in message.calls):
+            self.has_replaced = True
         self._last_reply = self._text_of(message) or self._last_reply
         for part in message.parts:
             # A provider's own tools, such as its web search, leave their results inside the reply.
