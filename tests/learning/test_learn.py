@@ -207,7 +207,8 @@ def test_a_proposal_edited_by_hand_in_any_editor_is_accepted_as_edited(ws, tmp_p
 def test_each_user_learns_alone(tmp_path):
     ws = Workspace(tmp_path / "app")
     ws.user("ada").session("a").extend([user(SAID)])
-    learn(ws.user("ada"), proposing(VEGETARIAN))
+    [dropped] = learn(ws.user("ada"), proposing(VEGETARIAN, RELEASE | {"quote": SAID})).dropped
+    assert "read-only" in dropped.why
     assert len(ws.user("ada").memory.review()) == 1
     assert ws.user("bob").memory.review() == []
 

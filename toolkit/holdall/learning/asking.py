@@ -70,7 +70,8 @@ def ask_about(batch: list[Said], workspace: Workspace, earlier: list[str], room:
     users_words = "\n".join(said.text for said in batch if said.speaker == "the user")
     related = memory.recall(users_words, tokens // 6, [known])
     menu, whole_skills = _skills(workspace, conversations, tokens // 4)
-    decided = [proposal.subject for proposal in memory.review()] + memory.pending.rejected()
+    decided = [proposal.subject for proposal in memory.review() if proposal.kind != "unconfirmed"]
+    decided += memory.pending.rejected()
     sections = {
         "Memory now": f"{known}\n{related}".strip() or "It is empty.",
         "Room": f"Today is {memory.today()}. Memory has room for about {max(room, 0):,} more tokens.",

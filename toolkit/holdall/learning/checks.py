@@ -124,6 +124,8 @@ class Checker:
         return stamp
 
     def _as_skill(self, proposal: Proposal, raw: Json, whole_skills: dict[str, str]) -> Proposal:
+        if not self._workspace.storage.mounts[SKILLS].writable:
+            raise InvalidInput("Skills are read-only here.")
         name = _text(raw, "name")
         old = whole_skills.get(name)
         if old is None and any(skill.name == name for skill in self._workspace.skills.list(manual=True)):

@@ -9,7 +9,7 @@ from holdall.memory import shortening
 from holdall.memory.blocks import Block, blocks, join, shown
 from holdall.memory.documents import Document, Kind
 from holdall.request import Section
-from holdall.storage.paths import within
+from holdall.storage.paths import parent_of, within
 from holdall.tokens import count
 
 if TYPE_CHECKING:
@@ -182,7 +182,7 @@ def _is_among(block: Block, lines: set[str]) -> bool:
 
 def _nearest(documents: Iterable[Document], working_in: tuple[str, ...]) -> set[str]:
     """The paths of the project files that are closest above each folder."""
-    homes = {document.path.rpartition("/")[0]: document.path for document in documents if document.kind is Kind.PROJECT}
+    homes = {parent_of(document.path): document.path for document in documents if document.kind is Kind.PROJECT}
     nearest = set()
     for folder in working_in:
         above = [home for home in homes if within(folder, home)]
