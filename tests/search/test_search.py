@@ -154,6 +154,18 @@ def test_an_answer_gains_from_its_question_across_tool_calls_and_parts(ws):
     assert [hit.text for hit in ws.search("heaviest walrus Bertha")][1:] == ["Bertha, by a tonne.", "Bertha."]
 
 
+@pytest.mark.parametrize("conclusion", ["The March refunds come to 4,210 euros.", "That makes 4,210 euros."])
+@pytest.mark.parametrize("rows", [20, 900])
+def test_a_conclusion_is_found_among_its_subtotals(ws, conclusion, rows):
+    messages = [said("Add up the March refunds")]
+    for page in range(12):
+        orders = json.dumps([{"order": f"{page}-{n}", "refund_total": n} for n in range(rows)])
+        call, result = tool_round("orders", {"page": page}, orders, f"c{page}")
+        messages += [call | {"content": f"Refund total so far: {page}"}, result]
+    ws.session("march").extend([*messages, answer(conclusion)])
+    assert conclusion in [hit.text for hit in ws.search("What did we conclude about the March refund total?", 3)]
+
+
 def test_a_long_message_does_not_fill_the_hits(ws):
     essay = "".join(f"The walrus, point {number}. {'More on the walrus. ' * 50}\n\n" for number in range(12))
     ws.session("a").extend([answer(essay)])
@@ -173,7 +185,7 @@ def test_only_the_current_message_is_left_out(ws):
     ws.session("s").extend([said("walrus one"), answer("Noted."), said("walrus two"), *tool_round("ls", {}, "")])
     assert [hit.text for hit in ws.search("walrus", asked_in="s")] == ["walrus one"]
     ws.session("s").extend([answer("Noted again.")])
-    assert len(ws.search("walrus", asked_in="s")) == 2
+    assert "walrus two" in [hit.text for hit in ws.search("walrus", asked_in="s")]
 
 
 @pytest.mark.parametrize("query", ["", "*", "what did we do?"])
@@ -260,6 +272,7 @@ def test_what_the_program_wrote_or_repeated_is_left_out(ws):
     session = ws.session("s")
     session.extend([user("narwhal", synthetic=True), *tool_round("read_file", {"file_path": "/files/a.md"}, "narwhal")])
     session.extend(tool_round("grep", {"pattern": "narwhal"}, "/files/a.md:1: narwhal"))
+    session.extend(tool_round("search", {}, 'Conversation "a" · 2025-01-01 · narwhal'))
     session.stage(Note("handoff", text="narwhal"))
     session.log.flush()
     call, result = tool_round("search", {"query": "narwhal"}, "/files/a.md:1\n narwhal")

@@ -15,7 +15,7 @@ from holdall.errors import StorageError
 
 T = TypeVar("T")
 
-_FORMAT = 4
+_FORMAT = 5
 """Raise this with any change to passages or terms: a passage is removed by working out its terms again."""
 _SCHEMA = """
 CREATE TABLE sources (
@@ -29,6 +29,12 @@ CREATE TABLE passages (
 CREATE INDEX by_source ON passages (source, place, date, voice);
 CREATE TABLE vectors (id INTEGER, model TEXT, vector BLOB, UNIQUE (id, model));
 CREATE VIRTUAL TABLE words USING fts5 (terms, content='', tokenize='ascii');
+"""
+# FTS5 gives no weight to a word that half of all passages have, as the main words of a new workspace are. So every
+# index starts with passages that no query matches. Their ids are negative, and real ones are positive.
+_PADDING = f"""
+WITH RECURSIVE ids (id) AS (SELECT -200 UNION ALL SELECT id + 1 FROM ids WHERE id < -1)
+INSERT INTO words (rowid, terms) SELECT id, '{"· " * 60}' FROM ids;
 """
 # Deleted text is overwritten with zeros, and none is ever put in a temporary file.
 _SETTINGS = "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -32000"
@@ -137,7 +143,7 @@ def _connect(path: str) -> sqlite3.Connection:
         db.executescript(_SETTINGS)
         (stored_version,) = db.execute("PRAGMA user_version").fetchone()
         if not stored_version:
-            db.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {version}; COMMIT")
+            db.executescript(f"BEGIN; {_SCHEMA} {_PADDING} PRAGMA user_version = {version}; COMMIT")
         elif stored_version != version:
             raise sqlite3.DatabaseError("it was made by another version")
     except BaseException:

@@ -44,5 +44,11 @@ def look_up(
     for number in current_message:
         scores.pop(number, None)
     ranked = rank.rank(db, scores, wanted)
+
+    # The answer that ends a long piece of work may have none of the words. It is found through its question.
+    best = [row.id for row in ranked[: rank.FIRST_HITS]]
+    answers = [number for number in rows.conclusions(db, best, only) if number not in scores]
+    if answers:
+        ranked = rank.rank(db, scores | dict.fromkeys(answers, 0.0), wanted)
     rank.keep_key_words_in_view(db, ranked, query)
     return rows.distinct_hits(ranked)

@@ -29,6 +29,7 @@ _STRAY_NULS = 4
 """A log may have this many NUL bytes near its start, and still be text."""
 _LOOKUP_TOOLS = ("search", "grep")
 _READING_TOOLS = (*_LOOKUP_TOOLS, "read_file", "ls", "glob")
+_SEARCH_WITHOUT_PATHS = ('Conversation "', "No hits.", "There are no other conversations.")
 
 logger = logging.getLogger("holdall")
 
@@ -184,6 +185,8 @@ def _repeats_the_workspace(call: ToolCall, result: Message, workspace_path: re.P
     """
     if call.name == "read_file":
         return workspace_path.search(call.arguments[:500]) is not None
+    if call.name == "search" and result.text.startswith(_SEARCH_WITHOUT_PATHS):
+        return True
     return call.name in _READING_TOOLS and workspace_path.search(result.text[:300]) is not None
 
 

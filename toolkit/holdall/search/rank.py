@@ -1,6 +1,7 @@
 """From passages scored by their words to hits. Five rules decide the order, and all their weights are here.
 
-1. Whose words they are matters: people's count most, and tool output and working notes least.
+1. Whose words they are matters: people's count most, and tool output and working notes least, each further
+   one of them less than the one before.
 2. A message gains from the turns around it, since a question and its answer seldom use the same words.
 3. A message gains if the query names its speaker.
 4. A long message counts once, and by how much of it is about the query.
@@ -8,6 +9,7 @@
 """
 
 import json
+import math
 import sqlite3
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -26,8 +28,8 @@ from holdall.terms import essential_terms
 VOICE_WEIGHTS: dict[str, float] = {
     Voice.PERSON: 2.0,
     Voice.ANSWER: 1.0,
-    Voice.WORK: 0.5,
-    Voice.TOOL: 0.5,
+    Voice.WORK: 0.3,
+    Voice.TOOL: 0.3,
     Voice.FILE: 2.0,
     Voice.MENU_ENTRY: 4.0,
 }
@@ -52,6 +54,10 @@ def rank(db: sqlite3.Connection, scores: Mapping[int, float], wanted: Collection
     rows = load_rows(db, scores)
     final = {row.id: scores[row.id] for row in rows}
     final |= _speech_scores(db, [row for row in rows if row.turn], scores, wanted)
+
+    working = [row.id for row in rows if row.voice in (Voice.WORK, Voice.TOOL)]
+    for place, number in enumerate(sorted(working, key=final.__getitem__, reverse=True), 1):
+        final[number] /= math.sqrt(place)
     rows.sort(key=lambda row: final[row.id] * VOICE_WEIGHTS[row.voice], reverse=True)
     return rows
 

@@ -57,6 +57,32 @@ def conversations(db: sqlite3.Connection, only: Filter, limit: int) -> list[str]
     return [session_name(folder) for (folder,) in db.execute(query, [*values, Voice.PERSON, limit])]
 
 
+def conclusions(db: sqlite3.Connection, numbers: Iterable[int], only: Filter) -> Iterator[int]:
+    """For each of these passages that a person said, the start of the answer, if tool calls lie between the two."""
+    for row in load_rows(db, numbers):
+        if row.voice != Voice.PERSON:
+            continue
+        has_worked = False
+        for number, voice, turn in _after(db, row, only):
+            if voice == Voice.ANSWER and has_worked:
+                yield number
+            if turn:
+                break
+            has_worked = True
+
+
+def _after(db: sqlite3.Connection, row: Row, only: Filter) -> Iterator[tuple[int, str, int | None]]:
+    """The id, voice and turn of each passage that follows a turn in its conversation, read part by part."""
+    select, values = only.select("p.id, voice, turn")
+    yield from db.execute(
+        f"{select} AND source = ? AND p.id > ? AND turn IS NOT ? ORDER BY place",
+        [*values, row.source, row.id, row.turn],
+    )
+    later_parts = "SELECT id FROM sources WHERE conversation = ? AND kind = 'history' AND path > ? ORDER BY path"
+    for (part,) in db.execute(later_parts, [row.conversation, row.path]).fetchall():
+        yield from db.execute(f"{select} AND source = ? ORDER BY place", [*values, part])
+
+
 def unanswered_message(db: sqlite3.Connection, conversation: str) -> list[int]:
     """The passages of a conversation's last turn, if a person said it."""
     last_part = db.execute(

@@ -20,7 +20,7 @@ _ROOM_FOR_ADVICE = 500
 
 _SPEC = ToolSpec(
     "search",
-    "Keyword search of past conversations, results, memory and files. No query: list conversations.",
+    "Search history, memory and files. No query: list conversations.",
     {
         "type": "object",
         "properties": {name: {"type": "string"} for name in ("query", "kind", "conversation", "since", "until")},
