@@ -376,6 +376,39 @@ def test_projects_can_be_left_out_and_redact_applies(tmp_path, home, writer):
     assert b"17 [animal]" in all_bytes(ws) and b"zebras" not in all_bytes(ws)
 
 
+def test_a_subagent_is_left_out_with_its_parent(ws, home):
+    talk(Claude(home, project="/work/secret"))
+    talk(Claude(home, project="/tmp/worktree", subagent="ab12"))
+    assert sync(ws, exclude=["/work/secret"]).left_out == 2
+
+
+def spoiled(value, wrong):
+    """Each copy of a JSON value in which one inner value is `wrong`."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from ({**value, key: other} for other in [wrong, *spoiled(inner, wrong)])
+    elif isinstance(value, list) and value:
+        yield from ([other, *value[1:]] for other in [wrong, *spoiled(value[0], wrong)])
+
+
+@pytest.mark.parametrize("writer", LINE_WRITERS)
+def test_no_record_of_a_wrong_shape_holds_up_its_log(ws, home, writer):
+    log = talk(writer(home))
+    log.rewind()
+    log.compact("A summary")
+    rows = [json.loads(line) for line in log.path.read_text("utf-8").splitlines()]
+    for number, wrong in enumerate([None, 7, "7", [], [7], {"a": 7}]):
+        for row in rows:
+            for count, bad in enumerate(spoiled(row, wrong)):
+                new_ids = {
+                    key: f"{bad[key]}-{number}-{count}" for key in ("id", "uuid") if bad.get(key, 0) == row.get(key)
+                }
+                log.write(bad | new_ids)
+    log.user("Still here")
+    assert sync(ws).failures == []
+    assert texts(ws, log)[-1] == "Still here"
+
+
 def test_a_bucket_takes_a_growing_log(moto, home):
     ws = Workspace(moto)
     log = talk(Codex(home))

@@ -219,7 +219,10 @@ def test_it_serves_one_user_and_refuses_to_serve_nobody(tmp_path):
         seen = server.use("overview") + server.use("search", query="walruses") + server.use("grep", pattern="likes")
         server.use("remember", fact="Saved for one.")
     assert "Ann likes" in seen and "Bob" not in seen
-    assert ["Saved for one." in workspace.user(name).memory.prompt(8000).text for name in ("ann", "bob")] == [True, False]
+    assert ["Saved for one." in workspace.user(name).memory.prompt(8000).text for name in ("ann", "bob")] == [
+        True,
+        False,
+    ]
     refused = CliRunner().invoke(main, ["mcp", "-w", str(tmp_path)])
     assert refused.exit_code == 1 and "--user" in refused.output
 

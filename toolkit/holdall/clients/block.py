@@ -22,7 +22,7 @@ def block_lines(document: str) -> list[str]:
 
 def with_block(document: str, text: str) -> str:
     """`document` with `text` as its block: in place of the one it has, or else at its end."""
-    newline = "\r\n" if "\r\n" in document else "\n"
+    newline = "\r\n" if "\r" in document else "\n"
     block = marked(text).replace("\n", newline)
     found = _BLOCK.search(document)
     before = document[: found.start()] if found else document

@@ -65,6 +65,8 @@ def sync(
     stamps = Index.load(workspace.storage).stamps
     changed = [log for log in found if stamps.get(_place(log)) != log.stamp]
     report.unchanged = len(found) - len(changed)
+    if exclude:
+        changed = _not_excluded(changed, exclude, report)
     if not changed:
         return report
     meter = _Meter(sum(log.size for log in changed), progress)
@@ -72,7 +74,7 @@ def sync(
         # The oldest goes first: it is the nearest to being deleted, and an original comes before its copies.
         for log in sorted(changed, key=lambda log: log.modified):
             with meter.following(log), _reporting(report, log.path):
-                archiver.sync(log, exclude)
+                archiver.sync(log)
     return report
 
 
@@ -113,11 +115,8 @@ class _Archiver:
         self._report = report
         self._removals = Removals(workspace)
 
-    def sync(self, log: Log, exclude: Sequence[str]) -> None:
+    def sync(self, log: Log) -> None:
         origin = log.origin()
-        if origin and _is_excluded(origin.project, exclude):
-            self._report.left_out += 1
-            return
         if origin is None or self.archive(log, origin, _name(log, origin.id)):
             self.index.stamps[_place(log)] = log.stamp
 
@@ -223,9 +222,23 @@ def _place(log: Log) -> str:
     return digest(f"{log.path} {log.key}")
 
 
+def _not_excluded(found: list[Log], patterns: Sequence[str], report: SyncReport) -> list[Log]:
+    """A subagent is left out with its parent, in whatever folder it worked."""
+    origins: dict[Log, Origin] = {}
+    for log in found:
+        with _reporting(report, log.path):
+            if origin := log.origin():
+                origins[log] = origin
+    parents = {origin.id: origin.parent for origin in origins.values()}
+    excluded = {origin.id for origin in origins.values() if _is_excluded(origin.project, patterns)}
+    while children := {id for id, parent in parents.items() if parent in excluded} - excluded:
+        excluded |= children
+    kept = [log for log, origin in origins.items() if origin.id not in excluded]
+    report.left_out = len(origins) - len(kept)
+    return kept
+
+
 def _is_excluded(project: str, patterns: Sequence[str]) -> bool:
-    if not patterns:
-        return False
     if not project:
         return True  # it could be from any project
     folders = [PurePath(project), PurePath(os.path.realpath(project))]

@@ -8,18 +8,16 @@ from contextlib import ExitStack, suppress
 from hashlib import sha256
 from typing import Any
 
-from holdall.errors import ToolError, needs_extra
+import anyio
+from anyio.from_thread import start_blocking_portal
+from mcp import types
+
+from holdall.errors import ToolError
 from holdall.integrations.mcp.config import Config, read_servers
+from holdall.integrations.mcp.link import Link
 from holdall.messages import Media
 from holdall.request import ToolSpec
 from holdall.tools import Tool
-
-with needs_extra("mcp"):
-    import anyio
-    from anyio.from_thread import start_blocking_portal
-    from mcp import types
-
-    from holdall.integrations.mcp.link import Link
 
 _LONGEST_NAME = 64
 _DIGEST_LENGTH = 8

@@ -26,7 +26,7 @@ from holdall.cli.common import (
     settings,
     workspace_option,
 )
-from holdall.errors import InvalidInput, needs_extra
+from holdall.errors import InvalidInput
 
 if TYPE_CHECKING:
     from holdall.clients.connection import Connection
@@ -54,9 +54,6 @@ def connect(client: str, yes: bool, history: bool | None, exclude: tuple[str, ..
     from holdall.clients.connection import Connection
     from holdall.clients.delivery import deliver
     from holdall.clients.setup.changes import Changes
-
-    with needs_extra("mcp"):
-        import mcp  # noqa: F401
 
     workspace = open_workspace().for_user(None)
     remote = any(mount.backend.remote for mount in workspace.storage.mounts.values())

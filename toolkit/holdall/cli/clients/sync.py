@@ -105,7 +105,7 @@ def _summary(report: "SyncReport") -> str:
 def _say_faults(report: "SyncReport") -> None:
     if report.skipped:
         kinds = ", ".join(f"{kind} ({count:,})" for kind, count in report.skipped.most_common())
-        say(f"Skipped {counted(report.skipped.total(), 'unknown record')}. {kinds}")
+        say(f"Skipped {counted(report.skipped.total(), 'record')} of an unknown kind or shape. {kinds}")
     for failure in report.failures:
         say(failure, err=True)
 

@@ -107,7 +107,7 @@ class Log(ABC):
     def understood(self, events: Iterable[Event]) -> list[Event]:
         """The events of one record. A record of an unexpected shape is counted, and has none."""
         try:
-            return list(events)
+            return [_checked(event) for event in events]
         except MALFORMED:
             self.skipped[DAMAGED] += 1
             return []
@@ -181,10 +181,30 @@ def as_text(value: object) -> Text:
     return Text(json.dumps(value, ensure_ascii=False))
 
 
+def tokens(counts: Row, name: str) -> int:
+    return int(counts.get(name) or 0)
+
+
 def is_indented_object(path: Path) -> bool:
     """Whether a file holds one JSON object over many lines, and not one on each line."""
     with path.open("rb") as file:
         return file.readline(16).removeprefix(codecs.BOM_UTF8).strip() == b"{"
+
+
+def _checked(event: Event) -> Event:
+    """Refuse here what a history could not store, so that one such record does not hold up its whole log."""
+    texts: list[object] = [event.id]
+    if isinstance(event, Rewind):
+        texts.append(event.first_dropped)
+    else:
+        message = event.message
+        optional = [event.reply, message.model, message.call_id, *(media.name for media in message.media)]
+        texts += [value for value in optional if value is not None]
+        texts += [part.text for part in message.parts if isinstance(part, Text)]
+        texts += [value for call in message.calls for value in (call.id, call.name)]
+    if not all(isinstance(text, str) for text in texts):
+        raise TypeError("A text or an id is not a string.")
+    return event
 
 
 def _parse(line: bytes) -> Row | None:

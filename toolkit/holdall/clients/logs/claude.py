@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from holdall.clients.logs.base import Event, LineLog, Origin, Position, Rewind, Row, Said, as_text, user_turn
+from holdall.clients.logs.base import Event, LineLog, Origin, Position, Rewind, Row, Said, as_text, tokens, user_turn
 from holdall.clients.places import claude_home
 from holdall.formats import anthropic
 from holdall.messages import Message, Opaque, Part, Text, ToolCall, Usage
@@ -173,10 +173,9 @@ def _reply(row: Row, id: str) -> Said:
 def _usage(counts: Row | None) -> Usage | None:
     if not counts:
         return None
-    cached = counts.get("cache_read_input_tokens") or 0
-    written = counts.get("cache_creation_input_tokens") or 0
-    fresh = counts.get("input_tokens") or 0
-    return Usage(fresh + cached + written, cached, written, counts.get("output_tokens") or 0)
+    cached = tokens(counts, "cache_read_input_tokens")
+    written = tokens(counts, "cache_creation_input_tokens")
+    return Usage(tokens(counts, "input_tokens") + cached + written, cached, written, tokens(counts, "output_tokens"))
 
 
 def _blocks(content: str | list[Row]) -> list[Row]:

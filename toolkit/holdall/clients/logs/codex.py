@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from holdall.clients.logs.base import Event, LineLog, Origin, Position, Rewind, Row, Said, as_text, user_turn
+from holdall.clients.logs.base import Event, LineLog, Origin, Position, Rewind, Row, Said, as_text, tokens, user_turn
 from holdall.clients.places import codex_home
 from holdall.formats import openai
 from holdall.messages import Media, Message, Opaque, Part, Text, ToolCall, Usage
@@ -167,10 +167,10 @@ def _usage(counts: Row, id: str, at: str | None, position: Position) -> Iterator
     """Usage follows the reply that it is about, and may be reported twice."""
     if "reply" in position:
         usage = Usage(
-            input=counts.get("input_tokens", 0),
-            cached=counts.get("cached_input_tokens", 0),
-            cache_written=counts.get("cache_write_input_tokens", 0),
-            output=counts.get("output_tokens", 0),
+            input=tokens(counts, "input_tokens"),
+            cached=tokens(counts, "cached_input_tokens"),
+            cache_written=tokens(counts, "cache_write_input_tokens"),
+            output=tokens(counts, "output_tokens"),
         )
         yield Said(id, at, Message("assistant", usage=usage), reply=position.pop("reply"))
 

@@ -18,6 +18,7 @@ from holdall.clients.logs.base import (
     Said,
     as_text,
     is_indented_object,
+    tokens,
     user_turn,
 )
 from holdall.clients.places import gemini_home
@@ -225,6 +226,6 @@ def _call(call: Row) -> ToolCall:
     return ToolCall(call.get("id", ""), call["name"], json.dumps(call.get("args") or {}, ensure_ascii=False))
 
 
-def _usage(tokens: Row) -> Usage:
-    output = (tokens.get("output") or 0) + (tokens.get("thoughts") or 0)
-    return Usage(input=tokens.get("input") or 0, cached=tokens.get("cached") or 0, output=output)
+def _usage(counts: Row) -> Usage:
+    output = tokens(counts, "output") + tokens(counts, "thoughts")
+    return Usage(input=tokens(counts, "input"), cached=tokens(counts, "cached"), output=output)

@@ -19,6 +19,7 @@ from holdall.clients.logs.base import (
     Row,
     Said,
     as_text,
+    tokens,
     user_turn,
 )
 from holdall.clients.places import opencode_data
@@ -228,11 +229,12 @@ def _content(part: Row) -> Part:
 
 
 def _usage(info: Row) -> Usage:
-    tokens = info["tokens"]
-    cached = tokens.get("cache", {}).get("read", 0)
-    written = tokens.get("cache", {}).get("write", 0)
-    output = tokens.get("output", 0) + tokens.get("reasoning", 0)
-    return Usage(tokens.get("input", 0) + cached + written, cached, written, output, info.get("cost") or None)
+    counts = info["tokens"]
+    cached = tokens(counts.get("cache") or {}, "read")
+    written = tokens(counts.get("cache") or {}, "write")
+    output = tokens(counts, "output") + tokens(counts, "reasoning")
+    cost = float(info.get("cost") or 0) or None
+    return Usage(tokens(counts, "input") + cached + written, cached, written, output, cost)
 
 
 def _time(milliseconds: float) -> str:

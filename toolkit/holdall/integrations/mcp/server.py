@@ -4,20 +4,18 @@ from collections.abc import Awaitable, Callable, Collection
 from importlib.metadata import version
 from typing import Any
 
-from holdall.errors import HoldallError, needs_extra
+import anyio
+from anyio.to_thread import run_sync
+from mcp import MCPError, types
+from mcp.server import NotificationOptions, Server, ServerRequestContext
+from mcp.server.stdio import stdio_server
+
+from holdall.errors import HoldallError
+from holdall.integrations.mcp.notices import Notices
+from holdall.integrations.mcp.resources import Resources
+from holdall.integrations.mcp.toolbox import Toolbox
 from holdall.messages import sendable
 from holdall.workspace import User, Workspace
-
-with needs_extra("mcp"):
-    import anyio
-    from anyio.to_thread import run_sync
-    from mcp import MCPError, types
-    from mcp.server import NotificationOptions, Server, ServerRequestContext
-    from mcp.server.stdio import stdio_server
-
-    from holdall.integrations.mcp.notices import Notices
-    from holdall.integrations.mcp.resources import Resources
-    from holdall.integrations.mcp.toolbox import Toolbox
 
 _LOCAL_POLL_SECONDS = 1.0
 _REMOTE_POLL_SECONDS = 15.0  # a bucket bills for each listing
