@@ -160,7 +160,7 @@ def test_a_walk_goes_deep_and_skips_what_it_is_told_to(files):
         return not info.path.endswith("/skip")
 
     asked = []
-    deep = "/files/" + "d/" * (20 if os.name == "nt" else 150) + "a"
+    deep = "/files/" + "d/" * 150 + "a"
     for path in (deep, "/files/skip/a", "/files/skip/inner/b"):
         files.write(path, b"x")
     assert [info.path for info in files.walk("/files", enter)] == [deep]
@@ -176,3 +176,20 @@ def test_the_agent_cannot_delete_what_it_cannot_see(location):
         ws.storage.write(f"/files/app/{name}", b"x")
     ws.files.delete("/files/app")
     assert [info.path for info in ws.storage.walk("/files")] == ["/files/app/.env", "/files/app/.git/HEAD"]
+
+
+def test_on_azure_a_write_that_is_sent_twice_lands_once(azurite, monkeypatch):
+    from holdall.storage.azure import AzureBackend
+
+    def put_with_its_answer_lost(backend, path, data, write):
+        monkeypatch.setattr(AzureBackend, "_put", put)
+        put(backend, path, data, write)
+        files.append("/files/log", b"c", files.load("/files/log"))
+        return put(backend, path, data, write)
+
+    files = Workspace(azurite).files
+    files.write("/files/log", b"a")
+    put = AzureBackend._put
+    monkeypatch.setattr(AzureBackend, "_put", put_with_its_answer_lost)
+    files.update("/files/log", lambda old: old + b"b")
+    assert files.read("/files/log") == b"abc"

@@ -18,6 +18,7 @@ WINDOWS = sys.platform == "win32"
 SHARING_PATIENCE_SECONDS = 5.0
 _SHARING_PAUSE_SECONDS = 0.005
 
+_LONG_PREFIX = "\\\\?\\"
 _NOT_ON_WINDOWS = re.compile(r'[<>:"|?*]|[. ]$|^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)', re.I)
 
 
@@ -28,6 +29,23 @@ def check_windows_name(name: str) -> None:
             f'Windows has no file name {name!r}. A name cannot hold < > : " | ? *, end in a dot or a space, '
             "or be that of a device, such as CON or NUL."
         )
+
+
+def without_length_limit(path: str) -> str:
+    """Windows takes a path of more than 259 characters only in this form, unless its settings were changed."""
+    if not WINDOWS or path.startswith(_LONG_PREFIX):
+        return path
+    if path.startswith("\\\\"):  # A network share.
+        return f"{_LONG_PREFIX}UNC{path[1:]}"
+    return _LONG_PREFIX + path
+
+
+def real_path(path: str) -> str:
+    """`os.path.realpath` for a path of any length."""
+    real = os.path.realpath(without_length_limit(path))
+    if real.startswith(f"{_LONG_PREFIX}UNC\\"):
+        return "\\" + real.removeprefix(f"{_LONG_PREFIX}UNC")
+    return real.removeprefix(_LONG_PREFIX)
 
 
 def when_unshared(action: Callable[[], T]) -> T:

@@ -62,13 +62,13 @@ class LocalBackend(Backend):
 
     def stat(self, path: str) -> Info | None:
         try:
-            return _info(path, os.stat(self.local_path(path)))
+            return _info(path, os.stat(self._system_path(path)))
         except (FileNotFoundError, NotADirectoryError):
             return None
 
     def list(self, path: str) -> Iterator[Info]:
         self._check_root()
-        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.local_path(path)) as entries:
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self._system_path(path)) as entries:
             for entry in entries:
                 if entry.name.startswith(TEMPORARY):
                     continue
@@ -78,14 +78,14 @@ class LocalBackend(Backend):
                         yield info
 
     def read(self, path: str, start: int = 0, end: int | None = None) -> bytes:
-        with _open_to_read(self.local_path(path)) as file:
+        with _open_to_read(self._system_path(path)) as file:
             file.seek(start)
             if end is None:
                 return file.read()
             return file.read(max(end - start, 0))
 
     def load(self, path: str) -> Snapshot:
-        with _open_to_read(self.local_path(path)) as file:
+        with _open_to_read(self._system_path(path)) as file:
             # The version is taken first, so that a write in between fails the next check.
             version = _version(os.fstat(file.fileno()))
             return Snapshot(file.read(), version)
@@ -97,7 +97,7 @@ class LocalBackend(Backend):
         return self._write(path, data, expect, executable=True)
 
     def append(self, path: str, data: bytes, to: Snapshot) -> str:
-        target = self.local_path(path)
+        target = self._system_path(path)
         try:
             with disk.locked_folder(os.path.dirname(target)), open(target, "r+b", buffering=0) as file:
                 if _version(os.fstat(file.fileno())) != to.version:
@@ -120,7 +120,7 @@ class LocalBackend(Backend):
         if disk.WINDOWS:
             disk.check_windows_name(name_of(path))
         # The last name is not resolved: a link is removed, and never followed.
-        target = os.path.join(self.local_path(parent_of(path)), name_of(path))
+        target = os.path.join(self._system_path(parent_of(path)), name_of(path))
         with suppress(FileNotFoundError, NotADirectoryError):
             if os.path.isdir(target) and not os.path.islink(target):
                 disk.when_unshared(lambda: shutil.rmtree(target))
@@ -147,10 +147,10 @@ class LocalBackend(Backend):
 
     def _lock_file(self, path: str) -> str:
         self._check_root()
-        return os.path.join(self.local_path(parent_of(path)), name_of(hold_file(path)))
+        return os.path.join(self._system_path(parent_of(path)), name_of(hold_file(path)))
 
     def _write(self, path: str, data: Data, expect: str | None, *, executable: bool) -> str:
-        target = self.local_path(path)
+        target = self._system_path(path)
         folder = os.path.dirname(target)
         self._make_folder(folder)
         mode = 0o777 if executable else 0o666
@@ -163,15 +163,18 @@ class LocalBackend(Backend):
         return version
 
     def _listed(self, path: str, entry: os.DirEntry[str]) -> Info | None:
-        is_junction = disk.WINDOWS and getattr(entry.stat(follow_symlinks=False), "st_reparse_tag", 0)
+        is_junction = disk.WINDOWS and getattr(entry.stat(follow_symlinks=False), "st_reparse_tag", 0) != 0
         if not entry.is_symlink() and not is_junction:
             # On Windows, `entry.stat()` has no inode and may have an old size.
             return _info(path, os.stat(entry.path))
-        info = _info(path, os.stat(self.local_path(path)))
+        info = _info(path, os.stat(self._system_path(path)))
         return info and info._replace(is_link=True)
 
+    def _system_path(self, path: str) -> str:
+        return disk.without_length_limit(self.local_path(path))
+
     def _follow(self, link: str, path: str) -> str:
-        target = os.path.realpath(link)
+        target = disk.real_path(link)
         if not native_within(target, self.root):
             raise Forbidden(f"{path} is a link that leads out of its folder.")
         return target
@@ -181,7 +184,7 @@ class LocalBackend(Backend):
             raise Forbidden(f"{self.root} has become a link since the workspace was opened.")
 
     def _make_folder(self, folder: str) -> None:
-        for root in self._private_roots:
+        for root in map(disk.without_length_limit, self._private_roots):
             _make_folders(os.path.dirname(root), 0o777)
             _make_folders(root, 0o700)
             _make_private(root)

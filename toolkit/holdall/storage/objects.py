@@ -9,10 +9,11 @@ from contextlib import suppress
 from functools import cache
 from itertools import chain
 
-from holdall.errors import InvalidInput
+from holdall.errors import Conflict, InvalidInput
 from holdall.storage.backend import Backend, is_listed
 from holdall.storage.paths import join, relative
-from holdall.storage.types import ANY, Data, Info, Snapshot
+from holdall.storage.trails import SUPERSEDED, Seen, Write, remember
+from holdall.storage.types import ANY, Data, Info, Snapshot, changed
 
 BLOCK = 8 * 1024 * 1024
 """More than this is uploaded in blocks of this size."""
@@ -72,20 +73,38 @@ class SpooledBackend(ObjectBackend):
     """A store whose library takes a whole file in one call, and splits it by itself."""
 
     def write(self, path: str, data: Data, expect: str | None = ANY) -> str:
+        if expect == SUPERSEDED:
+            raise changed(path)
         content = whole_or_blocks(data)
         if isinstance(content, bytes):
-            with self._asking(path):
-                return self._put(path, content, expect)
+            return self._write_once(path, content, expect)
         # From a temporary file, the library can send a block again.
         with tempfile.TemporaryFile() as spool:
             spool.writelines(content)
             spool.flush()
-            with self._asking(path):
-                return self._put(path, mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ), expect)
+            return self._write_once(path, mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ), expect)
+
+    def _write_once(self, path: str, data: bytes | mmap.mmap, expect: str | None) -> str:
+        url = join(self.url, path)
+        write = Write(url, expect)
+        with self._asking(path):
+            try:
+                return remember(url, self._put(path, data, write), write.metadata).version
+            except Conflict:
+                # After a lost answer the library sends a write again, which then loses the race against itself.
+                with suppress(FileNotFoundError):
+                    version = write.landed_as(self._look(path))
+                    if version:
+                        return version
+                raise
 
     @abstractmethod
-    def _put(self, path: str, data: bytes | mmap.mmap, expect: str | None) -> str:
-        """One request, whose answer has the new version."""
+    def _put(self, path: str, data: bytes | mmap.mmap, write: Write) -> str:
+        """Send the write with its condition and metadata, and return the new version."""
+
+    @abstractmethod
+    def _look(self, path: str) -> Seen:
+        """The object's version and metadata as they are now."""
 
 
 def whole_or_blocks(data: Data) -> bytes | Iterator[bytes]:

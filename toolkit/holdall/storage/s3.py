@@ -12,12 +12,19 @@ from holdall.storage.backend import is_listed
 from holdall.storage.objects import ObjectBackend, byte_range, whole_or_blocks
 from holdall.storage.paths import join
 from holdall.storage.s3_client import Reply, call, error_code, http_status, was_resent
-from holdall.storage.s3_writes import Write, forget_file, forget_folder, last_seen, metadata_of, remember, trail_of
+from holdall.storage.trails import (
+    SUPERSEDED,
+    Seen,
+    Write,
+    forget_file,
+    forget_folder,
+    last_seen,
+    remember,
+    was_replaced,
+)
 from holdall.storage.types import ANY, Data, Info, Snapshot, changed
 
 _EXECUTABLE = "holdall-executable"
-_SUPERSEDED = '"superseded"'
-"""The version of a write that landed and has been replaced since. No later condition can match it."""
 _REFUSALS = 6
 """How often a server may refuse a condition that holds, before that is reported."""
 
@@ -31,7 +38,7 @@ class S3Backend(ObjectBackend):
             head = self._head(path) if self._key(path) else None
             if head:
                 info = _file(path, head["ContentLength"], head)
-                return info._replace(executable=_EXECUTABLE in metadata_of(head))
+                return info._replace(executable=_EXECUTABLE in self._remember(path, head).metadata)
             page = self._call("list_objects_v2", Prefix=self._prefix(path), MaxKeys=1)
         if page.get("Contents"):
             return Info(path, is_dir=True)
@@ -74,8 +81,7 @@ class S3Backend(ObjectBackend):
             if error_code(error) == "InvalidRange":
                 return Snapshot(b"", "")
             raise
-        remember(join(self.url, path), _version(reply), reply)
-        return Snapshot(reply["Body"], _version(reply))
+        return Snapshot(reply["Body"], self._remember(path, reply).version)
 
     def _forget_versions(self, path: str) -> None:
         forget_folder(join(self.url, path))
@@ -84,9 +90,9 @@ class S3Backend(ObjectBackend):
         url = join(self.url, path)
         if expect not in (ANY, None) and not last_seen(url, expect):
             with self._asking(path):
-                if self._head(path) is None:  # MinIO lets a condition pass if the object has been deleted.
+                if self._look(path) is None:  # MinIO lets a condition pass if the object has been deleted.
                     raise changed(path)
-        return Write(expect, last_seen(url, expect))
+        return Write(url, expect)
 
     def _write(self, path: str, data: Data, write: Write) -> str:
         content = whole_or_blocks(data)
@@ -95,7 +101,7 @@ class S3Backend(ObjectBackend):
                 version = self._commit("put_object", path, write, Body=content, Metadata=write.metadata)
         else:
             version = self._upload_in_parts(path, content, write)
-        remember(join(self.url, path), version, {"Metadata": write.metadata})
+        remember(join(self.url, path), version, write.metadata)
         return version
 
     def _upload_in_parts(self, path: str, blocks: Iterator[bytes], write: Write) -> str:
@@ -122,7 +128,7 @@ class S3Backend(ObjectBackend):
 
         def recover() -> Reply | None:
             write.in_doubt = True
-            version = _landed_as(write, self._head(path))
+            version = write.landed_as(self._look(path))
             return {"ETag": version} if version else None
 
         bare = self.fs in _want_bare_etags
@@ -146,33 +152,37 @@ class S3Backend(ObjectBackend):
 
     def _explain_refusal(self, path: str, write: Write, refusal: ClientError, body: bytes | None) -> str | None:
         """The write's version if it did land after all. None if the file has not changed, and it can be sent again."""
-        head = self._head(path)
-        version = _landed_as(write, head)
+        now = self._look(path)
+        version = write.landed_as(now)
         if version:
             return version
-        current = _version(head) if head else None
+        current = now.version if now else None
         if error_code(refusal) == "NoSuchUpload":
             if write.in_doubt and current != write.expect:  # Only completing an upload makes it vanish so soon.
-                return _SUPERSEDED
+                return SUPERSEDED
             raise OSError(str(refusal))
         if write.expect in (ANY, current):
             return None
-        if not write.in_doubt or head is None or body is None or write.has_rival_in(trail_of(head)):
+        if not write.in_doubt or now is None or body is None or was_replaced(write.expect, now):
             raise changed(path)
         # The trail does not reach back far enough. What follows a write mostly adds to it, so the content may tell.
         own_version = f'"{md5(body, usedforsecurity=False).hexdigest()}"'
-        follows_this_write = Write(own_version).has_rival_in(trail_of(head))
-        if follows_this_write or (body and self.read(path, 0, len(body)) == body):
-            return _SUPERSEDED
+        if was_replaced(own_version, now) or (body and self.read(path, 0, len(body)) == body):
+            return SUPERSEDED
         raise OSError("The answer to a write was lost, and the file has changed since. The write may have landed.")
 
     def _head(self, path: str) -> Reply | None:
         try:
-            head = self._call("head_object", Key=self._key(path))
+            return self._call("head_object", Key=self._key(path))
         except FileNotFoundError:
             return None
-        remember(join(self.url, path), _version(head), head)
-        return head
+
+    def _look(self, path: str) -> Seen | None:
+        head = self._head(path)
+        return self._remember(path, head) if head else None
+
+    def _remember(self, path: str, reply: Reply) -> Seen:
+        return remember(join(self.url, path), _version(reply), reply.get("Metadata", {}))
 
     def _call(self, operation: str, recover: Callable[[], Reply | None] | None = None, /, **request: Any) -> Reply:
         bucket = self.root.partition("/")[0]
@@ -205,14 +215,6 @@ def _is_about_the_condition(refusal: ClientError) -> bool:
     if error_code(refusal) == "NoSuchBucket":
         return False
     return http_status(refusal) in (404, 409, 412) or error_code(refusal) in ("PreconditionFailed", "InvalidArgument")
-
-
-def _landed_as(write: Write, head: Reply | None) -> str | None:
-    if head is None or not write.is_in(trail_of(head)):
-        return None
-    if write.is_newest_in(trail_of(head)):
-        return _version(head)
-    return _SUPERSEDED
 
 
 def _file(path: str, size: int, reply: Reply) -> Info:
