@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from holdall import Mount, Workspace
+from holdall.search.cache import copies_folder
 from holdall.skills import manage
 from tests.support.s3 import minio, moto, s3
 
@@ -130,6 +131,8 @@ def test_each_user_has_an_index_that_goes_with_them(ws):
         say(ws.user(name), "s", f"walrus of {name}")
         assert texts(ws.user(name), "walrus") == [f"walrus of {name}"]
     assert texts(ws, "walrus") == []
+    (copy := copies_folder(ws.user("ann").root.url)).mkdir(parents=True)
+    (copy / "AGENTS.md").write_text("walrus of ann")
     ws.delete_user("ann")
     assert b"of ann" not in cached_bytes() and b"of bob" in cached_bytes()
 

@@ -225,6 +225,13 @@ def test_names_are_the_same_in_any_unicode_form(put, tmp_path):
     assert names(Workspace(tmp_path / "w", skills=SkillSources(exclude="{tea,cafe\u0301}"))) == []
 
 
+def test_a_source_that_holds_users_folders_does_not_name_them(put, tmp_path):
+    put("team/tea")
+    ws = Workspace(tmp_path, skills=SkillSources(tmp_path))
+    ws.user("ann").files.write("/files/mine/SKILL.md", b"Private.")
+    assert (names(ws.user("bob")), ws.user("bob").skills.problems()) == (["tea"], [])
+
+
 def test_every_listed_path_can_be_read(put, tmp_path):
     put("w/skills/team/covered"), put("w/skills/a.key"), put("w/skills/ok"), put("team/jam")
     ws = Workspace(tmp_path / "w", mounts={"/skills/team": Mount(tmp_path / "team")})

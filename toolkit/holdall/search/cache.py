@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import shutil
 import sqlite3
 import threading
 import zlib
@@ -50,14 +51,23 @@ def cache_folder() -> Path:
     return Path(base, "holdall")
 
 
+def copies_folder(url: str) -> Path:
+    """Where connected coding agents keep their copy of a remote workspace's memory and skills."""
+    return cache_folder() / "copies" / _name_for(url)
+
+
+def _name_for(url: str) -> str:
+    return hashlib.sha256(url.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
 class Cache:
     """The index of the workspace at one URL. A file is open only while it is used."""
 
     def __init__(self, url: str) -> None:
         self._path: Path | None = None
         if not url.startswith("memory://"):
-            name = hashlib.sha256(url.encode(errors="surrogatepass")).hexdigest()[:32]
-            self._path = cache_folder() / "search" / f"{name}.sqlite"
+            self._path = cache_folder() / "search" / f"{_name_for(url)}.sqlite"
+        self._copies = copies_folder(url)
         self._in_memory: sqlite3.Connection | None = None
         self._lock = threading.Lock()
 
@@ -78,6 +88,9 @@ class Cache:
                 return work(self._in_memory)
 
     def destroy(self) -> None:
+        """Delete all the text that this machine has cached of the workspace."""
+        if self._copies.is_dir():
+            shutil.rmtree(self._copies)
         with self._lock:
             self._in_memory = None
             if self._path and self.exists():

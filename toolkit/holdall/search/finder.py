@@ -122,7 +122,7 @@ class Search:
             logger.warning("The old text of %s may still be in the search index: %s", path, error)
 
     def destroy(self) -> None:
-        """Delete this machine's index of the workspace. The next search builds a new one."""
+        """Delete this machine's index and other copies of the workspace's text. The next search builds a new index."""
         self._cache.destroy()
 
     def _erase(self, change: Callable[["Index"], None]) -> None:

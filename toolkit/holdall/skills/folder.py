@@ -104,6 +104,10 @@ class SkillFolder:
             return self.mount
         return replace(self.mount, location=LinkedSkills(self._on_disk, places, only_skills=only_skills))
 
+    def _is_passed_over(self, inner: str) -> bool:
+        """With no warning. A leading dot switches a skill off, and a user's folder must not even be named."""
+        return name_of(inner).startswith(".") or self.mount.seals(inner)
+
     def _is_stale(self, info: Info) -> bool:
         return info.path not in self._loaded or self._loaded[info.path].version != info.version
 
@@ -112,7 +116,7 @@ class SkillFolder:
         self.problems = [
             Problem(join(self.at, inner), 0, fault, skipped=True)
             for inner, fault in self.watch.faults.items()
-            if not name_of(inner).startswith(".")  # an editor's lock file is a broken link
+            if not self._is_passed_over(inner)
         ]
         file_of_folder: dict[str, str] = {}
         for inner in sorted(self._loaded, key=self._precedence):
@@ -137,7 +141,7 @@ class SkillFolder:
 
     def _load(self, info: Info) -> _Loaded:
         path = join(self.at, info.path)
-        if name_of(parent_of(info.path)).startswith("."):  # which is how people switch a skill off
+        if self._is_passed_over(parent_of(info.path)):
             return _Loaded(info.version, None, [])
         try:
             self._check_path(info.path)
