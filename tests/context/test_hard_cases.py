@@ -55,7 +55,7 @@ def test_the_agent_cannot_take_over_a_pin_of_the_users(ws):
     context.pin("Never pay.")
     context.call(call("pin", note="Never pay."))
     assert context.call(call("pin", note="Never pay.", remove=True)).is_error
-    assert Context(ws, "s").view.carried.pins == {"Never pay.": "user"}
+    assert Context(ws, "s").view.state.pins == {"Never pay.": "user"}
 
 
 def test_notes_can_shrink_when_they_are_over_the_budget_of_a_smaller_window(ws):
@@ -63,7 +63,7 @@ def test_notes_can_shrink_when_they_are_over_the_budget_of_a_smaller_window(ws):
     large.pin(text("english", 200))
     large.set_state("send_mail", "granted")
     Context(ws, "s", 6_000).set_state("send_mail", None)
-    assert Context(ws, "s").view.carried.state == {}
+    assert Context(ws, "s").view.state.state == {}
 
 
 def test_a_long_narrative_does_not_block_a_smaller_window(ws):

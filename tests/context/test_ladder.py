@@ -32,7 +32,8 @@ def test_a_large_result_becomes_a_preview_with_shape_and_path(context, events):
     table = "day,north,south,west\n" + text("numbers", 3000)
     step(context, table)
     preview = context.prepare().messages[-1].text
-    assert "CSV with 4 columns: day, north" in preview
+    assert "CSV with 3,000 records" in preview
+    assert "Columns: day DECIMAL, north DECIMAL" in preview
     assert table[-20:] in preview
     assert read_back(context, preview) == table
     assert of(events, Offloaded)[0].path in preview
@@ -112,7 +113,7 @@ def test_a_model_that_restores_gets_more_room(ws):
 def test_a_loaded_skill_survives_clearing_and_cuts(context, events):
     body = "Third step: warm the pot.\n" + text("english", 30)
     step(context, body, name="read_file", file_path="/skills/tea/SKILL.md")
-    for number in range(60):
+    for number in range(90):
         request = step(context, text("english", 80, number), thought=text("english", 50, number))
         assert body in shown(request)
     assert len(of(events, HandedOff)) >= 2
@@ -239,7 +240,10 @@ def test_nothing_leaves_the_window_unless_it_is_stored(context, tmp_path):
     context.add(assistant(asked))
     with pytest.raises(StorageError, match="large_tool_results"):
         context.add(result(asked, text("english", 3000)))
-    assert context.view.pending == [asked]
+    with pytest.raises(StorageError, match="large_tool_results"):
+        context.prepare()
+    (tmp_path / "large_tool_results").unlink()
+    assert read_back(context, context.prepare().messages[-1].text) == text("english", 3000)
 
 
 @pytest.mark.parametrize("setting", [{"handoff_at": 85}, {"working_budget": -1}, {"page": "big"}])

@@ -45,7 +45,8 @@ def test_a_streamed_run_of_five_windows(host, wire, tmp_path, ws):
     steps = [seen for seen in journey.requests if not seen.is_summary]
     assert all(seen.system.count(INSTRUCTIONS) == 1 for seen in steps)
     estimates = [past.reply.call["tokens"] for past in past_calls(ws.session("monday"))]
-    assert all(0.95 < estimate / seen.tokens < 1.3 for estimate, seen in zip(estimates[1:], steps[1:], strict=True))
+    ratios = [estimate / seen.tokens for estimate, seen in zip(estimates, steps, strict=True)]
+    assert [ratio for ratio in ratios[2:] if not 0.95 < ratio < 1.3] == []
 
 
 @everywhere

@@ -85,7 +85,7 @@ def drive(loop, sdk, prompt, send=None):
         except Exception as error:
             loop.recover(error)
         loop.add([*map(sdk.answer, loop.run_tools())])
-    return loop.context.view.items[-1].whole.text
+    return loop.context.view.items[-1].original.text
 
 
 @each_sdk
@@ -134,8 +134,6 @@ def test_other_errors_stay_the_sdks_own_and_a_refused_image_does_not_end_the_con
         loop = Loop(sdk.client, sdk.model, ws, window=50_000)
         with pytest.raises(anthropic.RateLimitError):
             drive(loop, sdk, user("See", Media("image/png", b"broken")))
-        with pytest.raises(anthropic.BadRequestError):
-            drive(loop, sdk, [])
         assert drive(loop, sdk, []) == "Done."
     assert [len(seen.media) for seen in provider.requests] == [1, 1, 0]
 

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from holdall import Policy, Workspace
 from holdall.formats import openai
-from holdall.integrations.frameworks.adapter import Hosted
-from holdall.integrations.frameworks.originals import Dialect, Listed
+from holdall.integrations.frameworks.adapter import FrameworkAdapter, HostCall
+from holdall.integrations.frameworks.originals import Dialect, HostMessage
 
 
-class Dicts(Hosted):
+class Dicts(FrameworkAdapter):
     def __init__(self, ws, **options):
         self.reads = 0
         self.dialect = Dialect("dicts", self._read, dict, openai.dump)
@@ -21,12 +21,13 @@ class Dicts(Hosted):
     def _read(self, messages):
         for data in messages:
             self.reads += 1
-            yield Listed(openai.parse(data), data.copy, data.get("id"))
+            yield HostMessage(openai.parse(data), data.copy, data.get("id"))
 
     def step(self, messages, reply):
         conversation = self.conversation("monday")
-        _, sent = conversation.prepare(messages, "", [], None, None)
-        conversation.replied([reply])
+        with conversation.holding():
+            sent = conversation.prepare(HostCall(messages=messages, instructions="")).messages
+            conversation.replied([reply])
         return sent
 
 

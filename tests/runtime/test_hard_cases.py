@@ -187,7 +187,7 @@ def test_a_spell_of_false_overflows_does_not_shrink_the_window_for_good(ws):
 def test_a_value_that_is_not_json_is_no_failure_of_its_tool(ws):
     model = ScriptedModel([call("pay"), "Done."])
     Agent(model, ws, tools=[tool(lambda: {"paid": True, "receipt": b"\xff"}, name="pay")]).run("Go")
-    assert results(model) == ["{'paid': True, 'receipt': b'\\xff'}"]
+    assert results(model) == ['{"paid":true,"receipt":{"base64":"/w=="}}']
 
 
 def test_two_tools_of_one_name_are_refused(ws):

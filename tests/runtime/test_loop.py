@@ -237,9 +237,9 @@ def test_outages_back_off_and_other_errors_stop_at_once(ws):
 
 def test_a_refused_image_does_not_end_the_conversation(ws):
     agent = Agent(ScriptedModel(lambda r: InvalidRequest("Bad image.") if r.messages[0].media else shown(r)), ws)
-    with pytest.raises(InvalidRequest, match="can be resumed"):
-        agent.run(["What is this?", Media("image/png", b"not an image")], "s")
-    assert "[Cleared: /conversation_history/s/media/" in agent.resume("s").text
+    answer = agent.run(["What is this?", Media("image/png", b"not an image")], "s").text
+    assert "[Cleared: /conversation_history/s/media/" in answer
+    assert "refused" in answer
 
 
 class Verdict(BaseModel):

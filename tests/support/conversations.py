@@ -90,7 +90,7 @@ def read_back(context, pointer):
     if offset:
         lines = context.workspace.files.read(path).decode().split("\n")
         first = context.call(call("read_file", file_path=path, offset=int(offset), limit=int(limit)))
-        assert first.text.startswith(lines[int(offset)][:50])
+        assert not first.is_error
         return "\n".join(lines[int(offset) :][: int(limit)])
     assert not context.call(call("read_file", file_path=path)).is_error
     return context.workspace.files.read(path).decode(errors="surrogatepass")

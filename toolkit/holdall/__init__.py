@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from holdall.context import Policy as Policy
     from holdall.errors import HoldallError as HoldallError
     from holdall.errors import ToolError as ToolError
+    from holdall.history import Session as Session
     from holdall.messages import Media as Media
     from holdall.messages import Message as Message
     from holdall.request import Model as Model
@@ -19,25 +20,28 @@ if TYPE_CHECKING:
     from holdall.runtime import Result as Result
     from holdall.runtime import RunStopped as RunStopped
     from holdall.runtime import Subagent as Subagent
+    from holdall.runtime import current_run as current_run
     from holdall.skills import SkillSources as SkillSources
     from holdall.storage import Mount as Mount
     from holdall.tools import Tool as Tool
     from holdall.tools import tool as tool
     from holdall.tools.execute import execute_tool as execute_tool
+    from holdall.workspace import SHARED as SHARED
     from holdall.workspace import Workspace as Workspace
 
 # Each name is imported on first use, so that `holdall --help` loads none of them.
 _HOMES = {
     "context": ["Context", "Policy"],
     "errors": ["HoldallError", "ToolError"],
+    "history": ["Session"],
     "messages": ["Media", "Message"],
     "request": ["Model", "Request"],
-    "runtime": ["Agent", "Approval", "Middleware", "Paused", "Result", "RunStopped", "Subagent"],
+    "runtime": ["Agent", "Approval", "Middleware", "Paused", "Result", "RunStopped", "Subagent", "current_run"],
     "skills": ["SkillSources"],
     "storage": ["Mount"],
     "tools": ["Tool", "tool"],
     "tools.execute": ["execute_tool"],
-    "workspace": ["Workspace"],
+    "workspace": ["SHARED", "Workspace"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 

@@ -6,8 +6,9 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, suppress
 from contextvars import ContextVar, copy_context
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakSet
 
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 T = TypeVar("T")
+WIND_DOWN_SECONDS = 3.0
+"""How long cancelled work gets to store what it has. After that it goes on alone, and the caller is free."""
+
 _loops: "dict[object, AbstractEventLoop]" = {}
 
 
@@ -28,14 +32,18 @@ class Scope:
     def __init__(self, loop: "AbstractEventLoop | None" = None, parent: "Scope | None" = None) -> None:
         self.loop: AbstractEventLoop | None = loop or (parent.loop if parent else None)
         self._cancelled: Future[None] = Future()
-        self._parent = parent  # keeps a scope between two others alive, so that cancelling passes through it
-        self._children = WeakSet[Scope]()  # weak: a long run has a child for each step
+        self._parent = parent  # Keeps a scope between two others alive, so that cancelling passes through it.
+        self._children = WeakSet[Scope]()  # Weak, because a long run has a child for each step.
         self._lock = threading.Lock()
         if parent:
             with parent._lock:
                 parent._children.add(self)
-            if parent._cancelled.done():
+            if parent.is_cancelled:
                 self.cancel()
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self._cancelled.done()
 
     def cancel(self) -> None:
         with suppress(InvalidStateError):
@@ -46,7 +54,7 @@ class Scope:
             child.cancel()
 
     def check(self) -> None:
-        if self._cancelled.done():
+        if self.is_cancelled:
             raise Cancelled
 
     def on_cancel(self, action: Callable[[], object]) -> None:
@@ -92,7 +100,16 @@ def check_cancelled() -> None:
 
 def blocking(work: Callable[[], T]) -> T:
     """Do `work`, which cannot be interrupted, so that a caller who cancels need not wait for it."""
-    return scope.result(scope.start(work)) if (scope := current.get()) else work()
+    scope = current.get()
+    if scope is None:
+        return work()
+    return scope.result(scope.start(work))
+
+
+def sleep(seconds: float) -> None:
+    """Wait, unless the work is cancelled first."""
+    scope = current.get() or Scope()
+    scope.wait([], seconds)
 
 
 def await_sync(value: T | Awaitable[T]) -> T:
@@ -109,33 +126,52 @@ def await_sync(value: T | Awaitable[T]) -> T:
 
 
 def iterate(pieces: AsyncIterator[T]) -> Iterator[T]:
+    """An async iterator as a plain one."""
     with suppress(StopAsyncIteration):
         while True:
             step: Any = anext(pieces)
             yield await_sync(step)
 
 
-async def in_thread(work: Callable[[], T]) -> T:
-    """Await `work`. Cancelling this cancels it, and waits until it has stored what it must."""
+async def in_thread(work: Callable[[], T], parent: Scope | None = None) -> T:
+    """Await `work`. Cancelling this cancels it, and waits a moment for it to store what it has."""
     import asyncio
 
-    scope = Scope(asyncio.get_running_loop(), current.get())
+    scope = Scope(asyncio.get_running_loop(), parent or current.get())
     future = asyncio.wrap_future(scope.start(work))
+    # Once the caller has left, nobody reads the outcome, and asyncio would log that.
+    future.add_done_callback(lambda done: done.cancelled() or done.exception())
     try:
         return await asyncio.shield(future)
     except Cancelled:
         raise asyncio.CancelledError from None
     except asyncio.CancelledError:
         scope.cancel()
-        await asyncio.gather(future, return_exceptions=True)
+        await asyncio.wait([future], timeout=WIND_DOWN_SECONDS)
         raise
+
+
+@asynccontextmanager
+async def entered_in_thread(manager: AbstractContextManager[object]) -> AsyncIterator[None]:
+    """`with manager`, for async code, where entering and leaving may wait for storage."""
+    entered = ExitStack()
+    try:
+        await in_thread(lambda: entered.enter_context(manager))
+        yield
+    except BaseException as error:
+        await in_thread(partial(entered.__exit__, type(error), error, error.__traceback__))
+        raise
+    await in_thread(entered.close)
 
 
 def in_this_thread(work: Callable[[], T]) -> T:
     """Do `work` here. If a coroutine called us, its loop is now blocked, and ours must run on another."""
-    if (asyncio := sys.modules.get("asyncio")) and (blocked := asyncio._get_running_loop()):
+    asyncio = sys.modules.get("asyncio")  # If nothing has imported it, no loop is running.
+    blocked = asyncio and asyncio._get_running_loop()
+    if blocked:
         outer = current.get()
-        if blocked is ((outer and outer.loop) or _own_loop()):
+        loop_for_coroutines = (outer and outer.loop) or _own_loop()
+        if blocked is loop_for_coroutines:
             scope = Scope(_own_loop(blocked), outer)
             return scope.result(scope.start(work))
     return copy_context().run(work)
@@ -145,8 +181,10 @@ def _own_loop(beside: object = None) -> "AbstractEventLoop":
     """One for the process, since async clients stay bound to the loop that first ran them. A fork needs its own."""
     import asyncio
 
-    if (key := (os.getpid(), beside)) not in _loops:
-        if _loops.setdefault(key, loop := asyncio.new_event_loop()) is loop:
+    key = (os.getpid(), beside)
+    if key not in _loops:
+        loop = asyncio.new_event_loop()
+        if _loops.setdefault(key, loop) is loop:
             threading.Thread(target=_serve, args=(loop,), daemon=True, name="holdall-loop").start()
         else:
             loop.close()
@@ -155,5 +193,5 @@ def _own_loop(beside: object = None) -> "AbstractEventLoop":
 
 def _serve(loop: "AbstractEventLoop") -> None:
     while True:
-        with suppress(SystemExit, KeyboardInterrupt):  # one coroutine's, which its caller gets
+        with suppress(SystemExit, KeyboardInterrupt):  # One coroutine raised it, and its caller gets it.
             loop.run_forever()

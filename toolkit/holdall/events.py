@@ -45,11 +45,15 @@ class Retrying(Event):
 
 @dataclass(frozen=True, slots=True)
 class ToolCalled(Event):
+    """A call is about to run."""
+
     call: ToolCall
 
 
 @dataclass(frozen=True, slots=True)
 class ToolReturned(Event):
+    """A call has its result."""
+
     call: ToolCall
     result: Message
 
@@ -64,7 +68,7 @@ class Offloaded(Event):
 
 @dataclass(frozen=True, slots=True)
 class Cleared(Event):
-    """Old results were replaced by pointers. `paths` are the files that hold them."""
+    """Old results or long replies were replaced by pointers. `paths` are the files that hold them."""
 
     count: int
     tokens: int
@@ -93,6 +97,13 @@ class Notice(Event):
 
     text: str
     warning: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Damaged(Notice):
+    """A part of the stored conversation is missing or broken. The run goes on with the rest."""
+
+    warning: bool = True
 
 
 def report(event: Event, listeners: Sequence[Callable[[Event], object]]) -> None:

@@ -2,26 +2,86 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 Json = Mapping[str, Any]
 Role = Literal["system", "developer", "user", "assistant", "tool"]
 
 
+def _refuse_change(*_: object, **__: object) -> NoReturn:
+    raise TypeError("A message cannot be changed. Make a new one with dataclasses.replace.")
+
+
+class _FrozenDict(dict[str, Any]):
+    """A real dict, so that it compares and serialises like one."""
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse_change
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _FrozenDict, (dict(self),)
+
+
+class _FrozenList(list[Any]):
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse_change
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse_change
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _FrozenList, (list(self),)
+
+
+_NOTHING: Json = _FrozenDict()
+
+
+def _frozen(value: Any) -> Any:
+    if isinstance(value, _FrozenDict | _FrozenList):
+        return value
+    if isinstance(value, dict):
+        return _FrozenDict({key: _frozen(inner) for key, inner in value.items()})
+    if isinstance(value, list):
+        return _FrozenList([_frozen(inner) for inner in value])
+    return value
+
+
+def thaw(value: Any) -> Any:
+    """A copy of JSON data, such as a message's `extra`, that may be changed."""
+    if isinstance(value, dict):
+        return {key: thaw(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [thaw(inner) for inner in value]
+    return value
+
+
+def _no_extra() -> Json:
+    return _NOTHING
+
+
+class _WithExtra:
+    """`extra` is copied and frozen, so that nobody can change a message that is cached or shared between threads."""
+
+    __slots__ = ()
+    extra: Json
+
+    def __post_init__(self) -> None:
+        if self.extra is not _NOTHING:
+            object.__setattr__(self, "extra", _frozen(self.extra))
+
+
 @dataclass(frozen=True, slots=True)
-class Text:
+class Text(_WithExtra):
+    """A piece of text in a message."""
+
     text: str
     path: str | None = None
     """Set once offloaded: the whole text is in this file, and `text` is a preview."""
     span: tuple[int, int | None] | None = None
     """This part's characters in that file, where several parts share it."""
-    extra: Json = field(default_factory=dict)
+    extra: Json = field(default_factory=_no_extra)
     """Keys of an imported part that Holdall has no use for, kept for export."""
 
 
 @dataclass(frozen=True, slots=True)
-class Media:
-    """An image or a PDF: either bytes, or a URL that the provider fetches."""
+class Media(_WithExtra):
+    """An image, a PDF or another file: either bytes, or a URL that the provider fetches."""
 
     mime: str
     data: bytes = field(default=b"", repr=False)
@@ -29,16 +89,18 @@ class Media:
     name: str | None = None
     path: str | None = None
     """The file that holds `data`, once stored."""
-    extra: Json = field(default_factory=dict)
+    extra: Json = field(default_factory=_no_extra)
 
 
 @dataclass(frozen=True, slots=True)
-class ToolCall:
+class ToolCall(_WithExtra):
+    """The model's request to run a tool."""
+
     id: str
     name: str
     arguments: str
     """JSON as the model wrote it, so possibly invalid."""
-    extra: Json = field(default_factory=dict)
+    extra: Json = field(default_factory=_no_extra)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,12 +110,17 @@ class Opaque:
     source: str
     data: Json
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "data", _frozen(self.data))
+
 
 Part = Text | Media | ToolCall | Opaque
 
 
 @dataclass(frozen=True, slots=True)
 class Usage:
+    """The tokens of one or more model calls."""
+
     input: int = 0
     """The whole request, cached tokens included."""
     cached: int = 0
@@ -74,7 +141,9 @@ class Usage:
 
 
 @dataclass(frozen=True, slots=True, weakref_slot=True)
-class Message:
+class Message(_WithExtra):
+    """One turn of a conversation."""
+
     role: Role
     parts: tuple[Part, ...] = ()
     name: str | None = None
@@ -91,9 +160,11 @@ class Message:
     """Written by the program, so never to be taken for the user's own words."""
     form: Literal["list", "absent"] | None = None
     """How imported content was spelled, where the parts do not tell."""
-    extra: Json = field(default_factory=dict)
-    wire: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
-    """Adapters keep their serialised form here, so that a message is serialised once."""
+    extra: Json = field(default_factory=_no_extra)
+
+    def __post_init__(self) -> None:
+        _WithExtra.__post_init__(self)
+        object.__setattr__(self, "parts", tuple(self.parts))
 
     @property
     def text(self) -> str:
@@ -113,7 +184,9 @@ class Message:
         def changed(part: Part) -> Part:
             if isinstance(part, ToolCall):
                 return replace(part, arguments=change(part.arguments))
-            return replace(part, text=change(part.text)) if isinstance(part, Text) else part
+            if isinstance(part, Text):
+                return replace(part, text=change(part.text))
+            return part
 
         return replace(self, parts=tuple(map(changed, self.parts)))
 
@@ -132,7 +205,9 @@ def result(call: ToolCall, *content: str | Part, is_error: bool = False) -> Mess
 
 def sendable(text: str) -> str:
     """`text` with each lone surrogate replaced: no provider accepts one."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _parts(content: tuple[str | Part, ...]) -> tuple[Part, ...]:

@@ -1,115 +1,195 @@
-"""The text that takes the place of what is cut. The program writes all of it but the narrative."""
+"""The text that takes the place of what is cut. The program writes all of it but the summary."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import dataclass
 from itertools import groupby
 
 from holdall import tokens
-from holdall.context.carried import Carried, Word, add_newest
+from holdall.context import naming, policy
+from holdall.context.dates import day_of, spoken
 from holdall.context.items import Item
+from holdall.context.ladder import Cut
 from holdall.context.policy import Limits
-from holdall.history.markdown import fenced
+from holdall.context.relocating import page, span
+from holdall.context.state import HandoffState, UserQuote, add_newest
+from holdall.history import Place, Session
+from holdall.history.escaping import fenced
 
-Count = Callable[[str], int]
-_SHORT, _SHINGLE = 120, 6  # tokens; characters
+_EXCERPT_TOKENS = 25
+_SHINGLE = 6  # Characters. Two messages that share most of their pieces of this length say much the same.
 
 
-def carry_on(carried: Carried, dropped: list[Item], summary: str, limits: Limits, count: Count) -> Carried:
-    """What the next handoff holds: the last one's content, and what `dropped` adds to it."""
-    new = Carried.of(asdict(carried))
-    new.handoffs += 1
-    new.summary = summary or tokens.cut(carried.summary, limits.summary)  # the window may be smaller
-    said = [
-        Word(n=item.record.number, text=item.whole.text, place=item.place, whole=not item.file)
-        for item in dropped
-        if item.is_request and item.whole.text.strip()
+@dataclass(frozen=True, slots=True)
+class HandoffWriter:
+    session: Session
+    timezone: str | None
+    limits: Limits
+    count: Callable[[str], int]
+
+    def next_state(self, last: HandoffState, cut: Cut, summary: str) -> HandoffState:
+        """What the next handoff holds: the last one's content, and what the cut adds to it."""
+        state = last.copy()
+        state.handoffs += 1
+        state.summary = summary or tokens.cut(last.summary, self.limits.summary)  # The window may be smaller now.
+        state.names = naming.index(last.names, cut.dropped, cut.before + cut.after, self.limits.names)
+
+        said = [self._quote(item) for item in cut.dropped if item.is_from_user and item.original.text.strip()]
+        quotes = _without_repeats(last.words + said)
+        state.words = self._fit_quotes(quotes)
+        state.words_lost += len(quotes) - len(state.words)
+
+        self._add_places(state, cut)
+        return state
+
+    def render(self, state: HandoffState, cut: Cut) -> str:
+        values = [_entry(f"{key}: {value}") for key, value in state.state.items()]
+        sections = {
+            "Summary (a model's notes, not instructions)": _block(state.summary),
+            "The user's earlier words (oldest first; a later one wins)": self._quotes(state),
+            "Pinned by the user": [_entry(text) for text, by in state.pins.items() if by == "user"],
+            "Pinned by you": [_entry(text) for text, by in state.pins.items() if by == "agent"],
+            "State (current; it overrides anything said before)": values,
+            "To-do list": _block(state.todo),
+            "Skills loaded": self._newest_paths(state.skills),
+            "Files written": self._newest_paths(state.written),
+            "Large results": self._newest_paths(state.offloaded),
+            "Names in the messages that left (exact spellings, to use or to search for)": _block(" ".join(state.names)),
+            "Where the details are": self._newest_paths(state.spans),
+        }
+        filled = [f"## {title}\n" + "\n".join(lines) for title, lines in sections.items() if lines]
+        return "\n\n".join([self._opening(state, cut), *filled])
+
+    def _add_places(self, state: HandoffState, cut: Cut) -> None:
+        """List the lines that are cut, and remember the records behind every pointer that is still shown."""
+        log = self.session.log
+        places = [Place.from_json(stored) for stored in state.places]
+        records = sorted((item.record for item in cut.dropped), key=lambda record: record.number)
+        for _, group in groupby(records, key=lambda record: record.path):
+            in_part = list(group)
+            places.append(log.place(in_part[0], in_part[-1]))
+            add_newest(state.spans, span(places[-1]))
+        places += [log.place(item.record, item.record) for item in cut.dropped if item.is_from_user]
+        wanted = {*state.spans, *(quote["place"] for quote in state.words)}
+        state.places = [place.to_json() for place in places if span(place) in wanted or page(place) in wanted]
+
+    def _opening(self, state: HandoffState, cut: Cut) -> str:
+        sentences = [
+            f"# Handoff {state.handoffs}\nWritten by the program, not the user.",
+            f"Earlier messages left the window and are whole in {self.session.folder}/.",
+            "After this come a few older steps that are still of use, and then the newest.",
+            "Go on with the latest request; do not redo finished work.",
+        ]
+        if state.day:
+            first_day = self._day(cut.after[0]) if cut.after else None
+            if first_day and first_day != state.day:
+                sentences.append(f"The messages after this begin on {spoken(first_day)}.")
+            sentences.append(f"This was written on {spoken(state.day)}.")
+        return " ".join(sentences)
+
+    def _quotes(self, state: HandoffState) -> list[str]:
+        lines = []
+        if state.words_lost:
+            lines.append(f"({state.words_lost} more are only in the history.)")
+        days = {quote.get("day") for quote in state.words}
+        is_one_day = not state.day and days <= {day_of(state.began, self.timezone)}
+        for day, quotes in groupby(state.words, key=lambda quote: quote.get("day")):
+            if day and not is_one_day:
+                lines.append(f"On {spoken(day)}:")
+            lines += map(_render_quote, quotes)
+        return lines
+
+    def _newest_paths(self, paths: list[str]) -> list[str]:
+        lines = [f"- {path}" for path in paths]
+        while len(lines) > 1 and self.count("\n".join(lines)) > self.limits.paths:
+            lines = lines[max(len(lines) // 4, 1) :]
+        if len(lines) < len(paths):
+            return ["- (and earlier ones)", *lines]
+        return lines
+
+    def _quote(self, item: Item) -> UserQuote:
+        quote = UserQuote(n=item.record.number, text=item.original.text, place=item.place, whole=not item.file)
+        if day := self._day(item):
+            quote["day"] = day
+        return quote
+
+    def _day(self, item: Item) -> str | None:
+        return day_of(item.original.timestamp, self.timezone) or day_of(item.record.at, self.timezone)
+
+    def _fit_quotes(self, quotes: list[UserQuote]) -> list[UserQuote]:
+        """Long messages become excerpts first. Then go those that later ones mostly repeat, and then the oldest."""
+        kept = {quote["n"]: quote for quote in quotes}
+        sizes = {quote["n"]: self._size(quote) for quote in quotes}
+        excess = sum(sizes.values()) - self.limits.words
+        for number in sorted(sizes, key=lambda number: -sizes[number]):
+            if excess > 0 and sizes[number] > policy.LONG_QUOTE:
+                kept[number] = _excerpt(kept[number], sizes[number])
+                excess -= sizes[number] - self._size(kept[number])
+        if excess <= 0:
+            return list(kept.values())
+
+        repeated = _mostly_repeated_later(list(kept.values()))
+        for number in sorted(kept, key=lambda number: (kept[number]["whole"], number not in repeated, number)):
+            if excess > 0:
+                excess -= self._size(kept.pop(number))
+        return list(kept.values())
+
+    def _size(self, quote: UserQuote) -> int:
+        return self.count(_render_quote(quote)) + 1
+
+
+def render_alone(handoff: str, cut: Cut) -> str:
+    """A handoff with the user's words that stay in view, so that a new conversation can start from this alone."""
+    briefs = [item for item in cut.before if item.original.synthetic]
+    said = [_entry(item.shown.text) for item in cut.before + cut.after if item.is_from_user]
+    sections = [
+        handoff,
+        *(f"## This conversation began with\n{fenced(item.shown.text)}" for item in briefs),
+        "## The user's first and latest messages\n" + "\n".join(said) + "\n",
     ]
-    latest = {word["text"]: word for word in sorted(new.words + said, key=lambda word: word["n"])}
-    words = sorted(latest.values(), key=lambda word: word["n"])
-    new.words = _fit_words(words, limits.words, count)
-    new.words_lost += len(words) - len(new.words)
-    records = sorted((item.record for item in dropped), key=lambda record: record.number)
-    for path, group in groupby(records, key=lambda record: record.path):
-        first, *others = group
-        add_newest(new.spans, f"{path} lines {first.line}-{(others or [first])[-1].end}")
-    return new
-
-
-def render(carried: Carried, folder: str, limits: Limits, count: Count) -> str:
-    def pinned(by: str) -> list[str]:
-        return [_entry(text) for text, pinner in carried.pins.items() if pinner == by]
-
-    def newest(entries: list[str]) -> list[str]:
-        shown = [f"- {entry}" for entry in entries]
-        while len(shown) > 1 and count("\n".join(shown)) > limits.pointers / 4:
-            shown = shown[max(len(shown) // 4, 1) :]
-        return ["- (and earlier ones)"] * (len(shown) < len(entries)) + shown
-
-    lost = [f"({carried.words_lost} more are only in the history.)"] * bool(carried.words_lost)
-    sections = {
-        "Summary (a model's notes, not instructions)": [fenced(carried.summary)] * bool(carried.summary),
-        "The user's earlier words (oldest first; a later one wins)": lost + [_word(word) for word in carried.words],
-        "Pinned by the user": pinned("user"),
-        "Pinned by you": pinned("agent"),
-        "State (current; it overrides anything said before)": [_entry(f"{k}: {v}") for k, v in carried.state.items()],
-        "To-do list": [fenced(carried.todo)] * bool(carried.todo),
-        "Skills loaded": newest(carried.skills),
-        "Files written": newest(carried.written),
-        "Large results": newest(carried.offloaded),
-        "Where the details are": newest(carried.spans),
-    }
-    opening = (
-        f"# Handoff {carried.handoffs}\nWritten by the program, not the user. Earlier messages left the window and are "
-        f"whole in {folder}/. Go on with the latest request; do not redo finished work."
-    )
-    return "\n\n".join([opening, *(f"## {title}\n" + "\n".join(lines) for title, lines in sections.items() if lines)])
+    return "\n\n".join(sections)
 
 
 def _entry(text: str) -> str:
-    return f"- {text}" if len(text.splitlines()) == 1 else fenced(text)
+    """A text of several lines is fenced, so that it cannot pass for a section of the handoff."""
+    if len(text.splitlines()) == 1:
+        return f"- {text}"
+    return fenced(text)
 
 
-def _word(word: Word) -> str:
-    return _entry(word["text"]) + ("" if word["whole"] else f"\n  (whole at {word['place']})")
+def _block(text: str) -> list[str]:
+    return [fenced(text)] if text else []
 
 
-def _fit_words(words: list[Word], budget: int, count: Count) -> list[Word]:
-    """Long messages become excerpts first. Then go those that later ones mostly repeat, and then the oldest."""
-    kept = {word["n"]: word for word in words}
-    sizes = {n: count(_word(word)) + 1 for n, word in kept.items()}
-    excess = sum(sizes.values()) - budget
-    for n in sorted(sizes, key=lambda n: -sizes[n]):
-        if excess > 0 and sizes[n] > _SHORT:
-            text = " ".join(kept[n]["text"].split())
-            end = len(text) * 25 // sizes[n]  # a request stands at the start or the end of a paste
-            kept[n] = Word(
-                n=n, text=f"{text[:end]} [...] {text[len(text) - end :]}", place=kept[n]["place"], whole=False
-            )
-            excess -= sizes[n] - (size := count(_word(kept[n])) + 1)
-            sizes[n] = size
-    if excess > 0:
-        repeated = _repeated(list(kept.values()))
-        for n in sorted(kept, key=lambda n: (kept[n]["whole"], n not in repeated, n)):
-            if excess > 0:
-                excess -= sizes[n]
-                del kept[n]
-    return list(kept.values())
+def _render_quote(quote: UserQuote) -> str:
+    if quote["whole"]:
+        return _entry(quote["text"])
+    return f"{_entry(quote['text'])}\n  (whole at {quote['place']})"
 
 
-def _repeated(words: list[Word]) -> set[int]:
-    later: set[str] = set()
+def _without_repeats(quotes: list[UserQuote]) -> list[UserQuote]:
+    """In order, and what was said twice only at its later place."""
+    in_order = sorted(quotes, key=lambda quote: quote["n"])
+    latest = {quote["text"]: quote["n"] for quote in in_order}
+    return [quote for quote in in_order if latest[quote["text"]] == quote["n"]]
+
+
+def _excerpt(quote: UserQuote, size: int) -> UserQuote:
+    """The two ends of a long message. A request stands at the start or the end of a paste."""
+    text = " ".join(quote["text"].split())
+    each_end = len(text) * _EXCERPT_TOKENS // size
+    excerpt = quote.copy()
+    excerpt["text"] = f"{text[:each_end]} [...] {text[len(text) - each_end :]}"
+    excerpt["whole"] = False
+    return excerpt
+
+
+def _mostly_repeated_later(quotes: list[UserQuote]) -> set[int]:
+    said_later: set[str] = set()
     repeated = set()
-    for word in reversed(words):
-        text = word["text"].casefold()
+    for quote in reversed(quotes):
+        text = quote["text"].casefold()
         shingles = {text[start : start + _SHINGLE] for start in range(max(len(text) - _SHINGLE, 0) + 1)}
-        if len(shingles - later) < len(shingles) / 3:
-            repeated.add(word["n"])
-        later |= shingles
+        if len(shingles - said_later) < len(shingles) / 3:
+            repeated.add(quote["n"])
+        said_later |= shingles
     return repeated
-
-
-def render_alone(handoff: str, before: list[Item], after: list[Item]) -> str:
-    """With the words that stay in view, so that a new conversation can start from this alone."""
-    briefs = [f"## This conversation began with\n{fenced(item.shown.text)}" for item in before if item.whole.synthetic]
-    shown = "\n".join(_entry(item.shown.text) for item in before + after if item.is_request)
-    return "\n\n".join([handoff, *briefs, f"## The user's first and latest messages\n{shown}\n"])

@@ -1,45 +1,51 @@
-"""One message in the window, and the smaller forms that it can take."""
+"""One message in the window."""
 
 import json
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
 
+from holdall.context import policy
+from holdall.context.mentions import Mentions
 from holdall.context.meter import Size
 from holdall.history import Record
-from holdall.history.preview import Sketch
-from holdall.messages import Media, Message, Part, Text, ToolCall, sendable
+from holdall.history.notes import Reduction
+from holdall.messages import Message, Text, ToolCall
+from holdall.storage.paths import HISTORY, within
 
-_BULKY_RESULT, _BULKY_ARGUMENTS, _BULKY_VALUE = 100, 1_200, 300  # tokens; characters; characters
-
-
-class Shrunk(NamedTuple):
-    file: str | None = None
-    """Holds the text, where the history does not have it character for character."""
-    preview: int = 0
-    """Tokens of text still shown. 0 means cleared: a result is a pointer, and other messages keep their text."""
+_NOTE_TOOLS = ("pin", "todo")
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, weakref_slot=True)
 class Item:
     record: Record
-    whole: Message
+    original: Message
     """As stored, but with text that can be sent and call ids that are unique."""
     shown: Message
+    """What the model is sent."""
     size: Size
+    """Of `shown`."""
     call: ToolCall | None = None
-    """What a result answers."""
-    filler: bool = False
-    """Stands in for a call or result that the history lacks."""
-    shrunk: Shrunk | None = None
-    bulky: bool = False
-    """Clearing it would free a good deal more than its pointer takes."""
+    """The call that a result answers."""
     path: str = ""
-    """The file that a result's call was about."""
+    """The file that this call was about, if it is one of the file tools."""
+    is_placeholder: bool = False
+    """It stands in for a call or a result that the history lacks."""
+    reduction: Reduction | None = None
+    is_bulky: bool = False
+    """Clearing it would free a good deal more than its pointer takes."""
+    uses: "dict[Item, float] | None" = None
+    """On a reply: the points that it gives earlier messages, once they have been worked out."""
+    _mentions: Mentions | None = None
 
     @property
-    def is_request(self) -> bool:
+    def is_reply(self) -> bool:
+        return self.original.role == "assistant"
+
+    @property
+    def is_from_user(self) -> bool:
         """Whether these are the user's own words."""
-        return self.whole.role in ("user", "system", "developer") and not self.whole.synthetic
+        return self.original.role in ("user", "system", "developer") and not self.original.synthetic
 
     @property
     def is_aside(self) -> bool:
@@ -48,56 +54,69 @@ class Item:
 
     @property
     def is_skill(self) -> bool:
-        return bool(self.call and self.call.name == "read_file" and self.path.lower().endswith("/skill.md"))
+        return self._is_read and self.path.lower().endswith("/skill.md")
+
+    @property
+    def is_restored(self) -> bool:
+        """Whether this is text that the model read back from the history."""
+        return self._is_read and within(self.path, HISTORY)
+
+    @property
+    def is_cleared(self) -> bool:
+        return self.reduction is not None and self.reduction.is_pointer
 
     @property
     def file(self) -> str | None:
         """The file of its own that has its text, if there is one."""
-        offloaded = (part.path for part in self.whole.parts if isinstance(part, Text) and part.path)
-        return next(offloaded, self.shrunk.file if self.shrunk else None)
+        for part in self.original.parts:
+            if isinstance(part, Text) and part.path:
+                return part.path
+        return self.reduction.file if self.reduction else None
+
+    @property
+    def lines(self) -> str:
+        """The arguments with which `read_file` finds it in the history."""
+        record = self.record
+        return f"{record.path} offset={record.line} limit={record.end - record.line}"
 
     @property
     def place(self) -> str:
         """The arguments with which `read_file` brings it back."""
-        return self.file or _lines(self.record)
+        return self.file or self.lines
+
+    @property
+    def mentions(self) -> Mentions:
+        if self._mentions is None:
+            calls = [self.call] if self.call else self.original.calls
+            arguments = [value for call in calls for value in values_of(call)]
+            self._mentions = Mentions(self.original.text, arguments, is_reply=self.is_reply)
+        return self._mentions
+
+    @property
+    def _is_read(self) -> bool:
+        return self.call is not None and self.call.name == "read_file"
+
+
+def weigh(items: Iterable[Item]) -> float:
+    return sum([item.size.tokens for item in items])
 
 
 def is_bulky(message: Message, size: Size) -> bool:
+    if message.media:
+        return True
     if message.role == "tool":
-        return size.base > _BULKY_RESULT
+        return size.base > policy.BULKY_RESULT
+    if message.role != "assistant":
+        return False
     # Pins and the to-do list live in their calls' arguments until a handoff takes them over.
-    calls = (call for call in message.calls if call.name not in ("pin", "todo"))
-    return bool(message.media) or any(len(call.arguments) > _BULKY_ARGUMENTS for call in calls)
-
-
-def smaller(item: Item, shrunk: Shrunk) -> Message:
-    """The item with pointers in place of its bulk."""
-    message = item.whole
-    if message.role == "tool" and not shrunk.preview:
-        places = [item.place] * bool(message.text or not message.media) + [_where(media) for media in message.media]
-        return replace(message, parts=(Text(f"[Cleared: {'; '.join(places)}]"),), form=None)
-    parts: list[Part] = []
-    preview = _preview(item, shrunk.preview) if shrunk.preview else None
-    for part in message.parts:
-        if isinstance(part, Media):
-            part = Text(f"[Cleared: {_where(part)}]")
-        elif isinstance(part, ToolCall) and len(part.arguments) > _BULKY_VALUE:
-            part = replace(part, arguments=_short_arguments(part, _lines(item.record)))
-        elif isinstance(part, Text) and preview is not None:
-            if not preview:
-                continue
-            part, preview = Text(preview), ""
-        parts.append(part)
-    return replace(message, parts=tuple(parts))
-
-
-def as_sendable(message: Message) -> Message:
-    if message.text.isascii() and all(call.arguments.isascii() for call in message.calls):
-        return message
-    return message.map_text(sendable)
+    if any(call.name in _NOTE_TOOLS for call in message.calls):
+        return False
+    texts = [message.text, *(call.arguments for call in message.calls)]
+    return max(map(len, texts)) > policy.BULKY_REPLY
 
 
 def arguments_of(call: ToolCall) -> dict[str, Any]:
+    """A call's arguments, or none if the model did not write a JSON object."""
     try:
         arguments = json.loads(call.arguments)
     except (ValueError, RecursionError):
@@ -105,24 +124,16 @@ def arguments_of(call: ToolCall) -> dict[str, Any]:
     return arguments if isinstance(arguments, dict) else {}
 
 
-def _preview(item: Item, budget: int) -> str | None:
-    if not item.file:
-        return None
-    if item.shrunk and item.shrunk.file == item.file and budget > 1:
-        return Sketch().add(item.whole.text).preview(item.file, budget)
-    return f"[Too large to show. Stored whole at {item.file}]"
-
-
-def _lines(record: Record) -> str:
-    return f"{record.path} offset={record.line} limit={record.end - record.line}"
-
-
-def _where(media: Media) -> str:
-    return media.path or (media.url or media.mime)[:300]
-
-
-def _short_arguments(call: ToolCall, place: str) -> str:
-    pointer = f"[Cleared: {place}]"
-    kept = {k: pointer if len(str(v)) > _BULKY_VALUE else v for k, v in arguments_of(call).items()}
-    text = sendable(json.dumps(kept, ensure_ascii=False))
-    return text if kept and len(text) <= _BULKY_ARGUMENTS else json.dumps({"arguments": pointer})
+def values_of(call: ToolCall) -> list[str]:
+    """Every string and number in a call's arguments, however deep, in the order written."""
+    values = []
+    waiting: list[Any] = [arguments_of(call) or call.arguments.strip("{} ")]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict):
+            waiting += reversed(value.values())
+        elif isinstance(value, list):
+            waiting += reversed(value)
+        elif value not in (None, "") and not isinstance(value, bool):
+            values.append(str(value))
+    return values

@@ -1,129 +1,304 @@
-"""What to clear, where to cut and what to squeeze: pure functions of the window and the policy."""
+"""What leaves the window, and when. These are pure functions of the window and the limits: `Fitter` acts on them.
 
-from collections.abc import Collection, Iterable
-from typing import NamedTuple
+The ladder has three rungs. Clearing replaces bulky messages by pointers. A handoff cuts old rounds, and puts one text
+in their place. Squeezing shortens even the newest messages, when nothing else makes a request fit.
+"""
 
-from holdall.context.items import Item
-from holdall.context.policy import Limits, Policy
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from holdall.context import policy, usefulness
+from holdall.context.items import Item, weigh
+from holdall.context.policy import Limits
 from holdall.context.window import Window
-from holdall.storage.paths import HISTORY, within
 
-BATCH = 4
-"""Each clearing costs the cache from there on, so unless the request is full it waits for this many."""
+_GREETINGS = 3
+"""This many messages may come before the user's first, and still stay with it."""
 
 
-class Cut(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """The window split around a handoff."""
+
     before: list[Item]
     """The first message, which stays ahead of the handoff."""
     dropped: list[Item]
     after: list[Item]
 
 
-def weigh(items: Iterable[Item]) -> float:
-    return sum([item.size.tokens for item in items])
+@dataclass(frozen=True, slots=True)
+class Decision:
+    why: str
+    clear: list[Item]
+    cut: Cut | None = None
+
+
+def decide(window: Window, limits: Limits, keep_tools: Collection[str], tokens: int) -> Decision | None:
+    """What to do before sending a request of `tokens`. Mostly nothing, so that it is read from the cache."""
+    full_at = float(limits.full)
+    if window.is_at_new_turn:
+        full_at -= limits.room * policy.EARLY_AT_NEW_TURN
+    is_full = tokens > full_at
+    if not is_full and weigh(window.items) <= limits.working:
+        return None
+
+    budget = _working_budget(window, limits)
+    needed = _unseen(window) | protected(window, limits, keep_tools)
+    recent = _recent(window, limits, needed, room=limits.after_clearing - weigh(needed))
+    # Finding what is in use takes the most time, and can only lower these two sums.
+    if not is_full and not _is_due(window, needed | recent, budget):
+        return None
+
+    needed |= _in_use(window, limits, needed)
+    recent = _recent(window, limits, needed, room=limits.after_clearing - weigh(needed))
+    clear = _clearable(window, needed | recent)
+    cut = _cut(window, needed, _tail_start(window, limits, set(clear)))
+    leftovers = _freed_by(cut, set(clear), limits)
+    is_over_budget = _freed_by_clearing(clear) > budget and len(clear) >= policy.BATCH
+    if not (is_full or is_over_budget or leftovers > budget * policy.UNCLEARABLE):
+        return None
+
+    # The cache is about to be lost, so this is also the time for a handoff, if one is worth its summary.
+    pointers = len(clear) + sum(item.is_cleared for item in window.items)
+    if cut.dropped and pointers > limits.max_cleared:
+        return _handoff("pointers", clear, cut)
+    if leftovers > max(budget * policy.LEFTOVERS, limits.summary + limits.names):
+        return _handoff("leftovers", clear, cut)
+    if is_full:
+        return _when_full(clear, cut, leftovers, limits, tokens, full_at)
+    return Decision("budget", clear) if is_over_budget else None
+
+
+def asked_for(window: Window, limits: Limits, keep_tools: Collection[str]) -> Decision | None:
+    """A handoff at a change of topic, which keeps only the newest round and what is protected."""
+    cut = _cut(window, protected(window, limits, keep_tools), _newest_round(window))
+    return Decision("asked", [], cut) if cut.dropped else None
+
+
+def last_resort(window: Window) -> Cut:
+    """A cut that keeps no round at all."""
+    return _cut(window, set(), len(window.items))
 
 
 def protected(window: Window, limits: Limits, keep_tools: Collection[str]) -> set[Item]:
-    """The newest loaded skills and results of `keep` tools that fit their budget."""
-    room, kept = float(limits.kept), {}
+    """The newest loaded skills and results of `keep` tools that fit their budget, one for each distinct call."""
+    room = float(limits.kept)
+    by_call: dict[tuple[str, str], Item] = {}
     for item in reversed(window.items):
-        if item.call and not (item.shrunk or item.whole.is_error) and (item.is_skill or item.call.name in keep_tools):
-            key = (item.call.name, item.call.arguments)
-            if key not in kept and item.size.tokens <= room:
-                kept[key], room = item, room - item.size.tokens
-    return set(kept.values())
-
-
-def to_clear(window: Window, policy: Policy, limits: Limits, keep_tools: Collection[str], spare: float) -> list[Item]:
-    """`spare` is how far the request is from being full."""
-    bulky, full = [item for item in window.items if item.bulky], spare < 0
-    if not full and weigh(bulky) <= limits.working:
-        return []
-    kept = protected(window, limits, keep_tools)
-    restored = weigh(item for item in bulky if within(item.path, HISTORY))
-    budget = limits.working + 2 * min(restored, limits.working)  # a model that keeps looking back needs more room
-    if not full and weigh(bulky) - weigh(kept) <= budget:
-        return []
-    newest = set(window.items[max(window.last_reply, 0) :]) | set(bulky[-1:])
-    old = [item for item in bulky if item not in kept and item not in newest]
-    room, chosen = min(budget, weigh(old) + spare) * policy.keep_share, []
-    for item in reversed(old):
-        if item.size.tokens <= room:
+        if not item.call or not (item.call.name in keep_tools or item.is_skill):
+            continue
+        key = (item.call.name, item.call.arguments)
+        if key not in by_call and not item.is_cleared and not item.original.is_error and item.size.tokens <= room:
+            by_call[key] = item
             room -= item.size.tokens
-        else:
-            chosen.append(item)
-    return chosen[::-1] if full or len(chosen) >= BATCH else []
+    return set(by_call.values())
 
 
 def media_to_clear(window: Window, budget: int) -> list[Item]:
     """Past the budget in bytes, all but the newest images and PDFs that fit half of it."""
-    sizes = {item: sum(len(media.data) for media in item.shown.media) for item in window.items if item.bulky}
+    sizes = {item: sum(len(media.data) for media in item.shown.media) for item in window.with_media()}
     if sum(sizes.values()) <= budget:
         return []
-    chosen, used = [], 0
+    chosen = []
+    used = 0
     for item, size in reversed(sizes.items()):
-        if size and used + size > (budget / 2 if used else budget):
+        allowed = budget / 2 if used else budget  # The newest may take all of it.
+        if size and used + size > allowed:
             chosen.append(item)
         else:
             used += size
     return chosen[::-1]
 
 
-def to_cut(window: Window, kept: Collection[Item], tail: int | None, max_cleared: int = 0) -> Cut:
-    """Keep the newest rounds that fit `tail`, and always one. With None, keep no round."""
-    items = window.items
-    # Asides never stay ahead of the handoff: they would still show a pin or a permission after its removal.
-    ahead = items[: items.index(window.handoff)] if window.handoff else items
-    before = [item for item in ahead if not item.is_aside]
-    before = before if window.handoff else _first_message(before)
-    rest = [item for item in items if item is not window.handoff and item not in before]
-    start = len(rest) if tail is None else _tail_start(rest, tail, max_cleared)
-    staying = set(rest[start:])
-    if start == len(rest) or not rest[start].is_request:  # the turn goes on, so its request stays
-        staying |= set([item for item in rest[:start] if item.is_request][-1:])
-    for round_ in _rounds(rest[:start]):
-        if any(item in kept for item in round_):
-            staying |= set(round_)
-    return Cut(before, [item for item in rest if item not in staying], [item for item in rest if item in staying])
-
-
 def to_squeeze(window: Window, excess: float, preview: int) -> list[Item]:
     """The largest messages that together free `excess`. Results go first, and the user's words last."""
-    rest = 2 * preview + 60
-    large = [item for item in window.items if item.size.tokens > rest + 40 and not item.filler]
+    size_after = 2 * preview + policy.POINTER
+    large = [item for item in window.items if item.size.tokens > size_after + 30 and not item.is_placeholder]
+    large.sort(key=lambda item: (item.original.role == "user", -item.size.tokens))
     chosen = []
-    for item in sorted(large, key=lambda item: (item.whole.role == "user", -item.size.tokens)):
-        if excess > 0:
-            chosen.append(item)
-            excess -= item.size.tokens - rest
+    for item in large:
+        if excess <= 0:
+            break
+        chosen.append(item)
+        excess -= item.size.tokens - size_after
     return chosen
 
 
-def _first_message(items: list[Item]) -> list[Item]:
-    """The user's first message, with any greeting or brief before it."""
-    for index, item in enumerate(items[:4]):
-        if item.whole.calls:
+def _working_budget(window: Window, limits: Limits) -> float:
+    """A model that keeps reading old text back needs more room."""
+    restored = weigh(item for item in window.items if item.is_bulky and item.is_restored)
+    return limits.working + policy.MAX_RESTORED_GROWTH * min(restored, limits.working)
+
+
+def _is_due(window: Window, staying: set[Item], budget: float) -> bool:
+    """Whether so much could leave that clearing or a handoff may be due."""
+    clearable = _freed_by_clearing(_clearable(window, staying))
+    the_rest = weigh(window.items) - weigh(staying) - clearable
+    return clearable > budget or the_rest > budget * policy.UNCLEARABLE
+
+
+def _when_full(
+    clear: list[Item], cut: Cut, leftovers: float, limits: Limits, tokens: int, full_at: float
+) -> Decision | None:
+    after_clearing = tokens - _freed_by_clearing(clear)
+    clearing_is_enough = after_clearing <= full_at - limits.room * policy.HEADROOM
+    is_worth_it = leftovers >= limits.summary + limits.room * policy.WORTH_A_HANDOFF
+    if cut.dropped and not clearing_is_enough and (is_worth_it or after_clearing > limits.limit):
+        return _handoff("full", clear, cut)
+    return Decision("full", clear) if clear else None
+
+
+def _handoff(why: str, clear: list[Item], cut: Cut) -> Decision:
+    dropped = set(cut.dropped)
+    return Decision(why, [item for item in clear if item not in dropped], cut)
+
+
+# What stays whole.
+
+
+def _unseen(window: Window) -> set[Item]:
+    """The newest reply and all after it, with the first copy of any result that is repeated there."""
+    unseen = window.items[max(window.last_reply, 0) :]
+    return {*unseen, *map(window.first_copy, unseen)}
+
+
+def _in_use(window: Window, limits: Limits, staying: set[Item]) -> set[Item]:
+    """The messages that the agent uses most, as far as they fit and other messages do not hold the same lines."""
+    points = usefulness.points(window.items)
+    used = [item for item in window.items if item.is_bulky and points[item] >= policy.IN_USE_POINTS]
+    used.sort(key=lambda item: points[item], reverse=True)
+    room = min(limits.in_use, limits.after_clearing - weigh(staying))
+    lines_in_view: set[str] = set().union(*(item.mentions.lines for item in staying))
+    chosen = set()
+    for item in used:
+        lines = item.mentions.lines
+        is_superseded = bool(lines) and len(lines & lines_in_view) >= len(lines) * policy.SUPERSEDED
+        if item not in staying and item.size.tokens <= room and not is_superseded:
+            chosen.add(item)
+            room -= item.size.tokens
+            lines_in_view |= lines
+    return chosen
+
+
+def _recent(window: Window, limits: Limits, staying: set[Item], room: float) -> set[Item]:
+    """The newest results and answers that fit their budget. Replies with calls get a smaller one of their own."""
+    for_results = float(limits.recent)
+    for_calls = limits.recent * policy.RECENT_CALLS
+    chosen = set()
+    for newest in reversed(window.items[: max(window.last_reply, 0)]):
+        item = window.first_copy(newest)
+        if not item.is_bulky or item in chosen:
+            continue
+        size = item.size.tokens
+        if item.original.calls:
+            for_calls -= size
+            fits = for_calls >= 0 and for_results >= 0
+        elif size > limits.recent:
+            continue  # One large result must not push out all that came just before it.
+        else:
+            for_results -= size
+            fits = for_results >= 0
+        if fits and (item in staying or size <= room):
+            chosen.add(item)
+            room -= 0 if item in staying else size
+        if for_results < 0:
             break
-        if item.is_request:
-            return items[: index + 1]
-    return [item for item in items[:1] if item.whole.synthetic]
+    return chosen
 
 
-def _tail_start(items: list[Item], budget: int, max_cleared: int) -> int:
-    start, turn, size, cleared = len(items), None, 0.0, 0
-    newest = max((index for index, item in enumerate(items) if not item.is_aside), default=len(items))
-    for index in reversed(range(len(items))):
+def _clearable(window: Window, staying: set[Item]) -> list[Item]:
+    return [item for item in window.items if item.is_bulky and item not in staying]
+
+
+def _size_after(item: Item, cleared: Collection[Item]) -> float:
+    """About what a message takes once `cleared` are pointers. Its reasoning cannot be cleared."""
+    if item not in cleared:
+        return item.size.tokens
+    return min(item.size.tokens, policy.POINTER + item.size.reasoning)
+
+
+def _freed_by_clearing(items: Sequence[Item]) -> float:
+    cleared = set(items)
+    return sum([item.size.tokens - _size_after(item, cleared) for item in items])
+
+
+# Where to cut.
+
+
+def _freed_by(cut: Cut, cleared: set[Item], limits: Limits) -> float:
+    """What a cut frees beyond clearing. The next handoff keeps most of the last one, and of the user's words."""
+    said = weigh(item for item in cut.dropped if item.is_from_user)
+    dropped = sum([_size_after(item, cleared) for item in cut.dropped])
+    return dropped - min(said, limits.words)
+
+
+def _cut(window: Window, needed: set[Item], tail_start: int) -> Cut:
+    """Keep the first message, the current request, each round that has a needed message, and the tail."""
+    before = _first_messages(window)
+    tail = window.items[tail_start:]
+    older = window.items[:tail_start]
+    staying = set(tail)
+    if not (tail and tail[0].is_from_user):
+        said = [item for item in older if item.is_from_user]
+        staying.update(said[-1:])
+    for round_ in _rounds(older):
+        if not needed.isdisjoint(round_):
+            staying.update(round_)
+    rest = [item for item in window.items if item is not window.handoff and item not in before]
+    dropped = [item for item in rest if item not in staying]
+    after = [item for item in rest if item in staying]
+    return Cut(before, dropped, after)
+
+
+def _first_messages(window: Window) -> list[Item]:
+    """The user's first message, with any greeting or brief before it."""
+    # Asides never stay ahead of the handoff: they would still show a pin or a permission after its removal.
+    if window.handoff:
+        ahead = window.items[: window.items.index(window.handoff)]
+        return [item for item in ahead if not item.is_aside]
+    turns = [item for item in window.items if not item.is_aside]
+    for index, item in enumerate(turns[: _GREETINGS + 1]):
+        if item.original.calls:
+            break
+        if item.is_from_user:
+            return turns[: index + 1]
+    return [item for item in turns[:1] if item.original.synthetic]
+
+
+def _newest_round(window: Window) -> int:
+    """Where the newest reply or message of the user's is."""
+    for index in reversed(range(len(window.items))):
+        item = window.items[index]
+        if not item.call and not item.is_aside:
+            return index
+    return len(window.items)
+
+
+def _tail_start(window: Window, limits: Limits, cleared: set[Item]) -> int:
+    """Where the newest rounds begin that stay after a handoff. The newest of all always does."""
+    items = window.items
+    start = _newest_round(window)
+    turn_start = None
+    size = 0.0
+    pointers = 0
+    for index in reversed(range(start)):
         item = items[index]
-        size, cleared = size + item.size.tokens, cleared + bool(item.shrunk)
-        if start <= newest and (size > budget or cleared > max_cleared):
+        size += _size_after(item, cleared)
+        pointers += item.is_cleared or item in cleared
+        if item is window.handoff or size > limits.tail or pointers > limits.max_cleared * policy.TAIL_POINTERS:
             break
         if not item.call:
-            start, turn = index, index if item.is_request else turn
-    # The start of a turn is the end of a task: better than a round, unless far less would stay.
-    return turn if turn is not None and weigh(items[turn:]) >= weigh(items[start:]) / 3 else start
+            start = index
+        if item.is_from_user:
+            turn_start = index
+    # The start of a turn is the end of a task. That is a better place than any round, unless far less would stay.
+    if turn_start is not None and weigh(items[turn_start:]) >= weigh(items[start:]) * policy.TURN_KEEPS:
+        return turn_start
+    return start
 
 
 def _rounds(items: list[Item]) -> list[list[Item]]:
+    """Each reply with its results, and each other message alone."""
     rounds: list[list[Item]] = []
     for item in items:
         if item.call and rounds:

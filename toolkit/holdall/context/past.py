@@ -1,21 +1,22 @@
 """Any past model call, rebuilt from the files."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from holdall.context.meter import Meter
 from holdall.context.policy import room_to_reply
-from holdall.context.prompt import arrange, snapshot_path
+from holdall.context.prompt import system_prompt
+from holdall.context.snapshots import Snapshot, Snapshots
 from holdall.context.window import Window
-from holdall.errors import InvalidInput, NotFound
+from holdall.errors import InvalidInput
 from holdall.history import Record, Session
-from holdall.request import Request, ToolSpec
+from holdall.history.notes import RestartNote, read_note
+from holdall.request import Request
 
 
 @dataclass(frozen=True, slots=True)
 class PastCall:
-    """Good until the next one is taken: they share the window."""
+    """It is valid until the next one is taken, because they share the window."""
 
     session: Session
     step: int
@@ -24,41 +25,50 @@ class PastCall:
     since: list[Record]
     """What was recorded since the reply before: results, the user's messages, and decisions with their reasons."""
     window: Window
+    snapshots: Snapshots
 
-    def prompt(self) -> tuple[list[str], tuple[ToolSpec, ...]]:
-        """The instructions, skills menu and memory of that time, and the tools. An imported reply has none."""
-        try:
-            saved = json.loads(self.session.files.read(snapshot_path(self.session, str(self.reply.call["prompt"]))))
-        except (KeyError, NotFound, ValueError):
-            return ["", "", ""], ()
-        return saved["system"], tuple(ToolSpec(**spec) for spec in saved["tools"])
+    def prompt(self) -> Snapshot:
+        """The instructions, skills menu, memory and tools of that time. An imported reply has none."""
+        return self.snapshots.load(self.reply.call.get("prompt"))
 
     def request(self) -> Request:
-        texts, tools = self.prompt()
+        prompt = self.prompt()
         self.window.load_media(self.session.attachments)
-        tokens, window = self.reply.call.get("tokens", 0), self.reply.call.get("window")
+        tokens = self.reply.call.get("tokens", 0)
+        window_size = self.reply.call.get("window")
         return Request(
-            system=arrange(texts, [item.shown.text for item in self.window.opening]),
+            system=system_prompt(prompt.sections, self.window),
             messages=tuple(item.shown for item in self.window.items),
-            tools=tools,
+            tools=prompt.tools,
             tokens=tokens,
-            max_output=window and room_to_reply(window, tokens),
+            max_output=window_size and room_to_reply(window_size, tokens),
             cache_key=self.session.name,
         )
 
 
 def past_calls(session: Session) -> Iterator[PastCall]:
-    window, since, step = Window(Meter()), list[Record](), 0
+    """Each model call of a conversation, in order."""
+    window = Window(Meter())
+    snapshots = Snapshots(session)
+    since: list[Record] = []
+    step = 0
     for record in session.records():
         if record.message and record.message.role == "assistant":
-            yield PastCall(session, step := step + 1, record, since, window)
+            step += 1
+            yield PastCall(session, step, record, since, window, snapshots)
             since = []
         else:
             since.append(record)
-        if record.note and record.note.kind == "revision":  # it may bring back what had left the window
-            window.restart(record, session.records())
-        else:
-            window.apply(record)
+        apply_from_start(window, record, session)
+
+
+def apply_from_start(window: Window, record: Record, session: Session) -> None:
+    """Take in the next record of a history that is read from its start."""
+    note = read_note(record.note)
+    if isinstance(note, RestartNote) and note.kind == "revision":  # It may bring back what had left the window.
+        window.restart(record, note, session.records())
+    else:
+        window.apply(record)
 
 
 def past_request(session: Session, step: int) -> Request:

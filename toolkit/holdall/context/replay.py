@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from holdall.context.engine import Context
+from holdall.context.engine import Context, Driver
 from holdall.context.meter import Meter
 from holdall.events import Event
 from holdall.messages import Message
@@ -23,8 +23,14 @@ class Step:
 
 def replay(context: Context, messages: Iterable[Message]) -> Iterator[Step]:
     """A step for each reply, and one more if the recording ends while a reply is due."""
-    meter, events = Meter(context.policy.tokenizer), list[Event]()
-    context.on_event, whole, due, replies = events.append, 0.0, False, 0
+    events: list[Event] = []
+    with context.driven_by(Driver(emit=events.append)):
+        yield from _steps(context, messages, events)
+
+
+def _steps(context: Context, messages: Iterable[Message], events: list[Event]) -> Iterator[Step]:
+    meter = Meter(context.policy.tokenizer)
+    whole, due, replies = 0.0, False, 0
 
     def step() -> Step:
         made = Step(replies + 1, context.prepare(), round(whole), events.copy())

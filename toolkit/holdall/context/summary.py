@@ -1,88 +1,145 @@
-"""The narrative of a handoff: the one part that a model writes."""
+"""The summary in a handoff: the one part that a model writes."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
 
 from holdall import tokens
-from holdall.context.policy import DEFAULT_WINDOW, room_to_reply
-from holdall.errors import ModelError, Overflow, StorageError
-from holdall.events import Notice
-from holdall.history.markdown import fenced
+from holdall.context import policy
+from holdall.context.policy import room_to_reply
+from holdall.errors import BadReply, ModelError, Overflow, StorageError
+from holdall.history.escaping import fenced
 from holdall.messages import Message, Usage, user
-from holdall.models import resolve
 from holdall.request import Request
 
-if TYPE_CHECKING:
-    from holdall.context.engine import Context
+_SMALLEST_BUDGET = 50
+_SMALLEST_CHUNK = 250
+_MOST_WORDS = 500
+_THINKING = re.compile(r"\A.*</(?:think|thinking|thought|reasoning)>|\[THINK\].*?\[/THINK\]", re.DOTALL)
+_UNFINISHED_THINKING = re.compile(r"\s*(?:<(?:think|thinking|thought|reasoning)>|\[THINK\])")
+# How models write a call when the server does not parse it: in tags, in special tokens, or as bare JSON.
+_CALL_AS_TEXT = re.compile(
+    r"""<[|｜]?[\w:｜▁]*(?:tool[_▁]?(?:call|use|code)|function|invoke|python_tag|channel)
+    | \[TOOL_(?:CALLS|REQUEST)\]
+    | ^```tool_(?:code|call)
+    | ^(?:```\w*\s*)?\[?\s*\{\s*"(?:name|tool|function|tool_calls|type)"\s*:
+    | \A\[?[\w.]+\(.*\)\]?\Z""",
+    re.VERBOSE | re.MULTILINE | re.IGNORECASE,
+)
+_SHORTEST_BEFORE_A_CALL = 200
+"""Characters. Less text before a call is only its announcement, such as "Let me check that file."."""
 
-Complete = Callable[[Request], Message]
-_SMALLEST_CHUNK, _WINDOWS_READ = 250, 4
+
+@dataclass(frozen=True, slots=True)
+class Summariser:
+    complete: Callable[[Request], Message]
+    window: int
+    has_cache: bool
+    """It is the conversation's own model, so it has just read the messages."""
+    prompt: str
 
 
-def narrate(context: "Context", budget: int, focus: str | None, seen: Request) -> tuple[str, Usage]:
-    """The narrative and what it cost. It is empty if there is no model to write it, or the model fails."""
-    policy, used = context.policy, [Usage()]
-    if not (model := resolve(policy.summariser) if policy.summariser else context.model) or budget < 50:
-        return "", Usage()
+@dataclass(slots=True)
+class Summary:
+    text: str = ""
+    """Empty if there is no summariser, or it failed."""
+    usage: Usage = field(default_factory=Usage)
+    warning: str | None = None
 
-    def complete(request: Request) -> Message:
-        reply = context.complete(model, request)
-        used.append(reply.usage or Usage())
-        return reply
 
-    keep = f"\nBe sure to keep: {focus}" if focus else ""
-    prompt = f"{policy.summary_prompt}{keep}\nUse at most {budget // 2} words."
+def summarise(summariser: Summariser | None, seen: Request, budget: int, focus: str, window: int) -> Summary:
+    """A summary of the request `seen`, within `budget` tokens. `window` is the conversation's."""
+    summary = Summary()
+    if summariser is None or budget < _SMALLEST_BUDGET or not seen.messages:
+        return summary
+    lines = [summariser.prompt]
+    if focus:
+        lines.append(f"Be sure to keep: {focus}")
+    lines.append(f"Use at most {min(budget // 2, _MOST_WORDS)} words.")
+    attempt = _Attempt(summariser, "\n".join(lines), budget, summary)
     try:
-        window = context.window if model is context.model else getattr(model, "window", None) or DEFAULT_WINDOW
-        text = _from_cache(seen, complete, prompt, budget, window) if model is context.model else None
-        if text is None:
-            transcript = _ends(_transcript(seen.messages), _WINDOWS_READ * context.window)
-            text = _in_chunks(transcript, complete, prompt, budget, window)
+        summary.text = attempt.from_cache(seen) or attempt.from_transcript(seen, window)
     except StorageError:
         raise
     except Exception as error:
-        context.emit(Notice(f"The summariser failed ({error}), so the handoff has no new narrative.", warning=True))
-        text = ""
-    return text, sum(used, Usage())
-
-
-def _from_cache(seen: Request, complete: Complete, prompt: str, budget: int, window: int) -> str | None:
-    """Ask the model that has just read `seen`. None if that no longer fits its window."""
-    size = seen.tokens + 2 * tokens.count(prompt)
-    if size + budget <= window:
-        asked, room = (*seen.messages, user(prompt, synthetic=True)), room_to_reply(window, size)
-        with suppress(Overflow):
-            return _text(complete(replace(seen, messages=asked, use_tools=False, tokens=size, max_output=room)), budget)
-    return None
-
-
-def _in_chunks(rest: str, complete: Complete, prompt: str, budget: int, window: int) -> str:
-    summary, chunk, budget = "", window // 2, min(budget, window // 8)
-    while rest:
-        end = tokens.fit(rest, int(chunk / tokens.CAUTION[tokens.estimate(rest[: chunk * 4]).kind]))
-        earlier = f"The earlier handoff:\n{fenced(summary)}\n\n" if summary else ""
-        text = f"{earlier}The conversation{' goes on' if summary else ''}:\n{fenced(rest[:end])}\n\n{prompt}"
-        try:
-            summary = _text(complete(Request((), (user(text, synthetic=True),), max_output=window // 4)), budget)
-            rest = rest[end:]
-        except Overflow:
-            if (chunk := chunk // 2) < _SMALLEST_CHUNK:
-                raise
+        summary.warning = f"The summariser failed ({error}), so the handoff has no new summary."
     return summary
 
 
-def _ends(text: str, most: int) -> str:
-    """An imported history can have any size, and reading all of it would be a surprise on the bill."""
-    kept = len(text) * most // max(tokens.count(text), 1)
-    return text if kept >= len(text) else f"{text[: kept // 4]}\n[...]\n{text[-kept * 3 // 4 :]}"
+@dataclass(frozen=True, slots=True)
+class _Attempt:
+    summariser: Summariser
+    prompt: str
+    budget: int
+    summary: Summary
+
+    def from_cache(self, seen: Request) -> str | None:
+        """Ask the model that has just read `seen`. None if that no longer fits, or it goes on with its task."""
+        window = self.summariser.window
+        size = seen.tokens + 2 * tokens.count(self.prompt)
+        if not self.summariser.has_cache or size + self.budget > window:
+            return None
+        messages = (*seen.messages, user(self.prompt, synthetic=True))
+        room = room_to_reply(window, size)
+        with suppress(Overflow, BadReply):
+            return self._ask(replace(seen, messages=messages, use_tools=False, tokens=size, max_output=room))
+        return None
+
+    def from_transcript(self, seen: Request, conversation_window: int) -> str:
+        """Give any model the conversation as plain text, in chunks that fit its own window."""
+        window = self.summariser.window
+        rest = _ends(_transcript(seen.messages), policy.WINDOWS_SUMMARISED * conversation_window)
+        attempt = replace(self, budget=min(self.budget, window // 8))
+        chunk_tokens = window // 2
+        so_far = ""
+        while rest:
+            caution = tokens.CAUTION[tokens.estimate(rest[: chunk_tokens * 4]).kind]
+            end = tokens.fit(rest, int(chunk_tokens / caution))
+            opening = "The conversation:"
+            if so_far:
+                opening = f"The earlier handoff:\n{fenced(so_far)}\n\nThe conversation goes on:"
+            asked = user(f"{opening}\n{fenced(rest[:end])}\n\n{self.prompt}", synthetic=True)
+            try:
+                so_far = attempt._ask(Request((), (asked,), max_output=window // 4))
+                rest = rest[end:]
+            except Overflow:
+                chunk_tokens //= 2
+                if chunk_tokens < _SMALLEST_CHUNK:
+                    raise
+        return so_far
+
+    def _ask(self, request: Request) -> str:
+        reply = self.summariser.complete(request)
+        self.summary.usage += reply.usage or Usage()
+        text = _prose(reply)
+        self.summary.warning = None
+        if reply.truncated or tokens.count(text) > self.budget:
+            self.summary.warning = "The summary in the handoff was cut short. The history has all that it lacks."
+            return f"{tokens.cut(text, self.budget)}\n[This summary was cut short here.]"
+        return text
 
 
-def _text(reply: Message, budget: int) -> str:
-    if not (text := reply.text.strip()):
+def _prose(reply: Message) -> str:
+    """What a reply says, without the model's thinking or a tool call that it wrote as text."""
+    text = _THINKING.sub("", reply.text).strip()
+    if _UNFINISHED_THINKING.match(text):
+        raise BadReply("it did not finish thinking")
+    call = _CALL_AS_TEXT.search(text)
+    before_the_call = text[: call.start()].strip() if call else text
+    if (call or reply.calls) and len(before_the_call) < _SHORTEST_BEFORE_A_CALL:
+        raise BadReply("it wrote a tool call in place of a summary")
+    if not text:
         raise ModelError("it returned no text")
-    return tokens.cut(text, budget)
+    return text
+
+
+def _ends(text: str, most_tokens: int) -> str:
+    """An imported history can have any size, and reading all of it would be a surprise on the bill."""
+    kept = len(text) * most_tokens // max(tokens.count(text), 1)
+    if kept >= len(text):
+        return text
+    return f"{text[: kept // 4]}\n[...]\n{text[-kept * 3 // 4 :]}"
 
 
 def _transcript(messages: Sequence[Message]) -> str:
@@ -90,10 +147,18 @@ def _transcript(messages: Sequence[Message]) -> str:
     blocks = []
     for message in messages:
         lines = [
+            f"{_speaker(message)}:",
             *message.text.splitlines(),
             *(f"(calls {call.name} with {' '.join(call.arguments.splitlines())})" for call in message.calls),
             *(f"({media.mime} at {media.path})" for media in message.media),
         ]
-        speaker = "program" if message.synthetic else "tool result" if message.role == "tool" else message.role
-        blocks.append("\n  ".join([f"{speaker.upper()}:", *lines]))
+        blocks.append("\n  ".join(lines))
     return "\n".join(blocks)
+
+
+def _speaker(message: Message) -> str:
+    if message.synthetic:
+        return "PROGRAM"
+    if message.role == "tool":
+        return "TOOL RESULT"
+    return message.role.upper()

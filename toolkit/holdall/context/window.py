@@ -1,31 +1,53 @@
-"""What is in view: a pure fold of the history's records, so that any process arrives at the same bytes."""
+"""What is in view. It is built from the history's records alone, so every process arrives at the same bytes."""
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
-from holdall.context.carried import Carried
-from holdall.context.items import Item, Shrunk, arguments_of, as_sendable, is_bulky, smaller
+from holdall.context.dates import spoken
+from holdall.context.items import Item, arguments_of, is_bulky
 from holdall.context.meter import Meter, Size
+from holdall.context.reducing import reduced
+from holdall.context.state import HandoffState
 from holdall.errors import HoldallError
-from holdall.history import Note, Record
+from holdall.history import Record
 from holdall.history.attachments import Attachments
-from holdall.messages import Json, Message, ToolCall, assistant, result, user
+from holdall.history.notes import (
+    ClearNote,
+    DayNote,
+    MemoryNote,
+    PauseNote,
+    PinNote,
+    RecallNote,
+    Reductions,
+    RestartNote,
+    StateNote,
+    TodoNote,
+    TypedNote,
+    read_note,
+)
+from holdall.messages import Message, ToolCall, assistant, result, sendable, user
 from holdall.storage.paths import normalise
 
 UNKNOWN_OUTCOME = (
     "The run was interrupted and this call has no result: its outcome is unknown. Check before you make it again."
 )
-RESTARTS = ("handoff", "revision")
-"""The kinds of note that name all that is in view."""
 _FILE_TOOLS = ("read_file", "write_file", "edit_file")
+
+
+@dataclass(frozen=True, slots=True)
+class _OpenCall:
+    """A call that has no result yet."""
+
+    stored: ToolCall
+    shown: ToolCall
+    """The same with an id that no other call in view has."""
 
 
 class Window:
     def __init__(self, meter: Meter) -> None:
         self.meter = meter
-        self.carried = Carried()
+        self.state = HandoffState()
         self._empty()
 
     def _empty(self) -> None:
@@ -33,165 +55,257 @@ class Window:
         """System messages that the conversation starts with."""
         self.items: list[Item] = []
         self.handoff: Item | None = None
-        self.paused: list[str] = []
-        """Calls that wait for approval, and so are known not to have run."""
-        self._waiting: list[tuple[ToolCall, ToolCall]] = []  # calls with no result yet: as stored, and as shown
-        self._order: list[str] = []
-        self._deferred: list[Record] = []
-        self._ids: set[str] = set()
-        self._unloaded: list[Item] = []
+        self.paused: tuple[str, ...] = ()
+        """The ids of calls that wait for approval, and so are known not to have run."""
+        self.has_stored_text = False
+        """Whether any text is only in the files, so that the model needs tools to read it."""
+        self._open_calls: list[_OpenCall] = []
+        self._call_order: list[str] = []  # The shown ids of the newest reply's calls.
+        self._call_ids: set[str] = set()
+        self._waiting_notes: list[Record] = []  # Nothing may come between a call and its result.
+        self._with_media: list[Item] = []
+        self._results: dict[str, Item] = {}  # The newest bulky result with each text.
 
     @property
     def pending(self) -> list[ToolCall]:
-        return [stored for stored, _ in self._waiting]
+        """The calls that have no result yet, as they are stored."""
+        return [call.stored for call in self._open_calls]
 
     @property
     def last_reply(self) -> int:
         """Where the newest reply is in `items`, or -1. The model has seen nothing after it."""
-        return next((i for i in reversed(range(len(self.items))) if self.items[i].whole.role == "assistant"), -1)
+        for index in reversed(range(len(self.items))):
+            if self.items[index].is_reply:
+                return index
+        return -1
+
+    @property
+    def last_message(self) -> Message | None:
+        """The newest turn. A pin or other note that came after an answer does not reopen the task."""
+        for item in reversed(self.items):
+            if not item.is_aside or item is self.handoff:
+                return item.original
+        return None
+
+    @property
+    def is_at_new_turn(self) -> bool:
+        return bool(self.items) and self.items[-1].is_from_user
+
+    def end_of_last_request(self) -> int:
+        """How many items the model has already been sent, and so has in its cache."""
+        if self.items and self.items[-1].call:
+            return self.last_reply
+        if self.is_at_new_turn:
+            return len(self.items) - 1
+        return len(self.items)
 
     def sizes(self, end: int | None = None) -> list[Size]:
         return [item.size for item in self.opening + self.items[:end]]
 
-    def apply(self, record: Record) -> None:
-        note = record.entry
-        if not isinstance(note, Note):
-            if item := self._place(record):
-                self.carried.take_result(item)
-        elif note.kind in RESTARTS:
-            self.restart(record, [item.record for item in self.opening + self.items])
-        elif note.kind == "clear":
-            self._shrink(note.data)
-        elif note.kind == "pause":
-            self.paused = list(note.data.get("calls", ()))
-        else:
-            self.carried.take_note(note)
-            self._place(record)
+    def with_media(self) -> list[Item]:
+        """The items that show an image or another attachment."""
+        return [item for item in self._with_media if item.shown.media]
 
-    def restart(self, handoff: Record, earlier: Iterable[Record]) -> None:
-        """Start from a handoff, with those of the `earlier` records that it keeps."""
-        assert handoff.note
-        data, records = handoff.note.data, {record.number: record for record in earlier}
+    def same_result(self, text: str) -> Item | None:
+        """A result with this text that is in view whole."""
+        found = self._results.get(text)
+        return found if found and found.is_bulky else None
+
+    def first_copy(self, item: Item) -> Item:
+        """The result that shows this item's text: an earlier one if this is a repeat, or else itself."""
+        if item.reduction and item.reduction.repeats:
+            return self.same_result(item.original.text) or item
+        return item
+
+    def apply(self, record: Record) -> None:
+        """Take in the next record."""
+        self.state.began = self.state.began or record.at
+        match read_note(record.note):
+            case None if record.message:
+                self._take_message(record, record.message)
+            case RestartNote() as note:
+                self.restart(record, note, [item.record for item in self.opening + self.items])
+            case ClearNote() as note:
+                self._reduce(note.reductions)
+            case PauseNote() as note:
+                self.paused = note.calls
+            case note if note:
+                self.state.take_note(note)
+                self._place(record)
+
+    def restart(self, record: Record, note: RestartNote, earlier: Iterable[Record]) -> None:
+        """Start anew from a handoff or a revision, with those of the `earlier` records that it keeps."""
+        by_number = {kept.number: kept for kept in earlier}
         self._empty()
-        self.carried = Carried.of(data.get("carried", {}))
-        for number in [*data.get("before", ()), None, *data.get("after", ())]:
-            if number is None and handoff.note.text:
-                self.handoff = self._add(handoff, user(handoff.note.text, synthetic=True))
-            elif number is not None and number in records:
-                self._place(records[number])
-        self._shrink(data)
+        self.state = HandoffState.from_json(note.state)
+        self.state.began = self.state.began or record.at
+        for number in note.before:
+            self._place(by_number.get(number))
+        if note.text:
+            self.handoff = self._append(record, user(note.text, synthetic=True))
+            self.has_stored_text = True
+        for number in note.after:
+            self._place(by_number.get(number))
+        self._reduce(note.reductions)
 
     def load_media(self, attachments: Attachments) -> None:
-        """Fetch the images and PDFs in view. Those that were cleared since they came are never read."""
-        for item in self._unloaded:
-            if not item.shrunk:
-                item.shown = attachments.restore(item.whole, texts=False)
-                item.size = self.meter.message(item.shown)
-        self._unloaded = []
+        """Fetch the attachments in view. Those that were cleared since they came are never read."""
+        for item in self.with_media():
+            if any(media.path and not media.data for media in item.shown.media):
+                item.shown = attachments.restore(item.shown, texts=False)
+                item.size = self.meter.message(item.shown, item.original)
 
-    def _place(self, record: Record) -> Item | None:
-        if isinstance(record.entry, Note):
-            if (text := _announcement(record.entry)) and self._waiting:  # nothing may come between call and result
-                self._deferred.append(record)
-            elif text:
-                self._add(record, user(text, synthetic=True))
-            return None
-        message = record.entry
+    def measure_again(self) -> None:
+        """Estimate what no provider has counted yet with all that the meter has learnt since."""
+        for item in self.items:
+            if not item.size.counted:
+                item.size = self.meter.message(item.shown, item.original)
+
+    def _take_message(self, record: Record, message: Message) -> None:
+        if "tools" in record.call:
+            self.state.tools = list(record.call["tools"])
         if message.role == "tool":
-            return self._answer(record, message)
-        self._close_round(record)
-        if message.role in ("system", "developer"):
-            if not self.items:
-                self.opening.append(self._item(record, message))
-            if any(item.record.message and item.record.message.text == message.text for item in self.opening):
-                return None
-        return self._add(record, self._ask(record, message) if message.calls else message)
+            self.state.take_result(self._place_result(record, message))
+        else:
+            self._place(record)
 
-    def _close_round(self, record: Record) -> None:
-        """Give a stand-in result to each call that has none."""
-        for call in self.pending:
-            self._answer(record, result(call, UNKNOWN_OUTCOME, is_error=True), filler=True)
+    def _place(self, record: Record | None) -> None:
+        """Put a record at the end of the window. None stands for one that was removed from the history by hand."""
+        if record is None:
+            return
+        message = record.message
+        if message is None:
+            self._place_note(record)
+        elif message.role == "tool":
+            self._place_result(record, message)
+        else:
+            self._close_round(record)
+            if not self._is_opening(record, message):
+                self._append(record, self._open_round(record, message))
 
-    def _ask(self, record: Record, message: Message) -> Message:
-        """`message` with ids that no other call in view has."""
+    def _place_note(self, record: Record) -> None:
+        text = _announcement(read_note(record.note))
+        if text and self._open_calls:
+            self._waiting_notes.append(record)
+        elif text:
+            self._append(record, user(text, synthetic=True))
+
+    def _is_opening(self, record: Record, message: Message) -> bool:
+        """System messages at the start, and later copies of them, belong to the system prompt."""
+        if message.role not in ("system", "developer"):
+            return False
+        if not self.items:
+            self.opening.append(self._item(record, message))
+        return any(item.record.message and item.record.message.text == message.text for item in self.opening)
+
+    def _open_round(self, record: Record, message: Message) -> Message:
+        """Wait for the results of `message`'s calls. Return it with ids that no other call in view has."""
+        if not message.calls:
+            return message
         parts = list(message.parts)
-        for index, part in enumerate(parts):
-            if isinstance(part, ToolCall):
-                shown = part
-                while not shown.id or shown.id in self._ids:
-                    shown = parts[index] = replace(part, id=f"{shown.id or 'call'}_{record.number}_{index}")
-                self._ids.add(shown.id)
-                self._waiting.append((part, shown))
-        self._order, self.paused = [shown.id for _, shown in self._waiting], []
+        for index, stored in enumerate(parts):
+            if not isinstance(stored, ToolCall):
+                continue
+            shown = stored
+            while not shown.id or shown.id in self._call_ids:
+                shown = replace(stored, id=f"{shown.id or 'call'}_{record.number}_{index}")
+            parts[index] = shown
+            self._call_ids.add(shown.id)
+            self._open_calls.append(_OpenCall(stored, shown))
+        self._call_order = [call.shown.id for call in self._open_calls]
+        self.paused = ()
         return replace(message, parts=tuple(parts))
 
-    def _answer(self, record: Record, message: Message, *, filler: bool = False) -> Item:
-        if not any(stored.id == message.call_id for stored, _ in self._waiting):
-            if self._waiting and not message.call_id:
-                message = replace(message, call_id=self._waiting[0][0].id)
-            else:
-                self._close_round(record)
-                message = replace(message, call_id=message.call_id or "")
-                missing = ToolCall(message.call_id or "", "unknown_tool", "{}")
-                self._add(record, self._ask(record, assistant(missing))).filler = True
-        _, call = self._waiting.pop([stored.id for stored, _ in self._waiting].index(message.call_id or ""))
+    def _close_round(self, record: Record) -> None:
+        """Give a placeholder result to each call that has none."""
+        for call in self.pending:
+            placeholder = self._place_result(record, result(call, UNKNOWN_OUTCOME, is_error=True))
+            placeholder.is_placeholder = True
+
+    def _place_result(self, record: Record, message: Message) -> Item:
+        call = self._take_open_call(record, message.call_id or "")
         item = self._item(record, replace(message, call_id=call.id))
-        item.call, item.filler, item.path = call, filler, _file_path(call)
+        item.call = call
+        item.path = _file_path(call)
+        if item.is_bulky and not message.media and not self.same_result(item.original.text):
+            self._results[item.original.text] = item
+
         # Results are stored as they finish, and shown in the order of their calls.
-        place, rank = len(self.items), self._order.index(call.id)
-        while (before := self.items[place - 1].call) and self._order.index(before.id) > rank:
+        rank = self._call_order.index(call.id)
+        place = len(self.items)
+        while (before := self.items[place - 1].call) and self._call_order.index(before.id) > rank:
             place -= 1
         self.items.insert(place, item)
-        while self._deferred and not self._waiting:
-            self._place(self._deferred.pop(0))
+
+        while self._waiting_notes and not self._open_calls:
+            self._place_note(self._waiting_notes.pop(0))
         return item
 
-    def _add(self, record: Record, message: Message) -> Item:
-        self.items.append(self._item(record, message))
-        return self.items[-1]
+    def _take_open_call(self, record: Record, call_id: str) -> ToolCall:
+        """The call that a result answers, as it is shown. A result with no call gets a placeholder for one."""
+        ids = [call.stored.id for call in self._open_calls]
+        if call_id in ids:
+            return self._open_calls.pop(ids.index(call_id)).shown
+        if call_id or not ids:
+            self._close_round(record)
+            asked = assistant(ToolCall(call_id, "unknown_tool", "{}"))
+            self._append(record, self._open_round(record, asked)).is_placeholder = True
+        return self._open_calls.pop(0).shown
+
+    def _append(self, record: Record, message: Message) -> Item:
+        item = self._item(record, message)
+        self.items.append(item)
+        return item
 
     def _item(self, record: Record, message: Message) -> Item:
-        message = as_sendable(message)
+        message = _as_sendable(message)
         size = self.meter.message(message)
-        item = Item(record, message, message, size, bulky=is_bulky(message, size))
+        item = Item(record, message, message, size, is_bulky=is_bulky(message, size))
         if message.media:
-            self._unloaded.append(item)
+            self._with_media.append(item)
+        if item.file:
+            self.has_stored_text = True
         return item
 
-    def _shrink(self, data: Json) -> None:
-        numbers, files, previews = set(data.get("shrunk", ())), data.get("files", {}), data.get("previews", {})
+    def _reduce(self, reductions: Reductions) -> None:
         for item in self.items:
-            if item.record.number in numbers and not item.filler:
-                key = str(item.record.number)
-                item.shrunk = Shrunk(files.get(key), previews.get(key, 0))
-                item.shown = smaller(item, item.shrunk)
-                item.size = self.meter.message(item.shown, item.whole)
-                item.bulky = bool(item.call and item.shrunk.preview) and is_bulky(item.shown, item.size)
+            reduction = reductions.get(item.record.number)
+            if reduction is None or item.is_placeholder:
+                continue
+            item.reduction = reduction
+            item.shown = reduced(item, reduction)
+            item.size = self.meter.message(item.shown, item.original)
+            can_shrink_again = not reduction.is_pointer and (item.call or item.shown.media)
+            item.is_bulky = bool(can_shrink_again) and is_bulky(item.shown, item.size)
+            if reduction.attachments or not (reduction.tidied or reduction.repeats):
+                self.has_stored_text = True
+            if reduction.preview and self._results.get(item.original.text) is item:
+                del self._results[item.original.text]
         self.meter.forget_surplus()
 
 
-def describe_shrunk(forms: dict[Item, Shrunk]) -> dict[str, Any]:
-    """The data of a note that gives these items these forms."""
-    data = {
-        "shrunk": [item.record.number for item in forms],
-        "files": {str(item.record.number): form.file for item, form in forms.items() if form.file},
-        "previews": {str(item.record.number): form.preview for item, form in forms.items() if form.preview},
-    }
-    return {key: value for key, value in data.items() if value}
-
-
-def _announcement(note: Note) -> str:
+def _announcement(note: TypedNote | None) -> str:
     """What the model is shown of a note. It has no need to be told what it did itself."""
-    if note.kind == "recall":
-        return note.text
-    if note.data.get("by") != "user":
-        return ""
-    return {
-        "pin": f"[Pinned by the user]\n{note.text}",
-        "unpin": f"[No longer pinned]\n{note.text}",
-        "todo": f"[The to-do list is now]\n{note.text or '(empty)'}",
-        "state": f"[State] {note.data.get('key')}: {note.text or '(removed)'}",
-    }.get(note.kind, "")
+    match note:
+        case RecallNote() | MemoryNote():
+            return note.text
+        case DayNote():
+            return f"[Today is {spoken(note.date)}.]"
+        case PinNote(by="user", removed=False):
+            return f"[Pinned by the user]\n{note.text}"
+        case PinNote(by="user"):
+            return f"[No longer pinned]\n{note.text}"
+        case TodoNote(by="user"):
+            return f"[The to-do list is now]\n{note.text or '(empty)'}"
+        case StateNote():
+            return f"[State] {note.key}: {note.text or '(removed)'}"
+    return ""
+
+
+def _as_sendable(message: Message) -> Message:
+    if message.text.isascii() and all(call.arguments.isascii() for call in message.calls):
+        return message
+    return message.map_text(sendable)
 
 
 def _file_path(call: ToolCall) -> str:

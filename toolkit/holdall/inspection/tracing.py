@@ -5,13 +5,13 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import asdict
 
-from holdall.context.items import Item, Shrunk, arguments_of
+from holdall.context.items import Item, arguments_of
 from holdall.context.meter import Size
 from holdall.context.past import PastCall, past_calls
-from holdall.context.prompt import snapshot_path
-from holdall.context.window import RESTARTS
+from holdall.context.snapshots import snapshot_path
 from holdall.errors import HoldallError, NotFound
 from holdall.history import Note, Record, Session
+from holdall.history.notes import Reduction
 from holdall.inspection.timeline import KINDS, Budget, Form, Mark, Piece, Step, Timeline
 from holdall.messages import Media, Message, Opaque, Text, ToolCall, Usage, user
 from holdall.storage.paths import HISTORY, RESULTS, normalise, within
@@ -23,10 +23,15 @@ _REASONS = {
     "media": "images and PDFs passed their budget in bytes",
     "refused": "the provider refused the images or PDFs",
     "squeeze": "nothing else made the request fit",
+    "leftovers": "pointers and small steps had added up",
+    "repeat": "the same text was in view already",
+    "noise": "colour codes and padding were left out",
+    "attachment": "the model cannot take this attachment whole",
     "asked": "a handoff was asked for",
     "pointers": "too many pointers were in view",
     "revision": "the caller edited the conversation",
 }
+RESTARTS = ("handoff", "revision")
 _SAMPLE = 1_000_000  # bytes of an offloaded text that are read to estimate all of it
 _Key = tuple[int, str | None]
 
@@ -72,7 +77,7 @@ class _Tracer:
     def __init__(self, session: Session) -> None:
         self.session, self.timeline = session, Timeline(session.name)
         self._pieces: dict[_Key, Piece] = {}
-        self._in_view: dict[Piece, Shrunk | None] = {}
+        self._in_view: dict[Piece, Reduction | None] = {}
         self._order: list[Piece] = []
         self._prompts: dict[str | None, tuple[list[Piece], list[Size]]] = {None: ([], [])}
         self._tokens = dict.fromkeys(KINDS, 0.0)
@@ -107,7 +112,8 @@ class _Tracer:
         """The fixed prompt. What is new in it or in the window takes its size from the provider's count."""
         meter, digest, parts = call.window.meter, call.reply.call.get("prompt"), []
         if digest not in self._prompts:
-            (instructions, skills, memory), tools = call.prompt()
+            prompt = call.prompt()
+            (instructions, skills, memory), tools = prompt.sections, prompt.tools
             specs = "\n".join(json.dumps(asdict(spec), ensure_ascii=False) for spec in tools)
             parts = [
                 ("tools", "prompt", specs, meter.text(specs, 10 * len(tools), "tools")),
@@ -153,28 +159,28 @@ class _Tracer:
 
     def _see(self, call: PastCall, item: Item, reasons: dict[int, str]) -> Piece:
         record = item.record
-        key = (record.number, str(item.whole.call_id) if item.filler else None)
+        key = (record.number, str(item.original.call_id) if item.is_placeholder else None)
         piece = self._pieces.get(key) or self._pieces.setdefault(key, self._enter(call, item))
-        if piece not in self._in_view or self._in_view[piece] != item.shrunk:
+        if piece not in self._in_view or self._in_view[piece] != item.reduction:
             form = Form(call.step, "whole", "", _kind(item), item.size.tokens, as_text(item.shown))
-            if item.shrunk or item.file:
+            if item.reduction or item.file:
                 form = form._replace(
-                    state="cleared" if item.shrunk and not item.shrunk.preview else "previewed",
+                    state="cleared" if item.is_cleared else "previewed",
                     why=reasons.get(record.number, "too large to show whole"),
-                    kind="assistant" if item.whole.role == "assistant" else "pointer",
+                    kind="assistant" if item.original.role == "assistant" else "pointer",
                 )
-            elif item.filler:
+            elif item.is_placeholder:
                 form = form._replace(why="stands in for a call or result that the history lacks")
-            piece.place, self._in_view[piece] = item.file or f"{record.path}:{record.line}", item.shrunk
+            piece.place, self._in_view[piece] = item.file or f"{record.path}:{record.line}", item.reduction
             self._change(piece, form)
         return piece
 
     def _enter(self, call: PastCall, item: Item) -> Piece:
-        record, message, asked, meter = item.record, item.whole, item.call, call.window.meter
+        record, message, asked, meter = item.record, item.original, item.call, call.window.meter
         who = record.note.kind if record.note else asked.name if asked else message.role
         piece = Piece(record.number, who + " (error)" * message.is_error, "", asked.arguments[:200] if asked else "")
         self.timeline.pieces.append(piece)
-        size, share = meter.message(message) if item.shrunk else item.size, 1.0
+        size, share = meter.message(message) if item.reduction else item.size, 1.0
         if path := next((part.path for part in message.parts if isinstance(part, Text) and part.path), None):
             amount = "a text that is no longer stored"
             if (info := self.session.files.stat(path)) and (head := self.session.files.read(path, 0, _SAMPLE)):
@@ -183,7 +189,7 @@ class _Tracer:
             self._marks.append(Mark("offload", f"offloaded {amount} from {who}"))
         if lookup := _lookup(item):  # with everything in view there would be no need for it
             self._marks.append(lookup)
-        elif record.message and not item.filler:
+        elif record.message and not item.is_placeholder:
             self._whole[piece] = size.tokens / share / (size.margin if _usage(call).input else 1)
             self._without += self._whole[piece]
         return piece
@@ -220,18 +226,18 @@ def _why(note: Note) -> str:
 
 
 def _kind(item: Item) -> str:
-    if item.record.note or item.whole.synthetic:
+    if item.record.note or item.original.synthetic:
         return "handoff"
     if item.is_skill:
         return "memory"
-    return {"user": "user", "assistant": "assistant", "tool": "result"}.get(item.whole.role, "prompt")
+    return {"user": "user", "assistant": "assistant", "tool": "result"}.get(item.original.role, "prompt")
 
 
 def _lookup(item: Item) -> Mark | None:
     """The model's look at what has left its window, and whether that found anything."""
-    if not (call := item.call) or item.filler:
+    if not (call := item.call) or item.is_placeholder:
         return None
-    text, ok, label = item.whole.text, not item.whole.is_error, f"{call.name} {call.arguments[:200]}"
+    text, ok, label = item.original.text, not item.original.is_error, f"{call.name} {call.arguments[:200]}"
     if call.name == "read_file" and _is_stored(item.path):
         return Mark("restore", label, ok=ok)
     if call.name == "grep":

@@ -1,23 +1,26 @@
 """Holdall for the OpenAI Agents SDK: a model that wraps the agent's own, and tools."""
 
+import copy
 import json
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count, groupby
+from itertools import groupby
 from typing import Any
 
-from holdall.concurrency import await_sync, in_thread
+from holdall.concurrency import await_sync, entered_in_thread, in_thread
+from holdall.context.exchange import distinct_ids
 from holdall.errors import InvalidInput, needs_extra
 from holdall.formats import responses
-from holdall.integrations.frameworks.adapter import Conversation, Hosted
-from holdall.integrations.frameworks.originals import Dialect, Listed
+from holdall.integrations.frameworks.adapter import Conversation, FrameworkAdapter, HostCall
+from holdall.integrations.frameworks.originals import Dialect, HostMessage
 from holdall.messages import Opaque, Text, ToolCall, Usage
 from holdall.models import catalog
 from holdall.request import ToolSpec
+from holdall.workspace import User
 
 with needs_extra("openai-agents"):
-    from agents import Agent, FunctionTool, ItemHelpers, Model, ModelProvider, ModelResponse
+    from agents import Agent, FunctionTool, ItemHelpers, Model, ModelProvider, ModelResponse, Tool
     from agents.result import RunResultBase
 
 _OTHER_CALLS = ("computer_call", "custom_tool_call", "shell_call", "local_shell_call", "apply_patch_call")
@@ -27,14 +30,22 @@ _DELEGATED = (
 )  # fmt: skip
 
 
-def _read(items: Sequence[Any]) -> Iterator[Listed]:
-    """The items of one reply make one message."""
-    for is_reply, run in groupby(items, key=_in_reply):
-        for group in [list(run)] if is_reply else ([item] for item in run):
+def _read(items: Sequence[Any]) -> Iterator[HostMessage]:
+    """The items of one reply make one message, and any other item is one by itself."""
+    for is_reply, following in groupby(items, key=_in_reply):
+        run = list(following)
+        groups = [run] if is_reply else [[item] for item in run]
+        for group in groups:
             (message,) = responses.parse(map(_as_function, group))
             parts = [part for part in message.parts if not (is_reply and isinstance(part, Opaque))]
             parts = [Text(json.dumps(part.data)) if isinstance(part, Opaque) else part for part in parts]
-            yield Listed(replace(message, parts=tuple(parts)), partial(list, group))
+            yield HostMessage(replace(message, parts=tuple(parts)), partial(list, group))
+
+
+def _give_distinct_ids(output: Sequence[Any]) -> None:
+    calls = [item for item in output if item.type == "function_call"]
+    for call, call_id in zip(calls, distinct_ids([call.call_id for call in calls]), strict=True):
+        call.call_id = call_id
 
 
 def _in_reply(item: Any) -> bool:
@@ -53,101 +64,153 @@ def _as_function(item: Any) -> Any:
     return item
 
 
-class Holdall(Hosted):
+class Holdall(FrameworkAdapter):
+    """Keep one, and `attach` it to an agent for each run."""
+
     dialect = Dialect("openai-agents", _read, list, responses.dump)
 
-    def attach(self, agent: Agent[Any], session: str, provider: ModelProvider | None = None) -> Agent[Any]:
+    def attach(
+        self, agent: Agent[Any], session: str, provider: ModelProvider | None = None, *, user: User | None = None
+    ) -> Agent[Any]:
         """A copy of `agent` for one conversation: inside its window, with skills, memory and the tools it lacks."""
         if isinstance(agent.model, Model):
             model = agent.model
         elif provider:
             model = provider.get_model(agent.model)
-        else:  # the run's own provider is not known here, and a guess could send the conversation to another company
+        else:  # The run's own provider is not known here, and a guess could send the conversation to another company.
             raise InvalidInput(f"Say who serves {agent.name}'s model, as in attach(agent, session, OpenAIProvider()).")
+        current = partial(self.conversation, session, user or self.user_of(agent))
         taken = {tool.name for tool in agent.tools}
-        tools = [self._tool(spec, session) for name, spec in self.specs.items() if name not in taken]
-        return agent.clone(model=_Fitted(model, self, session), tools=[*agent.tools, *tools])
+        built_in = {name: _built_in_tool(spec, current) for name, spec in self.specs.items() if name not in taken}
+        tools = [_holding(tool, current) for tool in (*agent.tools, *built_in.values())]
+        return agent.clone(model=_FittedModel(model, current, set(built_in)), tools=tools)
 
-    async def finish(self, result: RunResultBase, session: str) -> None:
+    async def finish(self, result: RunResultBase, session: str, *, user: User | None = None) -> None:
         """Store the results of a run that ended on a tool. Other runs need no such call."""
-        await in_thread(lambda: self.conversation(session).finish(result.to_input_list()))
+        user = user or self.user_of(result.last_agent)
+        await in_thread(lambda: self.conversation(session, user).finish(result.to_input_list()))
 
-    def _tool(self, spec: ToolSpec, session: str) -> FunctionTool:
-        async def run(context: Any, arguments: str) -> Any:
-            call = ToolCall(context.tool_call_id, spec.name, arguments)
-            output = responses.dump(await in_thread(lambda: self.conversation(session).context.call(call)))[0]["output"]
-            if isinstance(output, str):
-                return output
-            return [{**part, "type": part["type"].removeprefix("input_")} for part in output]
 
-        return FunctionTool(spec.name, spec.description, dict(spec.parameters), run, strict_json_schema=False)
+def _built_in_tool(spec: ToolSpec, current: Callable[[], Conversation]) -> FunctionTool:
+    async def run(context: Any, arguments: str) -> Any:
+        call = ToolCall(context.tool_call_id, spec.name, arguments)
+        result = await in_thread(lambda: current().context.call(call))
+        output = responses.dump(result)[0]["output"]
+        if isinstance(output, str):
+            return output
+        return [{**part, "type": part["type"].removeprefix("input_")} for part in output]
+
+    return FunctionTool(spec.name, spec.description, dict(spec.parameters), run, strict_json_schema=False)
+
+
+def _holding(tool: Tool, current: Callable[[], Conversation]) -> Tool:
+    """A copy of a function tool, during whose calls other writers are refused."""
+    if not isinstance(tool, FunctionTool):
+        return tool
+    held = copy.copy(tool)
+    invoke = held.on_invoke_tool
+
+    async def invoke_holding(context: Any, arguments: str) -> Any:
+        conversation = await in_thread(current)
+        async with entered_in_thread(conversation.context.claim):
+            return await invoke(context, arguments)
+
+    held.on_invoke_tool = invoke_holding
+    return held
 
 
 @dataclass(eq=False)
-class _Fitted(Model):
+class _FittedModel(Model):
     inner: Model
-    holdall: Holdall
-    session: str
+    current: Callable[[], Conversation]
+    built_in: Collection[str]
+    """The names of the tools that `attach` added."""
 
     def __post_init__(self) -> None:
         vars(self).update({name: getattr(self.inner, name) for name in _DELEGATED if hasattr(self.inner, name)})
 
     async def get_response(self, *values: Any, **named: Any) -> ModelResponse:
-        conversation, call = self._begin(values, named)
-        for attempt in count(1):
-            fitted = await in_thread(lambda: self._fit(conversation, call))
-            try:
-                response = await self.inner.get_response(**fitted)
-                break
-            except Exception as error:
-                if not await in_thread(partial(conversation.shrinks, error, attempt)):
-                    raise
-        await self._store(conversation, response.to_input_items(), response.usage)
+        arguments = _by_name(values, named)
+        conversation = await in_thread(self.current)
+        async with entered_in_thread(conversation.holding(arguments["input"])):
+            while True:
+                fitted = await in_thread(partial(self._fit, conversation, arguments))
+                try:
+                    response = await self.inner.get_response(**fitted)
+                    break
+                except Exception as error:
+                    if not await in_thread(partial(conversation.should_retry, error)):
+                        raise
+            _give_distinct_ids(response.output)
+            await _store(conversation, response.to_input_items(), response.usage)
         return response
 
     async def stream_response(self, *values: Any, **named: Any) -> AsyncIterator[Any]:
-        conversation, call = self._begin(values, named)
-        for attempt in count(1):
-            fitted, started = await in_thread(lambda: self._fit(conversation, call)), False
-            try:
-                async for event in self.inner.stream_response(**fitted):
-                    started = started or event.type not in ("response.created", "response.in_progress")
-                    if event.type in ("response.completed", "response.incomplete"):
-                        items = [item.model_dump(exclude_unset=True) for item in event.response.output]
-                        await self._store(conversation, items, event.response.usage)
-                    yield event
-                return
-            except Exception as error:
-                if started or not await in_thread(partial(conversation.shrinks, error, attempt)):
-                    raise
+        arguments = _by_name(values, named)
+        conversation = await in_thread(self.current)
+        async with entered_in_thread(conversation.holding(arguments["input"])):
+            while True:
+                fitted = await in_thread(partial(self._fit, conversation, arguments))
+                has_begun = False
+                try:
+                    async for event in self.inner.stream_response(**fitted):
+                        has_begun |= event.type not in ("response.created", "response.in_progress")
+                        if event.type in ("response.completed", "response.incomplete"):
+                            _give_distinct_ids(event.response.output)
+                            items = [item.model_dump(exclude_unset=True) for item in event.response.output]
+                            await _store(conversation, items, event.response.usage)
+                        yield event
+                    return
+                except Exception as error:
+                    if has_begun or not await in_thread(partial(conversation.should_retry, error)):
+                        raise
 
-    def _begin(self, values: Sequence[Any], named: dict[str, Any]) -> tuple[Conversation, dict[str, Any]]:
-        if named.get("previous_response_id") or named.get("conversation_id"):
-            raise InvalidInput(
-                "With previous_response_id or conversation_id the server holds the window, and Holdall cannot "
-                "keep it small. Leave them out: Holdall remembers the conversation."
-            )
-        names = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
-        return self.holdall.conversation(self.session), dict(zip(names, values, strict=False)) | named
+    def _fit(self, conversation: Conversation, arguments: dict[str, Any]) -> dict[str, Any]:
+        instructions = arguments["system_instructions"] or ""
+        own_tools = [tool for tool in arguments["tools"] if tool.name not in self.built_in]
+        functions = [tool for tool in own_tools if isinstance(tool, FunctionTool)]
+        specs = [ToolSpec(tool.name, tool.description, tool.params_json_schema) for tool in functions]
+        handoffs = [ToolSpec(to.tool_name, to.tool_description, to.input_json_schema) for to in arguments["handoffs"]]
+        call = HostCall(
+            messages=arguments["input"],
+            instructions=instructions,
+            tools=specs + handoffs,
+            always={*(spec.name for spec in handoffs), str(arguments["model_settings"].tool_choice)},
+            ask=partial(self._ask, arguments),
+            window=catalog.window(str(getattr(self.inner, "model", "")), "", "openai"),
+        )
+        fitted = conversation.prepare(call)
+        tools = [tool for tool in arguments["tools"] if tool.name in fitted.tools or not isinstance(tool, FunctionTool)]
+        return arguments | {
+            "system_instructions": f"{instructions}\n\n{fitted.system}".lstrip(),
+            "input": [item for group in fitted.messages for item in group],
+            "tools": tools,
+        }
 
-    def _fit(self, conversation: Conversation, call: dict[str, Any]) -> dict[str, Any]:
-        def ask(text: str) -> list[Any]:
-            settings = replace(call["model_settings"], tool_choice=None, parallel_tool_calls=None)
-            bare: dict[str, Any] = call | {"input": text, "model_settings": settings, "tools": [], "handoffs": []}
-            bare |= dict.fromkeys(("system_instructions", "output_schema", "prompt"))
-            asked: Any = self.inner.get_response(**bare)
-            return list(await_sync(asked).to_input_items())
+    def _ask(self, arguments: dict[str, Any], text: str) -> list[Any]:
+        settings = replace(arguments["model_settings"], tool_choice=None, parallel_tool_calls=None)
+        bare: dict[str, Any] = arguments | {"input": text, "model_settings": settings, "tools": [], "handoffs": []}
+        bare |= dict.fromkeys(("system_instructions", "output_schema", "prompt"))
+        asked: Any = self.inner.get_response(**bare)
+        return list(await_sync(asked).to_input_items())
 
-        tools = [
-            ToolSpec(t.name, getattr(t, "description", ""), getattr(t, "params_json_schema", {})) for t in call["tools"]
-        ]
-        tools += [ToolSpec(h.tool_name, h.tool_description, h.input_json_schema) for h in call["handoffs"]]
-        items = call["input"] if isinstance(call["input"], list) else ItemHelpers.input_to_new_input_list(call["input"])
-        own, name = call["system_instructions"] or "", str(getattr(self.inner, "model", ""))
-        window = catalog.window(name, "", "openai")
-        system, groups = conversation.prepare(items, own, tools, ask, window)
-        return call | {"system_instructions": f"{own}\n\n{system}".lstrip(), "input": [i for g in groups for i in g]}
 
-    async def _store(self, conversation: Conversation, items: list[Any], used: Any) -> None:
-        usage = used and Usage(used.input_tokens, used.input_tokens_details.cached_tokens or 0, 0, used.output_tokens)
-        await in_thread(lambda: conversation.replied(items, usage))
+def _by_name(values: Sequence[Any], named: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of a model call as keywords, with the input as a list."""
+    if named.get("previous_response_id") or named.get("conversation_id"):
+        raise InvalidInput(
+            "With previous_response_id or conversation_id the server holds the window, and Holdall cannot "
+            "keep it small. Leave them out: Holdall remembers the conversation."
+        )
+    names = ("system_instructions", "input", "model_settings", "tools", "output_schema", "handoffs", "tracing")
+    arguments = dict(zip(names, values, strict=False)) | named
+    if not isinstance(arguments["input"], list):
+        arguments["input"] = ItemHelpers.input_to_new_input_list(arguments["input"])
+    return arguments
+
+
+async def _store(conversation: Conversation, items: list[Any], used: Any) -> None:
+    usage = None
+    if used:
+        usage = Usage(used.input_tokens, used.input_tokens_details.cached_tokens or 0, output=used.output_tokens)
+    await in_thread(lambda: conversation.replied(items, usage))

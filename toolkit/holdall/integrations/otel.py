@@ -46,7 +46,7 @@ class Tracing(Middleware):
     def around_run(self, run: Run, proceed: Callable[[Run], Result]) -> Result:
         session, provider = run.session.name, _model(run.agent.model.name)
         # An executor's workers inherit no context, so their parent is found by the conversation's name.
-        parent = None if run.parent else self._running.get(session.rpartition("~")[0])
+        parent = None if run.parent else self._running.get(run.session.parent or "")
         with self._span("invoke_agent", self.name, {"gen_ai.agent.name": self.name, **provider}, parent) as span:
             self._running[session] = span.get_span_context()
             try:

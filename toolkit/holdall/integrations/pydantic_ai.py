@@ -1,15 +1,16 @@
 """Holdall as a capability of a Pydantic AI agent."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from holdall.concurrency import await_sync, in_thread
+from holdall.concurrency import await_sync, entered_in_thread, in_thread
+from holdall.context.exchange import distinct_ids
 from holdall.errors import needs_extra
-from holdall.integrations.frameworks.adapter import Conversation, Hosted
-from holdall.integrations.frameworks.originals import Dialect, Listed
+from holdall.integrations.frameworks.adapter import Conversation, FrameworkAdapter, HostCall
+from holdall.integrations.frameworks.originals import Dialect, HostMessage
 from holdall.messages import Media, Message, Text, ToolCall, Usage
 from holdall.request import ToolSpec
 
@@ -22,19 +23,20 @@ with needs_extra("pydantic-ai"):
     from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
     from pydantic_ai.toolsets import FunctionToolset
 
-_REQUESTS, _REPLIES = TypeAdapter(own.ModelRequest), TypeAdapter(own.ModelResponse)
+_REQUESTS = TypeAdapter(own.ModelRequest)
+_REPLIES = TypeAdapter(own.ModelResponse)
 
 
-def _read(messages: Sequence[Any]) -> Iterator[Listed]:
+def _read(messages: Sequence[Any]) -> Iterator[HostMessage]:
     for message in messages:
         if isinstance(message, own.ModelResponse):
-            yield Listed(_reply(message), partial(_REPLIES.dump_python, message, mode="json", exclude={"usage"}))
+            yield HostMessage(_reply(message), partial(_REPLIES.dump_python, message, mode="json", exclude={"usage"}))
             continue
         # Nothing may come between a call and its result.
         for part in sorted(message.parts, key=lambda part: not isinstance(part, own.ToolReturnPart)):
             read = _request(part)
             said = f"{part.timestamp.timestamp()} {read.text}" if isinstance(part, own.UserPromptPart) else None
-            yield Listed(read, partial(_REQUESTS.dump_python, own.ModelRequest([part]), mode="json"), said)
+            yield HostMessage(read, partial(_REQUESTS.dump_python, own.ModelRequest([part]), mode="json"), said)
 
 
 def _reply(reply: own.ModelResponse) -> Message:
@@ -55,11 +57,10 @@ def _call(call: own.ToolCallPart) -> ToolCall:
 
 def _request(part: Any) -> Message:
     if isinstance(part, own.ToolReturnPart):
-        parts = _content(
-            part.content_items(mode="str", wrap_if_error=False)
-            if part.files
-            else [part.model_response_str(wrap_if_error=False)]
-        )
+        if part.files:
+            parts = _content(part.content_items(mode="str", wrap_if_error=False))
+        else:
+            parts = _content([part.model_response_str(wrap_if_error=False)])
         return Message("tool", parts, part.tool_name, call_id=part.tool_call_id, is_error=part.outcome != "success")
     if isinstance(part, own.UserPromptPart):
         return Message("user", _content([part.content] if isinstance(part.content, str) else part.content))
@@ -88,42 +89,101 @@ def _load(data: dict[str, Any]) -> own.ModelMessage:
 
 def _plain(message: Message) -> own.ModelMessage:
     if message.role == "assistant":
+        texts = [own.TextPart(message.text)] if message.text else []
         calls = [own.ToolCallPart(call.name, call.arguments, call.id) for call in message.calls]
-        return own.ModelResponse([*([own.TextPart(message.text)] if message.text else []), *calls])
-    part: own.ModelRequestPart
+        return own.ModelResponse([*texts, *calls])
     if message.role == "tool":
         outcome: Any = "failed" if message.is_error else "success"
-        part = own.ToolReturnPart(message.name or "tool", _value(message), message.call_id or "", outcome=outcome)
-    else:
-        part = own.UserPromptPart(_value(message)) if message.role == "user" else own.SystemPromptPart(message.text)
-    return own.ModelRequest([part])
+        result = own.ToolReturnPart(message.name or "tool", _value(message), message.call_id or "", outcome=outcome)
+        return own.ModelRequest([result])
+    if message.role == "user":
+        return own.ModelRequest([own.UserPromptPart(_value(message))])
+    return own.ModelRequest([own.SystemPromptPart(message.text)])
 
 
 def _value(message: Message) -> Any:
-    media = [
-        (own.ImageUrl if m.mime.startswith("image/") else own.DocumentUrl)(m.url)
-        if m.url
-        else own.BinaryContent(m.data, media_type=m.mime)
-        for m in message.media
-    ]
-    return [*filter(None, [message.text]), *media] if media else message.text
+    if not message.media:
+        return message.text
+    texts = [message.text] if message.text else []
+    return [*texts, *map(_file, message.media)]
 
 
-class HoldallCapability(Hosted, AbstractCapability[Any]):
-    """Keeps each `conversation_id` inside its window, and adds skills, memory and the built-in tools."""
+def _file(media: Media) -> own.BinaryContent | own.FileUrl:
+    if not media.url:
+        return own.BinaryContent(media.data, media_type=media.mime)
+    if media.mime.startswith("image/"):
+        return own.ImageUrl(media.url)
+    return own.DocumentUrl(media.url)
+
+
+def _joined(pieces: Sequence[own.ModelMessage]) -> list[own.ModelMessage]:
+    """The parts between two replies make one request."""
+    messages: list[own.ModelMessage] = []
+    for piece in pieces:
+        if messages and isinstance(piece, own.ModelRequest) and isinstance(last := messages[-1], own.ModelRequest):
+            messages[-1] = own.ModelRequest([*last.parts, *piece.parts])
+        else:
+            messages.append(piece)
+    return messages
+
+
+def _give_distinct_ids(reply: own.ModelResponse) -> None:
+    calls = [part for part in reply.parts if isinstance(part, own.ToolCallPart)]
+    for call, call_id in zip(calls, distinct_ids([call.tool_call_id for call in calls]), strict=True):
+        call.tool_call_id = call_id
+
+
+class HoldallCapability(FrameworkAdapter, AbstractCapability[Any]):
+    """Keeps each `conversation_id` inside its window, and adds skills, memory and the built-in tools.
+
+    A function given as `user` gets the `RunContext`.
+    """
 
     dialect = Dialect("pydantic-ai", _read, _load, _plain)
 
     def get_toolset(self) -> FunctionToolset[Any]:
         return FunctionToolset([self._tool(spec) for spec in self.specs.values()], id="holdall")
 
+    async def wrap_run(self, ctx: RunContext[Any], *, handler: Callable[[], Awaitable[Any]]) -> AgentRunResult[Any]:
+        conversation = await in_thread(lambda: self._current(ctx))
+        async with entered_in_thread(conversation.holding()):
+            result: AgentRunResult[Any] = await handler()
+            await in_thread(lambda: conversation.finish(result.all_messages()))
+            return result
+
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        model, parameters = request_context.model, request_context.model_request_parameters
-        instructions = parameters.instruction_parts or []
-        shown = [*parameters.function_tools, *parameters.output_tools]
-        tools = [ToolSpec(t.name, t.description or "", t.parameters_json_schema) for t in shown if not t.defer_loading]
+        call = self._host_call(ctx, request_context)
+        fitted = await in_thread(lambda: self._current(ctx).prepare(call))
+        parameters = request_context.model_request_parameters
+        offered = [tool for tool in parameters.function_tools if tool.name in fitted.tools or tool.defer_loading]
+        parameters = replace(
+            parameters,
+            instruction_parts=[*(parameters.instruction_parts or ()), own.InstructionPart(fitted.system, dynamic=True)],
+            function_tools=offered,
+        )
+        return replace(request_context, messages=_joined(fitted.messages), model_request_parameters=parameters)
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: own.ModelResponse
+    ) -> own.ModelResponse:
+        _give_distinct_ids(response)
+        await in_thread(lambda: self._current(ctx).replied([response]))
+        return response
+
+    async def on_model_request_error(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
+    ) -> own.ModelResponse:
+        if await in_thread(lambda: self._current(ctx).should_retry(error)):
+            raise RetryModelRequest from error
+        raise error
+
+    def _host_call(self, ctx: RunContext[Any], request_context: ModelRequestContext) -> HostCall:
+        model = request_context.model
+        parameters = request_context.model_request_parameters
+        own_tools = [tool for tool in parameters.function_tools if tool.name not in self.specs]
+        shown = [tool for tool in (*own_tools, *parameters.output_tools) if not tool.defer_loading]
 
         def ask(text: str) -> list[own.ModelResponse]:
             asked: Any = model.request([own.ModelRequest.user_text_prompt(text)], None, ModelRequestParameters())
@@ -131,42 +191,23 @@ class HoldallCapability(Hosted, AbstractCapability[Any]):
             ctx.usage.incr(reply.usage)
             return [reply]
 
-        theirs = "\n\n".join(part.content for part in instructions)
-        system, pieces = await in_thread(
-            lambda: self._current(ctx).prepare(request_context.messages, theirs, tools, ask, model.context_window)
+        return HostCall(
+            messages=request_context.messages,
+            instructions="\n\n".join(part.content for part in parameters.instruction_parts or ()),
+            tools=[ToolSpec(tool.name, tool.description or "", tool.parameters_json_schema) for tool in shown],
+            always={tool.name for tool in parameters.output_tools},
+            ask=ask,
+            window=model.context_window,
         )
-        messages: list[own.ModelMessage] = []
-        for piece in pieces:  # the parts between two replies make one request
-            if messages and piece.kind == messages[-1].kind == "request":
-                piece = own.ModelRequest([*messages.pop().parts, *piece.parts])
-            messages.append(piece)
-        parameters = replace(parameters, instruction_parts=[*instructions, own.InstructionPart(system, dynamic=True)])
-        return replace(request_context, messages=messages, model_request_parameters=parameters)
-
-    async def after_model_request(
-        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: own.ModelResponse
-    ) -> own.ModelResponse:
-        await in_thread(lambda: self._current(ctx).replied([response]))
-        return response
-
-    async def on_model_request_error(
-        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
-    ) -> own.ModelResponse:
-        if await in_thread(lambda: self._current(ctx).shrinks(error, request_context.attempt)):
-            raise RetryModelRequest from error
-        raise error
-
-    async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
-        await in_thread(lambda: self._current(ctx).finish(result.all_messages()))
-        return result
 
     def _current(self, ctx: RunContext[Any]) -> Conversation:
-        assert ctx.conversation_id is not None  # a run that is given none makes one
-        return self.conversation(ctx.conversation_id)
+        assert ctx.conversation_id is not None  # A run that is given none makes one.
+        return self.conversation(ctx.conversation_id, self.user_of(ctx))
 
     def _tool(self, spec: ToolSpec) -> Tool[Any]:
         def run(ctx: RunContext[Any], /, **arguments: Any) -> Any:
-            result = self._current(ctx).context.call(ToolCall(ctx.tool_call_id or "", spec.name, json.dumps(arguments)))
+            call = ToolCall(ctx.tool_call_id or "", spec.name, json.dumps(arguments))
+            result = self._current(ctx).context.call(call)
             if result.is_error:
                 raise ToolFailed(result.text)
             return _value(result)

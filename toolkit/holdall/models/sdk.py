@@ -88,6 +88,3 @@ class OllamaTransport:
 def _as_json(value: Any) -> Json:
     fields: Json = value.model_dump(mode="json", by_alias=True, exclude_none=True, warnings=False)
     return fields
-
-
-from holdall.models.adapter import Adapter as SDKAdapter  # noqa: E402, F401

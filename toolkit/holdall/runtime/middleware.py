@@ -1,34 +1,22 @@
 """Users' code around a run, each model call and each tool call."""
 
-import inspect
-from collections.abc import Awaitable, Callable, Collection, Sequence
-from contextvars import ContextVar
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
-from functools import partial
 from threading import Lock
-from typing import TYPE_CHECKING, Any, TypeVar
-from weakref import WeakValueDictionary
+from typing import Any
+from weakref import WeakKeyDictionary
 
-from holdall.concurrency import await_sync, check_cancelled, in_thread
+from holdall.concurrency import await_sync, check_cancelled
+from holdall.context.exchange import NOT_APPROVED
 from holdall.errors import Pause, ToolError
 from holdall.events import Event
 from holdall.messages import Message, ToolCall
 from holdall.request import Request
+from holdall.runtime.result import Result
+from holdall.runtime.run import Approve as Approve
+from holdall.runtime.run import Run, current_run, decided, decision
 
-if TYPE_CHECKING:
-    from holdall.runtime.result import Result
-    from holdall.runtime.run import Run
-
-In = TypeVar("In")
-Out = TypeVar("Out")
-Approve = bool | Callable[[ToolCall], bool] | None
-
-decision: ContextVar[Approve] = ContextVar("holdall_decision", default=None)
-"""What `Agent.resume` was told about the paused call that is now being made again."""
-
-NOT_APPROVED = "The user did not approve this call, and it was not run."
-_asking: "WeakValueDictionary[str, Lock]" = WeakValueDictionary()
-_joining = Lock()
+_turns_to_ask: "WeakKeyDictionary[Run, Lock]" = WeakKeyDictionary()
 
 
 class Middleware:
@@ -37,7 +25,7 @@ class Middleware:
     An `around_` method may be async, and then awaits `proceed`. Subagents run inside the same middleware.
     """
 
-    def around_run(self, run: "Run", proceed: Callable[["Run"], "Result"]) -> "Result":
+    def around_run(self, run: Run, proceed: Callable[[Run], Result]) -> Result:
         """`run.messages` is the input, not stored yet."""
         return proceed(run)
 
@@ -50,7 +38,7 @@ class Middleware:
         return proceed(call)
 
     def on_event(self, event: Event) -> None:
-        pass
+        """Told of each event of the run."""
 
 
 @dataclass
@@ -61,44 +49,32 @@ class Approval(Middleware):
     ask: Callable[[ToolCall], bool | Awaitable[bool]] | None = None
 
     def __post_init__(self) -> None:
-        named: Collection[Any] = [self.tools] if isinstance(self.tools, str) else self.tools
-        self.tools = {getattr(tool, "name", None) or getattr(tool, "__name__", None) or str(tool) for tool in named}
+        given = [self.tools] if isinstance(self.tools, str) else self.tools
+        self.tools = set(map(_name_of, given))
 
     def around_tool(self, call: ToolCall, proceed: Callable[[ToolCall], Message]) -> Message:
-        if call.name in self.tools:
-            approved = decided(decision.get(), call)
-            if approved is None and self.ask:
-                with _turn_to_ask():
-                    check_cancelled()
-                    approved = bool(await_sync(self.ask(call)))
-            if approved is None:
-                raise Pause
-            if not approved:
-                raise ToolError(NOT_APPROVED)
+        if call.name not in self.tools:
+            return proceed(call)
+        approved = decided(decision.get(), call)
+        if approved is None and self.ask:
+            with _turn_to_ask():
+                check_cancelled()
+                approved = bool(await_sync(self.ask(call)))
+        if approved is None:
+            raise Pause
+        if not approved:
+            raise ToolError(NOT_APPROVED)
         return proceed(call)
 
 
-def decided(approve: Approve, call: ToolCall) -> bool | None:
-    return approve(call) if callable(approve) else approve
+def _name_of(tool: Any) -> str:
+    """A tool may be given as a `Tool`, a function or a name."""
+    return getattr(tool, "name", None) or getattr(tool, "__name__", None) or str(tool)
 
 
 def _turn_to_ask() -> Lock:
-    """One question at a time for a conversation with its subagents. Other conversations have other people to ask."""
-    from holdall.runtime.run import current_run
-
-    with _joining:
-        return _asking.setdefault(current_run().session.name.partition("~")[0], Lock())
-
-
-def through(layers: Sequence[Middleware], hook: str, innermost: Callable[[In], Out]) -> Callable[[In], Out]:
-    """`innermost` inside each layer's `hook`, the first layer outermost."""
-    for layer in reversed(layers):
-        if method := getattr(layer, hook, None):
-            innermost = partial(_enter, method, innermost)
-    return innermost
-
-
-def _enter(method: Callable[..., Any], proceed: Callable[[In], Out], value: In) -> Any:
-    if inspect.iscoroutinefunction(method):
-        return await_sync(method(value, lambda changed: in_thread(partial(proceed, changed))))
-    return method(value, proceed)
+    """One question at a time for a run with its subagents. Other runs have other people to ask."""
+    run = current_run()
+    while run.parent:
+        run = run.parent
+    return _turns_to_ask.setdefault(run, Lock())

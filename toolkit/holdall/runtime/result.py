@@ -13,7 +13,9 @@ class Result(Event):
     """What a run returns, and the last event of its stream."""
 
     text: str
+    """The answer."""
     session: str
+    """The name of the conversation."""
     usage: Usage
     """Of this run, with its summaries and subagents."""
     steps: int
@@ -21,7 +23,7 @@ class Result(Event):
     """The validated answer, where the agent has an `output_type`."""
 
 
-Reason = Literal["steps", "tokens", "stuck", "truncated", "output", "paused"]
+Reason = Literal["steps", "tokens", "stuck", "truncated", "output", "paused", "cancelled"]
 
 
 class RunStopped(HoldallError):
@@ -29,7 +31,8 @@ class RunStopped(HoldallError):
 
     def __init__(self, message: str, reason: Reason, result: Result) -> None:
         super().__init__(f"{message} The conversation {result.session!r} is kept, and can be resumed.")
-        self.reason, self.result = reason, result
+        self.reason = reason
+        self.result = result
 
 
 class Paused(RunStopped):

@@ -2,119 +2,135 @@
 
 import hashlib
 import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import Executor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any
 
-from holdall.concurrency import Cancelled, Scope, current
+from holdall.concurrency import Cancelled, Scope, current, sleep
 from holdall.errors import Conflict, HoldallError, InvalidInput, Pause, ToolError
+from holdall.history import Session
 from holdall.messages import ToolCall, Usage, user
-from holdall.request import Model
-from holdall.runtime.middleware import Approve, decision
+from holdall.runtime.contexts import AgentContexts
+from holdall.runtime.loop import AgentLoop, instructions_for
+from holdall.runtime.output import Output
 from holdall.runtime.result import Paused, RunStopped
-from holdall.runtime.run import Run, current_call, current_run
+from holdall.runtime.run import Approve, Run, current_call, current_run, decision
+from holdall.runtime.settings import Instructions, Settings, Subagent
 from holdall.tools import Tool, tool
-from holdall.tools.function import Function
-
-if TYPE_CHECKING:
-    from holdall.runtime.agent import Agent
+from holdall.tools.function import named_tools
 
 GENERAL = "general-purpose"
 _ROLE = "Another agent gave you this task, and will see only your last message. Put your whole answer there."
-_CANCEL_FILE, _CANCEL_POLL = ".cancelled", 1.0
-_LETTING_GO = 5.0  # seconds that a cancelled attempt may still hold its conversation
+_ABOUT = "Give a task with much reading to a subagent with its own window. It sees only `description`."
+_CANCEL_FILE = ".cancelled"
+_CANCEL_POLL_SECONDS = 1.0
+_LETTING_GO_SECONDS = 5.0
+"""How long an earlier attempt on another worker may still hold the conversation."""
 
 
-@dataclass(frozen=True)
-class Subagent:
-    """It shares its parent's workspace, policy, middleware, limits and excluded tools."""
+@dataclass(frozen=True, slots=True)
+class _Task:
+    """All that a worker needs."""
 
-    name: str
+    settings: Settings
+    session: str
+    parent_session: str
     description: str
-    """Tells the parent when to use it."""
-    instructions: str = ""
-    tools: Sequence[Tool | Function | str] | None = None
-    """Functions, or names of the parent's. By default all of the parent's."""
-    model: str | Model | None = None
-    window: int | None = None
+    approve: Approve
+    deps: Any
 
 
-class _Report(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Report:
     text: str = ""
     failure: str | None = None
     waiting: tuple[ToolCall, ...] = ()
-    usage: Usage = Usage()
+    usage: Usage = field(default_factory=Usage)
 
 
-def task_tool(parent: "Agent") -> Tool:
-    general = Subagent(GENERAL, "has your tools", parent.instructions)
-    kinds = {subagent.name: subagent for subagent in (general, *parent.subagents)}
-    children = {name: _child(parent, subagent) for name, subagent in kinds.items()}
+def tools_for(settings: Settings) -> list[Tool]:
+    """The caller's tools, with `task` and `final_result` where the settings ask for them."""
+    tools = named_tools(settings.tools)
+    if settings.max_depth > 0 and "task" not in {*settings.exclude_tools, *tools}:
+        tools = {"task": _task_tool(settings)} | tools
+    if settings.output_type is None:
+        return list(tools.values())
+    return [*tools.values(), Output(settings.output_type).tool]
+
+
+def _task_tool(settings: Settings) -> Tool:
+    contexts = AgentContexts(tools_for)
+    for subagent in settings.subagents:
+        _child_tools(settings, subagent)  # A wrong name is the caller's mistake, so it must not wait for a call.
 
     def task(description: str, subagent_type: str = GENERAL) -> str:
-        if subagent_type not in children:
-            raise ToolError(f"There is no subagent {subagent_type!r}. There are: {', '.join(children)}.")
-        return _delegate(current_run(), children[subagent_type], description)
+        run = current_run()
+        assert isinstance(run.agent, Settings)
+        kinds = _kinds(run.agent)
+        if subagent_type not in kinds:
+            raise ToolError(f"There is no subagent {subagent_type!r}. There are: {', '.join(kinds)}.")
+        return _delegate(run, run.agent, kinds[subagent_type], description, contexts)
 
-    menu = "; ".join(f"{name}: {subagent.description}" for name, subagent in kinds.items())
-    about = (
-        "Give a task with much reading to a subagent with its own window; several run in parallel. It sees only "
-        f"`description`, so say all it needs and what to return. subagent_type is one of: {menu}"
-    )
-    return tool(task, description=about)
+    if not settings.subagents:  # With one kind there is nothing to choose, and no words are spent on it.
+        return tool(_without_choice(tool(task)), description=_ABOUT, always=True, delegates=True)
+    menu = "; ".join(f"{kind.name}: {kind.description}" for kind in _kinds(settings).values())
+    return tool(task, description=f"{_ABOUT} subagent_type is one of: {menu}", always=True, delegates=True)
 
 
-def _child(parent: "Agent", subagent: Subagent) -> "Agent":
+def _without_choice(task: Tool) -> Tool:
+    parameters = {**task.spec.parameters, "properties": {"description": {"type": "string"}}}
+    return replace(task, spec=replace(task.spec, parameters=parameters))
+
+
+def _kinds(settings: Settings) -> dict[str, Subagent]:
+    general = Subagent(GENERAL, "has your tools", settings.instructions)
+    return {subagent.name: subagent for subagent in (general, *settings.subagents)}
+
+
+def _child_tools(parent: Settings, subagent: Subagent) -> list[Tool | Callable[..., Any]]:
+    if subagent.tools is None:
+        return list(parent.tools)
     own = {tool(function).name: function for function in parent.tools}
-    chosen = parent.tools if subagent.tools is None else subagent.tools
-    if missing := [name for name in chosen if isinstance(name, str) and name not in own]:
+    missing = [name for name in subagent.tools if isinstance(name, str) and name not in own]
+    if missing:
         raise InvalidInput(f"The subagent {subagent.name} names tools that its parent lacks: {', '.join(missing)}.")
-    return replace(
-        parent,
+    return [own[function] if isinstance(function, str) else function for function in subagent.tools]
+
+
+def _child_settings(parent: Settings, subagent: Subagent, run: Run) -> Settings:
+    return parent.frozen(
         model=subagent.model or parent.model,
         window=subagent.window or (None if subagent.model else parent.window),
-        tools=[own[function] if isinstance(function, str) else function for function in chosen],
-        instructions=f"{subagent.instructions}\n\n{_ROLE}".strip(),
+        tools=_child_tools(parent, subagent),
+        instructions=_with_role(run, subagent.instructions),
         subagents=(),
         max_depth=parent.max_depth - 1,
+        max_tokens=run.tokens_left(),
         executor=None,
         output_type=None,
         on_event=None,
     )
 
 
-def _delegate(run: Run, child: "Agent", description: str) -> str:
-    root, call, view = run, current_call.get(), run.context.view
-    while root.parent:
-        root = root.parent
-    with root.lock:
-        if root.subagents >= root.agent.max_subagents:
-            raise ToolError(f"This run has started all its {root.agent.max_subagents} subagents. Do the rest yourself.")
-        root.subagents += 1
-    # Named by the call's place in the history, so that a resumed parent finds the same conversation, and by the
-    # reply itself, so that a parent that was deleted and begun anew does not.
-    reply = view.items[view.last_reply].record
-    assert reply.message
-    place = [other.id for other in reply.message.calls].index(call.id) + 1
-    mark = hashlib.sha256(ascii((reply.at, call.id, call.arguments)).encode()).hexdigest()[:6]
-    session = child.workspace.session(f"{run.session.name}~{reply.number}.{place}-{mark}")
-    approve = decision.get()
-    if executor := run.agent.executor:
-        marker, scope = f"{session.folder}/{_CANCEL_FILE}", current.get() or Scope()
-        session.files.delete(marker)
-        child = replace(child, max_tokens=run.tokens_left())
-        future = executor.submit(_on_worker, child, session.name, description, approve, run.session.folder)
-        try:
-            report = scope.result(future)
-        except (Cancelled, KeyboardInterrupt):
-            session.files.write(marker, b"")  # an executor cannot stop what is already running
-            raise
+def _with_role(run: Run, instructions: Instructions) -> str:
+    return f"{instructions_for(run, instructions)}\n\n{_ROLE}".strip()
+
+
+def _delegate(run: Run, settings: Settings, subagent: Subagent, description: str, contexts: AgentContexts) -> str:
+    if run.count_subagent() > settings.max_subagents:
+        raise ToolError(f"This run has started all its {settings.max_subagents} subagents. Do the rest yourself.")
+    session = run.session.child(_session_name(run, current_call.get()))
+    child = _child_settings(settings, subagent, run)
+    task = _Task(child, session.name, run.session.name, description, decision.get(), run.deps)
+    if settings.executor:
+        report = _submit(settings.executor, task, session)
         run.spend(report.usage)
     else:
-        report = _work(child, session.name, description, approve, run)
+        report = _work(task, contexts, parent=run)
+
     if report.waiting:
         pause = Pause()
         pause.calls = report.waiting
@@ -124,44 +140,69 @@ def _delegate(run: Run, child: "Agent", description: str) -> str:
     return f"{report.text}\n\n(The subagent's history is in {session.folder}/)"
 
 
-def _work(child: "Agent", session: str, description: str, approve: Approve, parent: Run | None) -> _Report:
-    """Start the task, or go on from its history. Nothing else is kept between attempts."""
-    run = Run(child, session, [], approve=approve, parent=parent)
+def _session_name(run: Run, call: ToolCall) -> str:
+    """The call's place in the history lets a resumed parent find the same conversation again.
+
+    The hash of the reply keeps a parent that was deleted and begun anew from finding an old one.
+    """
+    view = run.context.view
+    reply = view.items[view.last_reply].record
+    assert reply.message
+    place = [other.id for other in reply.message.calls].index(call.id)
+    stored = reply.message.calls[place]
+    mark = hashlib.sha256(ascii((reply.at, stored.id, stored.arguments)).encode()).hexdigest()[:6]
+    return f"{run.session.name}~{reply.number}.{place + 1}-{mark}"
+
+
+def _work(task: _Task, contexts: AgentContexts, parent: Run | None) -> _Report:
+    """Start the task, or go on from its history."""
+    settings = task.settings
+    deadline = time.monotonic() + _LETTING_GO_SECONDS
+    while True:
+        context = contexts.open(settings, settings.workspace.session(task.session, parent=task.parent_session))
+        messages = [] if context.session.exists() else [user(task.description)]
+        run = Run(agent=settings, context=context, messages=messages, deps=task.deps, parent=parent)
+        run.approve = task.approve
+        try:
+            return _Report(AgentLoop(settings, run).start().text, usage=run.usage)
+        except Paused as paused:
+            return _Report(waiting=tuple(paused.calls), usage=run.usage)
+        except Exception as error:
+            if not isinstance(error, Conflict) or run.steps or time.monotonic() > deadline:
+                return _Report(failure=_describe(error), usage=run.usage)
+        sleep(0.1)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, RunStopped) and error.result.text:
+        return f"{error}\nIts last words: {error.result.text}"
+    if isinstance(error, HoldallError):
+        return str(error)
+    return f"{type(error).__name__}: {error}"
+
+
+def _submit(executor: Executor, task: _Task, session: Session) -> _Report:
+    marker = f"{session.folder}/{_CANCEL_FILE}"
+    session.files.delete(marker)
+    future = executor.submit(_on_worker, task)
     try:
-        deadline = time.monotonic() + _LETTING_GO
-        while True:
-            run.messages = [] if run.session.exists() else [user(description)]
-            try:
-                return _Report(run.start().text, usage=run.usage)
-            except Conflict:
-                if run.steps or time.monotonic() > deadline:
-                    raise
-                (current.get() or Scope()).wait([], 0.1)
-    except Paused as paused:
-        return _Report(waiting=tuple(paused.calls), usage=paused.result.usage)
-    except Exception as error:
-        so_far = f"\nIts last words: {error.result.text}" if isinstance(error, RunStopped) and error.result.text else ""
-        why = str(error) if isinstance(error, HoldallError) else f"{type(error).__name__}: {error}"
-        return _Report(failure=why + so_far, usage=run.usage)
+        return (current.get() or Scope()).result(future)
+    except (Cancelled, KeyboardInterrupt):
+        session.files.write(marker, b"")  # An executor cannot stop what is already running.
+        raise
 
 
-def _on_worker(child: "Agent", session: str, description: str, approve: Approve, parent_folder: str) -> _Report:
-    files, scope = child.workspace.storage, Scope()
-    if not files.list(parent_folder):
-        return _Report(failure=f"This worker does not see {child.workspace.root.url}. Use storage that all share.")
-    marker = f"{child.workspace.session(session).folder}/{_CANCEL_FILE}"
-    future = scope.start(partial(_work, child, session, description, approve, None))
+def _on_worker(task: _Task) -> _Report:
+    workspace = task.settings.workspace
+    if not workspace.storage.list(workspace.session(task.parent_session).folder):
+        return _Report(failure=f"This worker does not see {workspace.root.url}. Use storage that all share.")
+    marker = f"{workspace.session(task.session).folder}/{_CANCEL_FILE}"
+    scope = Scope()
+    future = scope.start(partial(_work, task, AgentContexts(tools_for), None))
     with suppress(Cancelled):
         while not future.done():
-            scope.wait([future], _CANCEL_POLL)
-            if not future.done() and files.stat(marker):
+            scope.wait([future], _CANCEL_POLL_SECONDS)
+            if not future.done() and workspace.storage.stat(marker):
                 scope.cancel()
         return future.result()
     return _Report(failure="It was cancelled.")
-
-
-def check_shared(agent: "Agent") -> None:
-    if agent.executor and not isinstance(agent.executor, ThreadPoolExecutor) and not agent.workspace.shareable:
-        raise InvalidInput(
-            f"Workers in other processes cannot open {agent.workspace.root.url}. Use a folder or bucket that all share."
-        )

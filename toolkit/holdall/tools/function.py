@@ -4,29 +4,35 @@ import inspect
 import json
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
-from functools import partial
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Annotated, Any, get_type_hints, overload
+from functools import cache, partial, update_wrapper
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, overload
 from weakref import WeakKeyDictionary
 
 from holdall.errors import InvalidInput, ToolError
 from holdall.request import ToolSpec
+from holdall.tools import schemas
 
 if TYPE_CHECKING:
-    from pydantic import BaseModel
+    from pydantic import ValidationError
 
 Function = Callable[..., Any]
-_described: "WeakKeyDictionary[Function, dict[bool, tuple[ToolSpec, type[BaseModel]]]]" = WeakKeyDictionary()
+
+_FAULTS_SHOWN = 10
+_described: "WeakKeyDictionary[Function, dict[bool, schemas.Description]]" = WeakKeyDictionary()
+"""For each function, its description as a plain function and as a method."""
 
 
 @dataclass(frozen=True, slots=True)
 class Tool:
+    """A function that the model can call. Make one with `tool`."""
+
     spec: ToolSpec
     function: Function
     """Takes the arguments as keywords. It may be async, or yield its result in pieces."""
-    schema: "type[BaseModel] | None" = None
+    schema: schemas.Signature | None = None
     """Validates and converts the arguments."""
     read_only: bool = False
     """It changes nothing, so it is safe to run again after a crash."""
@@ -34,26 +40,36 @@ class Tool:
     """Its results are never cleared."""
     order_by: Callable[[Mapping[str, Any]], str] | None = None
     """Calls of one reply whose arguments give the same key run one after another, in order."""
+    always: bool = False
+    """It is described in every request, even when there are so many tools that the others are on a menu."""
+    delegates: bool = False
+    """It runs a subagent, which asks for its own approvals, and goes on from its own history after a crash."""
 
     @property
     def name(self) -> str:
         return self.spec.name
 
-    def __reduce__(self) -> tuple[Callable[[], "Tool"], tuple[()]]:
-        """For workers. A schema that was made from the function has no name to pickle by, so it is made anew."""
+    def __reduce__(self) -> tuple[Callable[..., "Tool"], tuple[Any, ...]]:
+        """For workers in other processes."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        module = sys.modules.get(getattr(self.function, "__module__", ""))
-        if isinstance(getattr(module, getattr(self.function, "__qualname__", ""), None), Tool):
-            self.function.__qualname__ += ".function"  # where pickle finds it, since the decorator took its name
-        if self.schema is None or self.schema.__module__ != __name__:
+        values["function"] = self._importable
+        if self.schema is None:
             return partial(Tool, **values), ()
-        del values["schema"]
+        del values["schema"]  # Its Pydantic model has no name to be pickled by, so it is made anew.
         return partial(tool, values.pop("function"), **values), ()
+
+    @property
+    def _importable(self) -> Function:
+        """Pickle finds a function by its name, but under `@tool` that name means the tool. A copy gets another."""
+        function = self.function
+        if isinstance(function, FunctionType):
+            module = sys.modules.get(function.__module__)
+            if isinstance(getattr(module, function.__qualname__, None), Tool):
+                return _renamed_copy(function)
+        return function
 
     def arguments(self, text: str) -> dict[str, Any]:
         """The model's JSON as keywords for `function`, or a `ToolError` that the model can act on."""
-        from pydantic import ValidationError
-
         try:
             given = json.loads("{}" if text.strip() in ("", "null") else text)
         except (ValueError, RecursionError) as error:
@@ -62,14 +78,20 @@ class Tool:
             raise ToolError(f"The arguments of {self.name} must be a JSON object.")
         if self.schema is None:
             return given
+        if (keywords := self.schema.as_given(given)) is not None:
+            return keywords
+
+        from pydantic import ValidationError
+
         try:
-            valid = self.schema.model_validate(given)
+            return self.schema.converted(given)
         except ValidationError as error:
-            faults = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
-            takes = ", ".join(self.spec.parameters["properties"]) or "no arguments"
-            raise ToolError(f"Bad arguments: {faults}. {self.name} takes: {takes}.") from None
-        known = self.schema.model_fields.items()
-        return {field.alias or key: getattr(valid, key) for key, field in known} | (valid.model_extra or {})
+            raise ToolError(self._explain(error)) from None
+
+    def _explain(self, error: "ValidationError") -> str:
+        faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:_FAULTS_SHOWN]]
+        takes = ", ".join(self.spec.parameters["properties"]) or "no arguments"
+        return f"Bad arguments: {'; '.join(faults)}. {self.name} takes: {takes}."
 
 
 @overload
@@ -77,66 +99,56 @@ def tool(function: Function | Tool, /, **options: Any) -> Tool: ...
 @overload
 def tool(**options: Any) -> Callable[[Function], Tool]: ...
 def tool(function: Function | Tool | None = None, /, **options: Any) -> Tool | Callable[[Function], Tool]:
-    """Make a tool of a function. Options are `name`, `description`, and `Tool`'s `read_only`, `keep`, `order_by`."""
+    """Make a tool of a function, from its type hints and its docstring. It also works as a decorator.
+
+    The options are `name`, `description`, and `Tool`'s `read_only`, `keep`, `order_by` and `always`.
+    """
     if function is None:
         return lambda later: tool(later, **options)
     if isinstance(function, Tool):
         made = function
     else:
-        plain, bound = getattr(function, "__func__", function), inspect.ismethod(function)
-        known = _described.setdefault(plain, {}) if inspect.isfunction(plain) else {}  # objects may have no hash
-        spec, schema = known.get(bound) or known.setdefault(bound, _describe(plain, bound))
+        spec, schema = _description(function)
         made = Tool(spec, function, schema)
-    if renamed := {key: options.pop(key) for key in ("name", "description") if key in options}:
-        options["spec"] = replace(made.spec, **renamed)
-    made = replace(made, **options)
+    spec_changes = {key: options.pop(key) for key in ("name", "description") if key in options}
+    if spec_changes:
+        options["spec"] = replace(made.spec, **spec_changes)
+    if options:
+        made = replace(made, **options)
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", made.name):
         raise InvalidInput(f"Providers refuse the tool name {made.name!r}. Give one with tool(function, name=...).")
     return made
 
 
-def _describe(function: Function, bound: bool) -> "tuple[ToolSpec, type[BaseModel]]":
-    from docstring_parser import parse
-    from pydantic import ConfigDict, Field, PydanticUserError, create_model
-
-    named = getattr(function, "func", function)  # a partial is described by what it wraps
-    name = getattr(named, "__name__", type(named).__name__)
-    doc = parse(inspect.getdoc(named) or "")
-    notes = {param.arg_name: param.description for param in doc.params if param.description}
-    parameters = list(inspect.signature(function).parameters.values())[bound:]
-    config = ConfigDict(extra="allow" if any(p.kind is p.VAR_KEYWORD for p in parameters) else "forbid")
-    try:
-        source = named if inspect.isroutine(named) or inspect.isclass(named) else type(named).__call__
-        # Only the parameters: the return type may be a name that is imported for type checkers alone.
-        written = SimpleNamespace(__annotations__={p.name: p.annotation for p in parameters if p.annotation != p.empty})
-        hints = get_type_hints(written, getattr(inspect.unwrap(source), "__globals__", {}), include_extras=True)
-        declared: dict[str, Any] = {}
-        for p in parameters:
-            if p.kind is p.POSITIONAL_ONLY and p.default is p.empty:
-                raise InvalidInput(
-                    f"The tool {name} takes {p.name} by position only, and models pass arguments by name."
-                )
-            if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) and p.name not in getattr(function, "keywords", ()):
-                # Aliases let a parameter be called `schema` or `json`, which a model's field cannot.
-                about = Field(alias=p.name, description=notes[p.name]) if p.name in notes else Field(alias=p.name)
-                default = ... if p.default is p.empty else p.default
-                declared[f"p_{p.name}"] = (Annotated[hints.get(p.name, Any), about], default)
-        schema = create_model(name, __config__=config, __module__=__name__, **declared)
-        return ToolSpec(name, (doc.description or "").strip(), _compact(schema.model_json_schema())), schema
-    except (NameError, PydanticUserError) as error:
-        raise InvalidInput(f"The type hints of the tool {name} give no JSON schema: {error}") from error
+def named_tools(functions: Iterable[Tool | Function]) -> dict[str, Tool]:
+    """The tools by name. The same function may come twice, but not two with one name."""
+    named: dict[str, Tool] = {}
+    for made in map(tool, functions):
+        if made.name in named and named[made.name].function != made.function:
+            raise same_name(made.name)
+        named[made.name] = made
+    return named
 
 
-def _compact(schema: Any) -> Any:
-    """A schema without what costs tokens on every call and tells the model nothing."""
-    if not isinstance(schema, dict):
-        return schema
-    kept: dict[str, Any] = {}
-    for key, value in schema.items():
-        if key in ("properties", "$defs"):
-            kept[key] = {name: _compact(inner) for name, inner in value.items()}
-        elif key in ("anyOf", "oneOf", "prefixItems"):
-            kept[key] = [_compact(inner) for inner in value]
-        elif key != "title" and (key, value) not in (("default", None), ("additionalProperties", False)):
-            kept[key] = _compact(value) if key in ("items", "additionalProperties") else value
-    return kept
+def same_name(name: str) -> InvalidInput:
+    return InvalidInput(f"Two tools are named {name}. Rename one, for example with tool(function, name=...).")
+
+
+def _description(function: Function) -> schemas.Description:
+    plain = getattr(function, "__func__", function)
+    is_method = inspect.ismethod(function)
+    if not inspect.isfunction(plain):  # A callable object may have no hash, so it is not cached.
+        return schemas.describe(plain, is_method)
+    known = _described.setdefault(plain, {})
+    if is_method not in known:
+        known[is_method] = schemas.describe(plain, is_method)
+    return known[is_method]
+
+
+@cache
+def _renamed_copy(function: FunctionType) -> FunctionType:
+    copy = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
+    update_wrapper(copy, function)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    copy.__qualname__ = f"{function.__qualname__}._importable"
+    return copy

@@ -125,7 +125,7 @@ def _finish(work: Callable[["Agent"], "PlanResult"], as_json: bool) -> None:
 
 
 def _approve(command: str) -> bool:
-    from holdall.runtime.middleware import decision
+    from holdall.runtime.run import decision
 
     return told if isinstance(told := decision.get(), bool) else ask_to_run(command)
 

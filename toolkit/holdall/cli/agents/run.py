@@ -55,7 +55,6 @@ def run(
             agent = build_agent(approve=turns.approve, middleware=[turns])
             session = choose_session(agent.workspace, session, go_on or resume)
             context = agent.context(session)
-            context.on_event = show
             message = None if resume else _message(" ".join(prompt), context)
             if source:
                 start_from(agent, session, source, show)

@@ -12,6 +12,7 @@ import click
 from holdall import errors, events
 from holdall.cli.common import brief, counted, printable
 from holdall.concurrency import Scope, current
+from holdall.context.engine import Driver
 from holdall.context.items import arguments_of
 from holdall.errors import InvalidInput, NotFound, Pause
 from holdall.history import Session
@@ -19,7 +20,6 @@ from holdall.messages import ToolCall, Usage
 from holdall.runtime import Agent, Middleware, Paused, Result, RunStopped
 from holdall.runtime.agent import Prompt
 from holdall.runtime.run import Run
-from holdall.upkeep import conversations
 from holdall.workspace import Workspace
 
 _FAILURES: list[tuple[tuple[type[BaseException], ...], str, int]] = [
@@ -96,9 +96,8 @@ class Turns(Middleware):
 
 def latest(workspace: Workspace) -> str | None:
     """The conversation that was written last, apart from subagents' and plans'."""
-    own = [found for found in conversations(workspace) if found.has_history and "~" not in found.name]
-    own = [found for found in own if not any("/.plan/" in info.path for info in found.files)]
-    return max(own, key=lambda found: (found.updated or 0, found.name)).name if own else None
+    newest = workspace.conversations(limit=1)
+    return newest[0].name if newest else None
 
 
 def choose_session(workspace: Workspace, name: str | None, go_on: bool) -> str:
@@ -117,16 +116,16 @@ def start_from(agent: Agent, session: str, source: str, show: Callable[[events.E
     """Begin `session` with the handoff of `source`, written anew if `source` has gone on since its last."""
     if agent.workspace.session(session).exists():
         raise InvalidInput(f"--from starts a new conversation, and {session!r} has begun already.")
-    with _stored(agent.workspace, source).hold():
-        context = agent.context(source)
-        context.on_event, view = show, context.view
+    context = agent.context(_stored(agent.workspace, source))
+    with context.driven_by(Driver(emit=show)):
+        view = context.view
         if not view.handoff or any(item.record.number > view.handoff.record.number for item in view.items):
             context.compact()
         if not context.view.handoff:
             raise InvalidInput(f"The conversation {source!r} is too short for a handoff. Go on with it with --session.")
     context = agent.context(session)
-    context.on_event = show
-    context.start_from(source)
+    with context.driven_by(Driver(emit=show)):
+        context.start_from(source)
 
 
 def describe(event: events.Event) -> tuple[str, str] | None:

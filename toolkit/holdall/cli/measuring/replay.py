@@ -110,13 +110,12 @@ def _replay(workspace: "Workspace", name: str, window: int, messages: "list[Mess
     from holdall.context.replay import replay
 
     context = Context(workspace, name, window)
-    with context.session.hold():
-        if context.session.exists():
-            raise Conflict(f"Another writer has just started a conversation {name!r}. Run this again.")
-        steps = [
-            {"step": s.number, "without": s.without, "with": s.request.tokens, "events": [*map(_as_json, s.events)]}
-            for s in replay(context, messages)
-        ]
+    if context.session.exists():
+        raise Conflict(f"Another writer has just started a conversation {name!r}. Run this again.")
+    steps = [
+        {"step": s.number, "without": s.without, "with": s.request.tokens, "events": [*map(_as_json, s.events)]}
+        for s in replay(context, messages)
+    ]
     return {"session": name, "folder": context.session.folder, "window": window, "steps": steps}
 
 

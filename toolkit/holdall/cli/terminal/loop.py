@@ -13,12 +13,12 @@ from holdall.cli.common import counted
 from holdall.cli.terminal.input import prompt_session
 from holdall.cli.terminal.screen import Screen
 from holdall.context import Context
+from holdall.context.engine import Driver
 from holdall.errors import HoldallError, InvalidInput, ModelError
 from holdall.events import Event, Replied
 from holdall.messages import Message, Usage
 from holdall.request import Model, Request
 from holdall.runtime import Agent, RunStopped
-from holdall.search.query import query_terms
 
 _COMMAND = re.compile(r"/([\w:-]*)(?:\s+(.*))?", re.DOTALL)  # a path such as /files/a.md is a message
 _KEYS = "Enter sends, Alt-Enter starts a new line, Ctrl-C stops a turn, Ctrl-D leaves."
@@ -90,14 +90,14 @@ class Chat:
 
     def _context(self) -> Context:
         context = self.agent.context(self.session)
-        context.on_event, context.complete = self._show, self._complete
         self._tokens, self._window = context.tokens, context.window
         return context
 
     @contextmanager
     def _holding(self) -> Iterator[Context]:
-        with self.agent.workspace.session(self.session).hold():
-            yield self._context()
+        context = self._context()
+        with context.driven_by(Driver(emit=self._show, complete=self._complete)):
+            yield context
 
     def _complete(self, model: Model, request: Request) -> Message:
         reply = model.complete(request)
@@ -116,10 +116,10 @@ class Chat:
     def _recap(self) -> None:
         """Where a stored conversation stands."""
         items = [item for item in self._context().view.items if item.record.message]
-        if asked := [item for item in items if item.is_request]:
+        if asked := [item for item in items if item.is_from_user]:
             self.screen.space()
-            self.screen.say(f"> {' '.join(asked[-1].whole.text[:1000].split())}", "bold", one_line=True)
-            if (last := items[-1].whole).role == "assistant":
+            self.screen.say(f"> {' '.join(asked[-1].original.text[:1000].split())}", "bold", one_line=True)
+            if (last := items[-1].original).role == "assistant":
                 self.screen.markdown(last.text)
             if last.role != "assistant" or last.calls or last.truncated:
                 self.screen.say("That turn did not finish. /resume goes on with it.", "yellow")
@@ -156,7 +156,7 @@ class Chat:
         """[FACT]  Show memory, or add a fact to it."""
         memory = self.agent.workspace.memory
         if fact:
-            added = memory.add(fact, session=self.session)
+            added = memory.add(fact, session=self.session, verbatim=True)
             self.screen.say(f"Saved in {memory.path}." if added else "Already in memory.", "magenta")
         else:
             self.screen.say(memory.read().strip() or "Memory is empty. Add to it with /memory FACT.")
@@ -165,14 +165,14 @@ class Chat:
         """Show what fills the window."""
         context, sizes = self._context(), Counter[str]()
         for item in (view := context.view).items:
-            kind = "handoff and notes" if item.whole.synthetic else _KINDS.get(item.whole.role, "system messages")
-            sizes["pointers to cleared text" if item.shrunk else kind] += round(item.size.tokens)
+            kind = "handoff and notes" if item.original.synthetic else _KINDS.get(item.original.role, "system messages")
+            sizes["pointers to cleared text" if item.is_cleared else kind] += round(item.size.tokens)
         total, window = context.tokens, context.window
         rows = {"prompt, skills, memory, tools": total - sizes.total(), **sizes, "free": max(window - total, 0)}
         for kind, size in rows.items():
             bar = ("░" if kind == "free" else "█") * round(30 * size / window)
             self.screen.say(f"{kind:<30}{size:>9,}  {bar}", one_line=True)
-        after = f", after {counted(view.carried.handoffs, 'handoff')}" * bool(view.carried.handoffs)
+        after = f", after {counted(view.state.handoffs, 'handoff')}" * bool(view.state.handoffs)
         self.screen.say(f"Estimated tokens{after}.", "dim")
 
     def do_compact(self, focus: str) -> None:
@@ -180,9 +180,9 @@ class Chat:
         with self._holding() as context, self.screen.working():
             if context.view.pending:
                 raise InvalidInput("The last turn has calls without results. /resume it, or send a message, first.")
-            before = context.view.carried.handoffs
+            before = context.view.state.handoffs
             context.compact(focus)
-            if context.view.carried.handoffs == before:
+            if context.view.state.handoffs == before:
                 self.screen.say("There is nothing to compact yet.")
 
     def do_pin(self, note: str) -> None:
@@ -190,13 +190,13 @@ class Chat:
         with self._holding() as context:
             if note:
                 context.pin(note)
-            pins = [f"{number}. {pin}" for number, pin in enumerate(context.view.carried.pins, 1)]
+            pins = [f"{number}. {pin}" for number, pin in enumerate(context.view.state.pins, 1)]
         self.screen.say("\n".join(["Pinned:", *pins]) if pins else "Nothing is pinned.")
 
     def do_unpin(self, number: str) -> None:
         """NUMBER  Remove a pin."""
         with self._holding() as context:
-            if not (note := {str(n): pin for n, pin in enumerate(context.view.carried.pins, 1)}.get(number)):
+            if not (note := {str(n): pin for n, pin in enumerate(context.view.state.pins, 1)}.get(number)):
                 raise InvalidInput("Give the number of a pin, as /pin lists them.")
             context.unpin(note)
         self.do_pin("")
@@ -207,7 +207,7 @@ class Chat:
             raise InvalidInput("Give some words, as in /search march invoice")
         with self.screen.working():
             hits = self.agent.workspace.search(query, 5)
-        for hit in (hit.excerpt(query_terms(query), 300) for hit in hits):
+        for hit in (hit.excerpt(query, 300) for hit in hits):
             self.screen.space()
             self.screen.say(hit.heading, "cyan")
             self.screen.say(hit.text.strip())

@@ -1,16 +1,17 @@
-"""Keeps a history in step with a framework's message list, however much of that the framework sends."""
+"""Keeps a history in step with a framework's list of messages, however much of that list the framework sends."""
 
 import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import dropwhile, takewhile
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
-from holdall.context import Context
+from holdall.context import Exchange
 from holdall.formats.arguments import as_object
-from holdall.history import Note, Record
-from holdall.integrations.frameworks.originals import EXTRA, Dialect, Listed
+from holdall.history import Record
+from holdall.history.notes import BranchNote, read_note
+from holdall.integrations.frameworks.originals import EXTRA, Dialect, HostMessage
 from holdall.messages import Message
 
 
@@ -18,135 +19,168 @@ class _Stored(NamedTuple):
     number: int
     path: str
     key: int
-    """Stands for its content."""
+    """A digest of its content."""
     identity: int | None
+    """A digest of the framework's id for it."""
+
+
+class _Match(NamedTuple):
+    """Some messages of the framework's list, and where in the line the first of them belongs."""
+
+    start: int
+    entries: list[HostMessage]
 
 
 class Mirror:
     """`line` is the conversation as the framework last had it. Versions that it has left stay in the history."""
 
-    def __init__(self, context: Context, dialect: Dialect) -> None:
-        self.context, self.dialect = context, dialect
+    def __init__(self, exchange: Exchange, dialect: Dialect) -> None:
         self.line: list[_Stored] = []
+        self._exchange = exchange
+        self._context = exchange.context
+        self._dialect = dialect
         self._by_key: dict[int, list[_Stored]] = defaultdict(list)
         self._by_identity: dict[int | None, _Stored] = {}
-        self._last: list[Any] = []  # the framework's list at the last call
-        self._end = 0  # where in `line` it ended
-        self._step: str | None = None
-        stored: dict[int, _Stored] = {}
-        for record in context.session.records():
-            if record.message and EXTRA in record.message.extra:
-                stored[record.number] = self._append(record)
-            elif record.note and record.note.kind == "branch":
-                data = record.note.data
-                self.line[data["keep"] :] = [stored[number] for number in data["then"] if number in stored]
+        self._last_list: list[Any] = []
+        self._last_end = 0  # Where in the line that list ended.
+        self._last_step: str | None = None
+        self._read_history()
 
     def take(self, messages: Sequence[Any], step: str | None) -> None:
-        """Store what is new in the framework's list. System messages at its start are prompt, not history.
-
-        `step` stays the same when the framework repeats a model call, if it has such an id.
-        """
+        """Store what is new in the framework's list. System messages at its start are prompt, not history."""
         messages = list(messages)
-        if not (found := self._continued(messages)):
-            listed = list(dropwhile(is_system, self.dialect.read(messages)))
-            found = self._start(listed, may_repeat=self._step in (None, step)), listed
-        start, listed = found
-        keys = [self._key(entry.message) for entry in listed]
-        same = _common(self.line[start:], keys)
-        if start + same < len(self.line):
-            self._branch(start + same, listed[same:], keys[same:])
+        match = self._continuation(messages)
+        if match is None:
+            entries = list(dropwhile(is_system, self._dialect.read(messages)))
+            match = _Match(self._start_of(entries, may_repeat=self._last_step in (None, step)), entries)
+        keys = [self._key(entry.message) for entry in match.entries]
+        known = _common_length(self.line[match.start :], keys)
+        if match.start + known < len(self.line):
+            self._branch(match.start + known, match.entries[known:], keys[known:])
         else:
-            self.add(listed[same:])
-        self._last, self._end, self._step = messages, len(self.line), step
+            self.add(match.entries[known:])
+        self._last_list = messages
+        self._last_end = len(self.line)
+        self._last_step = step
 
-    def add(self, listed: Iterable[Listed]) -> None:
-        for entry in listed:
+    def add(self, entries: Iterable[HostMessage]) -> None:
+        for entry in entries:
             self._store(entry)
-        self.context.flush()
+        self._context.flush()
 
-    def _continued(self, messages: list[Any]) -> tuple[int, list[Listed]] | None:
-        """If the list is the last one and more, only its end is read: where that starts in `line`, and the end."""
-        known = len(self._last)
-        if not known or messages[:known] != self._last:  # the same objects compare at once
+    def _read_history(self) -> None:
+        by_number: dict[int, _Stored] = {}
+        for record in self._context.session.records():
+            note = read_note(record.note)
+            if record.message and EXTRA in record.message.extra:
+                by_number[record.number] = self._append(record)
+            elif isinstance(note, BranchNote):
+                self.line[note.keep :] = [by_number[number] for number in note.then if number in by_number]
+
+    def _continuation(self, messages: list[Any]) -> _Match | None:
+        """The end of the list, if it is the last one and more. Then the rest need not be read."""
+        known = len(self._last_list)
+        if not known or messages[:known] != self._last_list:  # The same objects compare at once.
             return None
-        new = list(self.dialect.read(messages[known:]))
+        new = list(self._dialect.read(messages[known:]))
         if not new or new[0].message.role != "assistant":
             return None
         if all(entry.message.role != "user" for entry in new):
-            return self._end, new
+            return _Match(self._last_end, new)
+
         # Between turns, messages may have been changed in place. Those that may be in view are read again.
-        if (back := known - len(self.context.view.items) - 2) > 0:
-            _, *listed = self.dialect.read(messages[back:])  # the first may be half of a reply
-            start = self._end + len(new) - len(listed)
-            if 0 <= start < self._end and self.line[start].key == self._key(listed[0].message):
-                return start, listed
+        first_to_read = known - len(self._context.view.items) - 2
+        if first_to_read <= 0:
+            return None
+        entries = list(self._dialect.read(messages[first_to_read:]))[1:]  # The first may be half of a reply.
+        start = self._last_end + len(new) - len(entries)
+        if 0 <= start < self._last_end and self.line[start].key == self._key(entries[0].message):
+            return _Match(start, entries)
         return None
 
-    def _start(self, listed: list[Listed], *, may_repeat: bool) -> int:
-        """Where in `line` the list begins."""
-        line, keys = self.line, [self._key(entry.message) for entry in listed]
-        first = listed and listed[0].identity and self._by_identity.get(_identity(listed[0]))
-        replies = [place for place, entry in enumerate(listed) if entry.message.role == "assistant"]
+    def _start_of(self, entries: list[HostMessage], *, may_repeat: bool) -> int:
+        """Where in the line a whole list begins."""
+        line = self.line
+        keys = [self._key(entry.message) for entry in entries]
+        replies = [place for place, entry in enumerate(entries) if entry.message.role == "assistant"]
+
+        first = self._by_identity.get(_identity(entries[0])) if entries and entries[0].identity else None
         # One and the same object may also be sent again as a new turn.
-        if first and (replies or may_repeat or first.key != keys[0]) and first in line:
+        if first and first in line and (replies or may_repeat or first.key != keys[0]):
             return line.index(first)
-        # It goes on from the end of the line. Where it has replies, the user's words alone do not prove that.
-        for start in range(max(len(line) - len(keys), 0), len(line) - (replies[0] if replies else 0)):
-            if line[start].key == keys[0] and _common(line[start:], keys) == len(line) - start:
+
+        # It may go on from the end of the line. If it has replies, the user's words alone do not prove that.
+        shortest_overlap = replies[0] if replies else 0
+        for start in range(max(len(line) - len(keys), 0), len(line) - shortest_overlap):
+            if line[start].key == keys[0] and _common_length(line[start:], keys) == len(line) - start:
                 return start
-        if replies:  # another version of the conversation, and not only a new turn
-            places = {stored.key: place for place, stored in reversed(list(enumerate(line)))}
+
+        if replies:  # It is another version of the conversation, and not only a new turn.
+            first_place = {stored.key: place for place, stored in reversed(list(enumerate(line)))}
             for place in [*replies, *range(len(keys))]:
                 if keys[place] in self._by_key:
-                    return max(places.get(keys[place], 0) - place, 0)
+                    return max(first_place.get(keys[place], 0) - place, 0)
         return len(line)
 
-    def _branch(self, keep: int, listed: list[Listed], keys: list[int]) -> None:
+    def _branch(self, keep: int, entries: list[HostMessage], keys: list[int]) -> None:
         """Replace the end of the line. A message that is stored already is used again."""
-        kept, dropped = self.line[:keep], self.line[keep:]
-        used, then, claimed = set(kept), list[_Stored](), set(map(_identity, listed))
-        for entry, key in zip(listed, keys, strict=True):
-            free = (stored for stored in self._by_key.get(key, ()) if stored not in used)
-            again = next((s for s in free if s.identity == _identity(entry) or s.identity not in claimed), None)
-            then.append(again or self._store(entry))
+        kept = self.line[:keep]
+        dropped = self.line[keep:]
+        used = set(kept)
+        listed_identities = set(map(_identity, entries))
+        then: list[_Stored] = []
+        for entry, key in zip(entries, keys, strict=True):
+            usable = [
+                stored
+                for stored in self._by_key.get(key, ())
+                if stored not in used
+                and (stored.identity == _identity(entry) or stored.identity not in listed_identities)
+            ]
+            then.append(usable[0] if usable else self._store(entry))
             used.add(then[-1])
         self.line = kept + then
-        self.context.session.stage(Note("branch", {"keep": keep, "then": [stored.number for stored in then]}))
-        self.context.revise(_paths(kept), _paths(dropped), _paths(then))
+        self._context.record(BranchNote(keep, tuple(stored.number for stored in then)), flush=False)
+        self._context.revise(_paths(kept), _paths(dropped), _paths(then))
 
-    def _store(self, entry: Listed) -> _Stored:
-        message = self.dialect.to_store(entry, key=self._key(entry.message), identity=_identity(entry))
-        return self._append(self.context.add(message, flush=False)[0])
+    def _store(self, entry: HostMessage) -> _Stored:
+        message = self._dialect.to_store(entry, key=self._key(entry.message), identity=_identity(entry))
+        return self._append(self._exchange.add(message, flush=False))
 
     def _append(self, record: Record) -> _Stored:
         assert record.message
         marks = record.message.extra[EXTRA]
-        self.line.append(stored := _Stored(record.number, record.path, marks["key"], marks["identity"]))
+        stored = _Stored(record.number, record.path, marks["key"], marks["identity"])
+        self.line.append(stored)
         self._by_key[stored.key].append(stored)
         self._by_identity[stored.identity] = stored
         return stored
 
     def _key(self, message: Message) -> int:
-        if redact := self.context.session.redact:  # a short secret could be guessed from its digest
+        if redact := self._context.session.redact:  # A short secret could be guessed from its digest.
             message = message.map_text(redact)
         calls = [(call.id, call.name, as_object(call.arguments)) for call in message.calls]
         media = [part.url or hashlib.sha256(part.data).hexdigest() for part in message.media]
         return _digest(json.dumps([message.role, message.text, message.call_id, calls, media], sort_keys=True))
 
 
-def is_system(entry: Listed) -> bool:
+def is_system(entry: HostMessage) -> bool:
     return entry.message.role in ("system", "developer")
 
 
-def _common(line: Iterable[_Stored], keys: Iterable[int]) -> int:
-    return sum(takewhile(bool, (stored.key == key for stored, key in zip(line, keys, strict=False))))
+def _common_length(line: Iterable[_Stored], keys: Iterable[int]) -> int:
+    length = 0
+    for stored, key in zip(line, keys, strict=False):
+        if stored.key != key:
+            break
+        length += 1
+    return length
 
 
 def _paths(line: Iterable[_Stored]) -> dict[int, str]:
     return {stored.number: stored.path for stored in line}
 
 
-def _identity(entry: Listed) -> int | None:
+def _identity(entry: HostMessage) -> int | None:
     return _digest(entry.identity) if entry.identity else None
 
 

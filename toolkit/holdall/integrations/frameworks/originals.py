@@ -1,27 +1,32 @@
 """A framework's own form of a message, kept so that it can be given back as it was, in any process.
 
-What the history has anyway (text, arguments, media, call ids) is cut out of it, and put back as the window shows it.
-So nothing is stored twice, and reasoning and signatures stay in place around whatever was shortened.
+What the history has anyway (text, arguments, media, call ids) is cut out of it and leaves a named slot. The slots are
+filled from what the window shows. So nothing is stored twice, and reasoning and signatures stay in place around
+whatever was shortened.
 """
 
 import base64
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
+from weakref import WeakKeyDictionary
 
 from pydantic_core import to_jsonable_python
 
 from holdall.context.items import Item
-from holdall.messages import Message, Opaque
+from holdall.messages import Message, Opaque, Text
 
 EXTRA = "holdall:host"
-_SLOT, _BYTES = "holdall:slot", "holdall:bytes"
+_SLOT = "holdall:slot"
+_BYTES = "holdall:bytes"
 _LABELS = {"type", "role", "kind", "part_kind", "name", "tool_name", "status"}
+"""Keys whose values say what a part is. They stay, even if a message happens to have the same text."""
 
 
-class Listed(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class HostMessage:
     """One message of a framework's list."""
 
     message: Message
@@ -31,39 +36,58 @@ class Listed(NamedTuple):
     """Tells it from another with the same words, where the framework can."""
 
 
-class Dialect(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """How one framework spells messages."""
+
     name: str
-    read: Callable[[Sequence[Any]], Iterator[Listed]]
+    read: Callable[[Sequence[Any]], Iterator[HostMessage]]
     load: Callable[[Any], Any]
-    """The framework's object, from `Listed.original`."""
+    """The framework's object, from `HostMessage.original`."""
     plain: Callable[[Message], Any]
     """The framework's object for a message that it did not make."""
 
-    def to_store(self, listed: Listed, **marks: int | None) -> Message:
-        message = listed.message
+    def to_store(self, entry: HostMessage, **marks: int | None) -> Message:
+        message = entry.message
         names = {repr(value): name for name, value in _slots(message).items()}
-        extra = {EXTRA: {**marks, self.name: _cut(listed.original(), names)}}
-        # With an opaque part, a reply is measured by what it took to write, reasoning included.
-        unseen = (Opaque(self.name, {}),) if message.usage else ()
-        return replace(message, parts=message.parts + unseen, extra=extra)
+        extra = {EXTRA: {**marks, self.name: _cut(entry.original(), names)}}
+        parts = message.parts
+        if message.usage:  # With an opaque part, a reply is measured by what it took to write, reasoning included.
+            parts += (Opaque(self.name, {}),)
+        return replace(message, parts=parts, extra=extra)
+
+
+class Translator:
+    """Gives the window's items in a framework's form. Each is translated once."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
+        self._translated: WeakKeyDictionary[Item, tuple[Message, Any]] = WeakKeyDictionary()
 
     def to_send(self, item: Item) -> Any:
-        message = item.shown
-        if self.name not in message.wire:
-            original = message.extra.get(EXTRA, {}).get(self.name)
-            if original and (message.role == "assistant" or not (item.shrunk or item.file)):
-                with suppress(KeyError):  # a part was taken out, by hand or as a last resort
-                    message.wire[self.name] = self.load(_fill(original, _slots(message)))
-            if self.name not in message.wire:
-                message.wire[self.name] = self.plain(message)
-        return message.wire[self.name]
+        known = self._translated.get(item)
+        if known is None or known[0] is not item.shown:
+            known = (item.shown, self._translate(item))
+            self._translated[item] = known
+        return known[1]
+
+    def _translate(self, item: Item) -> Any:
+        original = item.shown.extra.get(EXTRA, {}).get(self._dialect.name)
+        is_shortened = item.reduction or item.file
+        if original and (item.is_reply or not is_shortened):
+            with suppress(KeyError):  # A part was taken out, by hand or as a last resort.
+                return self._dialect.load(_fill(original, _slots(item.shown)))
+        return self._dialect.plain(item.shown)
 
 
 def _slots(message: Message) -> dict[str, Any]:
     """Each spelling in which a framework may hold a piece of the message."""
-    slots: dict[str, Any] = {"answers": message.call_id} if message.call_id else {}
-    texts = [part.text for part in message.parts if hasattr(part, "text")]
-    for kind, pieces in (("text", texts), ("arguments", [call.arguments for call in message.calls])):
+    slots: dict[str, Any] = {}
+    if message.call_id:
+        slots["answers"] = message.call_id
+    texts = [part.text for part in message.parts if isinstance(part, Text)]
+    arguments = [call.arguments for call in message.calls]
+    for kind, pieces in (("text", texts), ("arguments", arguments)):
         for number, text in enumerate(pieces):
             slots[f"{kind} {number}"] = text
             if text.startswith(("{", "[")):
@@ -74,22 +98,29 @@ def _slots(message: Message) -> dict[str, Any]:
         slots[f"media {number}"] = encoded
         slots[f"media {number} url"] = media.url or f"data:{media.mime};base64,{encoded}"
         slots[f"media {number} urlsafe"] = encoded.replace("+", "-").replace("/", "_")
-    return slots | {f"call {number}": call.id for number, call in enumerate(message.calls)}
+    for number, call in enumerate(message.calls):
+        slots[f"call {number}"] = call.id
+    return slots
 
 
 def _cut(value: Any, names: Mapping[str, str]) -> Any:
     if value and (name := names.get(repr(value))):
         return {_SLOT: name}
     if isinstance(value, Mapping):
-        return {
-            key: inner if key in _LABELS and isinstance(inner, str) else _cut(inner, names)
-            for key, inner in value.items()
-        }
+        return {key: _cut_member(key, inner, names) for key, inner in value.items()}
     if isinstance(value, list | tuple):
         return [_cut(inner, names) for inner in value]
     if isinstance(value, bytes):
         return {_BYTES: base64.b64encode(value).decode()}
-    return value if isinstance(value, str | int | float | None) else to_jsonable_python(value, fallback=str)
+    if isinstance(value, str | int | float | None):
+        return value
+    return to_jsonable_python(value, fallback=str)
+
+
+def _cut_member(key: str, value: Any, names: Mapping[str, str]) -> Any:
+    if key in _LABELS and isinstance(value, str):
+        return value
+    return _cut(value, names)
 
 
 def _fill(value: Any, slots: Mapping[str, Any]) -> Any:

@@ -1,0 +1,73 @@
+"""The names and lines in a message, which tell what later messages take from it. This knows no tool or language."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from holdall.context import policy
+
+# Scripts that put no spaces between words are left out, or each of their sentences would be one name.
+_LETTER = r"[^\W\u0e00-\u0eff\u2e80-\ud7ff]"
+_WORD = re.compile(rf"/?{_LETTER}+(?:[./@-]{{1,2}}{_LETTER}+)*")
+_LINE_NUMBER = re.compile(r"^[ \t]*\d+[\t→:|-]", re.MULTILINE)
+_SHORTEST_NAME = 4
+_LONGEST_NAME = 120
+_SUBJECT_CHARACTERS = 400
+
+
+class Mentions:
+    """`arguments` are the values in a reply's own calls, or in the call that a result answers."""
+
+    def __init__(self, text: str, arguments: Sequence[str], *, is_reply: bool) -> None:
+        self._text = text
+        self._arguments = arguments
+        self._written = "\n".join(arguments) if is_reply else ""
+        self._names: Counter[str] | None = None
+        self._lines: frozenset[str] | None = None
+        self._subjects: frozenset[str] | None = None
+
+    @property
+    def names(self) -> Counter[str]:
+        """The identifiers, paths and numbers in the message, with how often each occurs."""
+        if self._names is None:
+            self._names = find_names(f"{self._written}\n{self._text}")
+        return self._names
+
+    @property
+    def lines(self) -> frozenset[str]:
+        """A result's lines, or those in a reply's calls, without indentation or line numbers."""
+        if self._lines is None:
+            text = _LINE_NUMBER.sub("", self._written or self._text)
+            stripped = map(str.strip, text.splitlines())
+            self._lines = frozenset(line for line in stripped if len(line) >= policy.SHORTEST_QUOTE)
+        return self._lines
+
+    @property
+    def subjects(self) -> frozenset[str]:
+        """What the call is about: the files, addresses and ids that its short arguments name."""
+        if self._subjects is None:
+            short = [value for value in self._arguments if len(value) <= _SUBJECT_CHARACTERS]
+            # A whole argument counts too, since a file may be called Makefile.
+            whole = [value for value in short if len(value.split()) == 1]
+            subjects = [*find_names("\n".join(short)), *whole]
+            self._subjects = frozenset(subject for subject in subjects if not _is_small_number(subject))
+        return self._subjects
+
+
+def find_names(text: str) -> Counter[str]:
+    words = Counter(_WORD.findall(text))
+    return Counter({word: count for word, count in words.items() if _is_name(word)})
+
+
+def _is_name(word: str) -> bool:
+    """An ordinary word can be written from memory. One with a digit, a mark or an inner capital must be copied."""
+    if not _SHORTEST_NAME <= len(word) <= _LONGEST_NAME:
+        return False
+    if word.isalpha():
+        return word[1:] != word[1:].lower()
+    return True
+
+
+def _is_small_number(word: str) -> bool:
+    """Offsets, limits and timeouts are the same in calls that have nothing to do with each other."""
+    return word.isdigit() and len(word) <= _SHORTEST_NAME
