@@ -39,9 +39,7 @@ class Log:
         self._known_to_exist = False  # The parts were seen during the present hold, so nobody has deleted them.
         self._survey = Survey(folder)
         self._offloading: dict[int, Record] = {}  # The records read since `take_damage` that have files of their own.
-        self._lines: dict[
-            str, tuple[str, dict[int, tuple[int, int]]]
-        ] = {}  # By part: a version, and its records' lines.
+        self._places: dict[str, list[Place]] = {}  # Of each record in the parts that `relocate` has had to read.
         self._reported: set[str] = set()
 
     @property
@@ -59,6 +57,7 @@ class Log:
         self.flush()
         self._versions = self._list()
         self._survey = Survey(self.folder)
+        self._places = {}
         self._open = []
         self.edited = False
         return list(self._versions)
@@ -94,7 +93,7 @@ class Log:
             paths = self._paths_after(paths, number)
         for path in paths:
             for record in markdown.parse(self.files.read(path), path, logger.warning):
-                if record.number > number or not number:
+                if record.number > number:
                     yield record
 
     def place(self, first: Record, last: Record) -> Place:
@@ -109,11 +108,12 @@ class Log:
             return None
         if version == place.version:
             return place
-        lines = self._lines_of(place.path, version)
-        present = [lines[number] for number in lines if place.first <= number <= place.last]
+        if place.path not in self._places:
+            self._places[place.path] = [self.place(record, record) for record in self.read(place.path)]
+        present = [one for one in self._places[place.path] if place.first <= one.first <= place.last]
         if not present:
             return None
-        return replace(place, line=present[0][0], end=present[-1][1], version=version)
+        return replace(place, line=present[0].line, end=present[-1].end, version=version)
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -225,11 +225,6 @@ class Log:
                 return paths[start:]
         return paths
 
-    def _lines_of(self, path: str, version: str) -> dict[int, tuple[int, int]]:
-        if path not in self._lines or self._lines[path][0] != version:
-            self._lines[path] = (version, {record.number: (record.line, record.end) for record in self.read(path)})
-        return self._lines[path][1]
-
     def _part_with_room(self) -> OpenPart:
         part = self._open[-1]
         if not part.has_room:
@@ -297,6 +292,7 @@ class Log:
         self._open = [last_part]
         self._last_number = last_number
         self._staged = []
+        self._places = {}
         self.edited = True
         for record in waiting:
             self.stage(record.entry, record.call, record.at)
