@@ -161,6 +161,8 @@ def test_a_walk_goes_deep_and_skips_what_it_is_told_to(files):
 
     asked = []
     deep = "/files/" + "d/" * 150 + "a"
+    if os.name == "nt":  # There it is the length that matters, and Wine is slow with many folders.
+        deep = "/files/" + ("d" * 80 + "/") * 4 + "a"
     for path in (deep, "/files/skip/a", "/files/skip/inner/b"):
         files.write(path, b"x")
     assert [info.path for info in files.walk("/files", enter)] == [deep]

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ SHARING_PATIENCE_SECONDS = 5.0
 _SHARING_PAUSE_SECONDS = 0.005
 
 _LONG_PREFIX = "\\\\?\\"
+_SHORT_NAME = re.compile(r"[^.]{1,6}~[^.]{1,6}(\.[^.]{1,3})?")
 _NOT_ON_WINDOWS = re.compile(r'[<>:"|?*]|[. ]$|^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)', re.I)
 
 
@@ -48,6 +50,11 @@ def real_path(path: str) -> str:
     return real.removeprefix(_LONG_PREFIX)
 
 
+def may_lead_elsewhere(path: str) -> bool:
+    """Whether the last name is a link, or on Windows may be the short form of another name, as ENV~1 is."""
+    return is_link(path) or (WINDOWS and _SHORT_NAME.fullmatch(os.path.basename(path)) is not None)
+
+
 def when_unshared(action: Callable[[], T]) -> T:
     """Windows refuses to replace or delete a file that someone has open, or to open one that is being replaced."""
     if WINDOWS:
@@ -66,6 +73,14 @@ if sys.platform == "win32":
     import msvcrt
 
     _LOCKED_BYTE = 1 << 30  # Far past the content, because Windows lets nobody else write a locked byte.
+
+    def is_link(path: str) -> bool:
+        """A symbolic link or a junction."""
+        try:
+            tag = os.lstat(without_length_limit(path)).st_reparse_tag
+        except OSError:
+            return False
+        return tag in (stat.IO_REPARSE_TAG_SYMLINK, stat.IO_REPARSE_TAG_MOUNT_POINT)
 
     @contextmanager
     def locked_folder(folder: str) -> Iterator[None]:
@@ -106,6 +121,8 @@ if sys.platform == "win32":
 
 else:
     import fcntl
+
+    is_link = os.path.islink
 
     _lock_descriptors: set[int] = set()
 

@@ -45,16 +45,15 @@ class LocalBackend(Backend):
         if not path:
             return self.root
         self._check_root()
-        names = path.split("/")
-        if disk.WINDOWS:  # It also has junctions and short names, so every path is resolved.
-            for name in names:
-                disk.check_windows_name(name)
-            return self._follow(os.path.join(self.root, *names), path)
         full = self.root
-        for name in names:
+        for name in path.split("/"):
+            if disk.WINDOWS:
+                disk.check_windows_name(name)
             full = os.path.join(full, name)
-            if os.path.islink(full):
-                full = self._follow(full, path)
+            if disk.may_lead_elsewhere(full):
+                full = disk.real_path(full)
+                if not native_within(full, self.root):
+                    raise Forbidden(f"{path} is a link that leads out of its folder.")
         return full
 
     def resolve(self, path: str) -> str:
@@ -122,7 +121,7 @@ class LocalBackend(Backend):
         # The last name is not resolved: a link is removed, and never followed.
         target = os.path.join(self._system_path(parent_of(path)), name_of(path))
         with suppress(FileNotFoundError, NotADirectoryError):
-            if os.path.isdir(target) and not os.path.islink(target):
+            if os.path.isdir(target) and not disk.is_link(target):
                 disk.when_unshared(lambda: shutil.rmtree(target))
             else:
                 disk.when_unshared(lambda: os.unlink(target))
@@ -163,8 +162,7 @@ class LocalBackend(Backend):
         return version
 
     def _listed(self, path: str, entry: os.DirEntry[str]) -> Info | None:
-        is_junction = disk.WINDOWS and getattr(entry.stat(follow_symlinks=False), "st_reparse_tag", 0) != 0
-        if not entry.is_symlink() and not is_junction:
+        if not entry.is_symlink() and not (disk.WINDOWS and disk.is_link(entry.path)):
             # On Windows, `entry.stat()` has no inode and may have an old size.
             return _info(path, os.stat(entry.path))
         info = _info(path, os.stat(self._system_path(path)))
@@ -173,14 +171,8 @@ class LocalBackend(Backend):
     def _system_path(self, path: str) -> str:
         return disk.without_length_limit(self.local_path(path))
 
-    def _follow(self, link: str, path: str) -> str:
-        target = disk.real_path(link)
-        if not native_within(target, self.root):
-            raise Forbidden(f"{path} is a link that leads out of its folder.")
-        return target
-
     def _check_root(self) -> None:
-        if os.path.islink(self.root):
+        if disk.is_link(self.root):
             raise Forbidden(f"{self.root} has become a link since the workspace was opened.")
 
     def _make_folder(self, folder: str) -> None:
