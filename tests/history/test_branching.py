@@ -123,3 +123,29 @@ def test_a_title_is_the_first_message_until_one_is_set(ws):
     assert ws.session("a").rename("b").title == "Holiday"
     ws.session("b").title = ""
     assert ws.session("b").title.startswith("Plan a trip")
+
+
+def test_a_branch_has_the_retried_answer_and_can_be_retried_itself(ws):
+    model = ScriptedModel(["First try.", "Second try.", "Two.", "Third try."], window=100_000)
+    agent = Agent(model, workspace=ws)
+    agent.run("One?", "a")
+    agent.retry("a")
+    agent.run("Two?", "a")
+    ws.session("a").branch("b", turns=1)
+    assert shown(ws, "b") == "One?\nSecond try."
+    agent.retry("b")
+    assert shown(ws, "b") == "One?\nThird try."
+
+
+def test_a_handoffs_pointers_follow_an_edit_by_hand_also_in_a_branch(ws, tmp_path):
+    context = Context(ws, "a", 100_000)
+    context.add(user("Start.\n" + "A line.\n" * 50 + "End."), assistant("The first answer."))
+    turn(context, 2)
+    turn(context, 3)
+    context.compact()
+    ws.session("a").branch("b")
+    for name in "ab":
+        part = tmp_path / f"conversation_history/{name}/0001.md"
+        part.write_text(part.read_text().replace("A line.\n" * 40, "", 1))
+        first = int(re.search(r"0001\.md lines (\d+)-", shown(ws, name))[1])
+        assert part.read_text().splitlines()[first] == "The first answer."

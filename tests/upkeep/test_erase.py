@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from holdall import Agent, Context, Workspace
+from holdall import Agent, Context, Policy, Workspace
 from holdall.cli import main
 from holdall.context import past_request
 from holdall.errors import InvalidInput
@@ -174,3 +174,19 @@ def test_what_cannot_be_erased_is_named(ws, tmp_path):
 def test_very_short_text_is_refused(ws, text):
     with pytest.raises(InvalidInput, match="too short"):
         ws.erase(text)
+
+
+def test_its_pieces_leave_the_names_that_pointers_and_handoffs_list(ws, tmp_path):
+    for name, said in {"a": "account QX-4471 pin 90210", "b": "ticket 90210"}.items():
+        context = Context(ws, name, 100_000, policy=Policy(working_budget=2000))
+        context.add(user("Go."))
+        for n in range(12):
+            asked = ToolCall(str(n), "pull", f'{{"page": {n}}}')
+            context.add(assistant(asked), result(asked, f"Page {n}. " * 900 + said * (n == 0)))
+            context.prepare()
+        context.add(assistant("Done."), user("Next."), assistant("Done."))
+        context.compact()
+    unrelated = ws.storage.read("/conversation_history/b/0001.md")
+    ws.erase("account QX-4471 pin 90210")
+    assert holding(tmp_path / "conversation_history/a", traces=[b"qx-4471", b" 90210", b'"90210']) == []
+    assert (ws.storage.read("/conversation_history/b/0001.md"), faults(ws)) == (unrelated, [])

@@ -45,6 +45,7 @@ class Eraser:
         self._base64 = _base64_forms(self._bytes)
         plain_runs = set(re.findall("[A-Za-z0-9]+", self._text))
         self._anchors = [run.lower() for run in sorted(plain_runs, key=len, reverse=True)[:_ANCHORS]]
+        self._words = re.findall(rf"\w{{{MIN_BYTES},}}", self._text.lower())
         self._first_characters = re.compile(re.escape(self._text[:_MIN_FRAGMENT_CHARACTERS]), re.IGNORECASE)
         self._last_characters = re.compile(re.escape(self._text[-_MIN_FRAGMENT_CHARACTERS:]), re.IGNORECASE)
         spelled = _SPACE.join("".join(map(_spellings, _CHARACTER_OR_BACKSLASHES.findall(word))) for word in words)
@@ -90,6 +91,18 @@ class Eraser:
             pieces[cut - 1] = self._blank_start(pieces[cut - 1])
             pieces[cut + 1] = self._blank_end(pieces[cut + 1])
         return "".join(pieces)
+
+    def blank_names(self, names: str) -> str:
+        """In a list of names that were picked out of messages, blank each that has a word of the text."""
+
+        def replace(name: re.Match[str]) -> str:
+            lowered = name[0].lower()
+            if name[0] == ERASED or not (lowered in self._text.lower() or any(word in lowered for word in self._words)):
+                return name[0]
+            self.count += 1
+            return ERASED
+
+        return re.sub(r'[^\s",]+', replace, names)
 
     def blank_binary(self, data: bytes) -> bytes:
         """No byte moves, so a file that counts on offsets still opens."""

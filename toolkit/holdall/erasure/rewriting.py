@@ -32,6 +32,9 @@ _PROGRAM_KEY = re.compile("[a-z_:]+")
 _LABEL = re.compile(r"\n(?:#{1,2} |Calls \*\*)")
 _FENCED_JSON = re.compile(r"(?P<before>.*?\n`{3,}\n)(?P<json>[\[{].*)(?P<after>\n`{3,}\n?)", re.DOTALL)
 _JSON_VALUE = re.compile(r'"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.eE+-]*')
+_NAMES_IN_HANDOFF = re.compile(r"(?P<start>^## Names in .*\n`{3,}\r?\n)(?P<names>.*)", re.MULTILINE)
+_NOTE_MARKER = re.compile(rf"^{markers.PREFIX}(?:clear|handoff|revision) .*", re.MULTILINE)
+_NAMES_IN_MARKER = re.compile(r'(?P<start>(?P<list>"names":\[)|Names: )(?P<names>(?(list)(?:"[^"]*",?)*|[^"\\]*))')
 _UNSENT_REASONING = {"source": "erased", "data": {}}
 
 
@@ -66,6 +69,18 @@ def in_part(data: bytes, eraser: Eraser) -> bytes:
     if eraser.count == before:
         return data
     return "".join(pieces).removeprefix("\n").encode()
+
+
+def in_name_lists(data: bytes, eraser: Eraser) -> bytes:
+    """Handoffs and pointers list the ids and names of what has left the window, so a text can be there in pieces."""
+
+    def in_list(found: re.Match[str]) -> str:
+        return found["start"] + eraser.blank_names(found["names"])
+
+    text = data.decode("utf-8", "surrogateescape")
+    text = _NAMES_IN_HANDOFF.sub(in_list, text)
+    text = _NOTE_MARKER.sub(lambda marker: _NAMES_IN_MARKER.sub(in_list, marker[0]), text)
+    return text.encode("utf-8", "surrogateescape")
 
 
 def text_of(data: bytes) -> str:

@@ -75,6 +75,7 @@ class _Sweep:
         self._dry_run = dry_run
         self._new_names: dict[str, str] = {}  # For attachments that have the text in their file's name.
         self._shared_by_spans: set[str] = set()  # Texts in which records count characters, so none may move.
+        self._had_it: set[str] = set()  # The conversations in which the text has been found so far.
 
     def run(self) -> None:
         try:
@@ -111,6 +112,11 @@ class _Sweep:
                 raise NotFound(path)
             before = self._eraser.count
             data = self._rewritten(path, data)
+            if within(path, HISTORY) and path.endswith(".md") and not _is_attachment(path):
+                if self._eraser.count > before:
+                    self._had_it.add(parent_of(path))
+                if parent_of(path) in self._had_it:
+                    data = rewriting.in_name_lists(data, self._eraser)
             count = self._eraser.count - before
             return data
 

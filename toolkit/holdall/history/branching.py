@@ -31,6 +31,16 @@ class _Copy:
     others: list[Info]
 
 
+@dataclass(frozen=True, slots=True)
+class BranchedNote:
+    """Ends what a branch took over. Its time makes the branch the latest conversation."""
+
+    origin: str
+
+    def stored(self) -> Note:
+        return Note("branched", {"from": self.origin})
+
+
 def branch(files: Files, folder: str, name: str, turns: int | None) -> None:
     if turns is not None and turns < 0:
         raise InvalidInput(f"A branch keeps 0 or more turns, not {turns}.")
@@ -44,8 +54,7 @@ def branch(files: Files, folder: str, name: str, turns: int | None) -> None:
     copies = [copy]
     for member in copies:  # The list grows as it is walked.
         copies += _subagent_copies(files, member, waiting_too=not cut)
-    # This note makes the branch the latest conversation, though its messages keep their times.
-    note = Note("branched", {"from": source.name})
+    note = BranchedNote(source.name).stored()
     number = max((record.number for record in records), default=0) + 1
     last_part = next(reversed(copy.parts))
     copy.parts[last_part] = (

@@ -8,9 +8,7 @@ from typing import Any, get_args
 
 from holdall.errors import HistoryError, InvalidInput
 from holdall.history import markers
-from holdall.history.escaping import fenced as fenced
 from holdall.history.escaping import from_block, label, to_block
-from holdall.history.escaping import is_verbatim as is_verbatim
 from holdall.history.extent import Extent
 from holdall.history.markers import Section, marker
 from holdall.history.records import Entry, Note, Record

@@ -14,12 +14,10 @@ from holdall.history.damage import Damage, Survey
 from holdall.history.log import Log
 from holdall.history.names import find_folder
 from holdall.history.names import folder_name as folder_name
-from holdall.history.names import session_name as session_name
 from holdall.history.parents import read_parent
 from holdall.history.parts import list_parts
 from holdall.history.records import Entry, Record
-from holdall.history.redacting import Redact as Redact
-from holdall.history.redacting import redacted
+from holdall.history.redacting import Redact, redacted
 from holdall.history.titles import read_title, write_title
 from holdall.messages import Json, Message
 from holdall.storage import Files

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from holdall.history.notes import DayNote, MemoryNote, RecallNote, RestartNote, read_note
 from holdall.history.records import Record
 from holdall.history.titles import is_from_user
 
-_LEADING_NOTES = ("recall", "memory", "day")
+_LEADING_NOTES = (RecallNote, MemoryNote, DayNote)
 """These are stored just before the message that they were made for."""
 
 
@@ -39,12 +40,13 @@ def _abandoned(records: Sequence[Record]) -> dict[int, int]:
         if _starts_turn(record):
             standing.add(record.number)
             in_view.add(record.number)
-        if not record.note or record.note.kind not in ("handoff", "revision"):
+        note = read_note(record.note)
+        if not isinstance(note, RestartNote):
             continue
-        kept = {*record.note.data.get("before", ()), *record.note.data.get("after", ())}
-        if record.note.kind == "revision":
+        kept = {*note.before, *note.after}
+        if note.kind == "revision":
             # A revision that has text keeps the handoff, and with it the turns that the handoff stands for.
-            dropped = (in_view if record.note.text else standing) - kept
+            dropped = (in_view if note.text else standing) - kept
             abandoned |= dict.fromkeys(dropped, record.number)
             restored = kept & abandoned.keys()
             standing = (standing - dropped) | restored
@@ -57,7 +59,7 @@ def _abandoned(records: Sequence[Record]) -> dict[int, int]:
 def _with_its_notes(records: Sequence[Record], place: int) -> Record:
     """The first of the notes that lead up to a user's message, or else the message."""
     for record in reversed(records[:place]):
-        if not record.note or record.note.kind not in _LEADING_NOTES:
+        if not isinstance(read_note(record.note), _LEADING_NOTES):
             break
         place -= 1
     return records[place]
