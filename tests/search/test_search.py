@@ -175,6 +175,12 @@ def test_a_long_message_does_not_fill_the_hits(ws):
     assert len(hits) == 13 and all(hit.text in essay for hit in hits if hit.session == "a")
 
 
+def test_an_unconfirmed_fact_ranks_below_a_confirmed_one(ws):
+    ws.storage.write("/memories/unconfirmed.md", b"- Invoices go to 999.")
+    ws.storage.write("/memories/AGENTS.md", b"- Invoices go to the account that ends in 123, as they always have.")
+    assert [hit.path for hit in ws.search("invoices")] == ["/memories/AGENTS.md", "/memories/unconfirmed.md"]
+
+
 def test_a_subagents_task_is_no_persons_word(ws):
     ws.session("main").extend([answer("The walrus census is done.")])
     ws.session("helper", parent="main").extend([said("Do the walrus census.")])
@@ -198,6 +204,7 @@ def test_a_date_filter_alone_is_a_search(ws, query):
         f"{word} 2024-03-0{day}" for day in (5, 4) for word in ("Done", "Plan")
     ]
     assert {hit.date for hit in hits} == {"2024-03-04", "2024-03-05"}
+    assert ws.search(query) == []
 
 
 def test_a_pdf_is_found_by_page_and_a_web_page_by_its_text(ws):

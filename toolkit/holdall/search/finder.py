@@ -63,7 +63,7 @@ class Search:
         """The best passages for `query`, best first, from the files as they are now.
 
         Args:
-            query: Plain words. Nothing in it is an operator. With none, the newest that the filters pass is returned.
+            query: Plain words. Nothing in it is an operator. With none, a filter returns the newest that it passes.
             limit: The most hits to return.
             session: Only this conversation and its offloaded results.
             kind: One or more of `KINDS`.

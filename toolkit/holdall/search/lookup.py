@@ -27,12 +27,17 @@ def look_up(
     db: sqlite3.Connection, sources: Sources, query: str, only: Filter, limit: int, asker: str | None, semantic: bool
 ) -> Iterator[Hit]:
     """The best hit first. `asker` is the folder of the conversation whose current message is left out."""
+    query = query[: matching.MAX_QUERY_CHARACTERS]
+    wanted = matching.query_terms(query)
+    if not wanted and only == Filter():
+        return iter(())
+
     only = update(db, sources, only)
     depth = max(RANKED_PASSAGES, 5 * limit)
     current_message = rows.unanswered_message(db, asker) if asker else []
-    wanted = matching.query_terms(query)
-    has_dates = bool(only.since or only.until)
-    if not wanted or (has_dates and not search_terms(query)):
+    # With dates, a query such as "what did we do?" asks for the period, and not for those words.
+    asks_for_a_period = (only.since or only.until) and not search_terms(query)
+    if not wanted or asks_for_a_period:
         return rows.distinct_hits(row for row in rows.newest_rows(db, only, depth) if row.id not in current_message)
 
     scores = matching.match(db, wanted, only, depth)

@@ -15,6 +15,7 @@ from holdall.documents.kinds import HEAD
 from holdall.documents.views import view_of
 from holdall.errors import NotFound
 from holdall.history import Record, markdown
+from holdall.memory.documents import UNCONFIRMED
 from holdall.messages import Message, Text, ToolCall, sendable
 from holdall.search.sources import Source
 from holdall.search.splitting import split
@@ -91,7 +92,7 @@ def _is_history_part(source: Source) -> bool:
 def _file_passages(files: Files, source: Source, first: bytes) -> Iterator[Passage]:
     path = source.info.path
     day = file_date(source)
-    voice = Voice.TOOL if source.kind == "results" else Voice.FILE
+    voice = _file_voice(source)
     if source.menu_entry:
         yield Passage(1, day, Voice.MENU_ENTRY, sendable(source.menu_entry))
 
@@ -111,6 +112,14 @@ def _file_passages(files: Files, source: Source, first: bytes) -> Iterator[Passa
         text_blocks = [whole.removeprefix("\ufeff")]
     for line, text in split(text_blocks):
         yield Passage(line, day, voice, text)
+
+
+def _file_voice(source: Source) -> Voice:
+    if source.kind == "results":
+        return Voice.TOOL
+    if source.info.path == UNCONFIRMED:  # Its facts came from tools, and no person has vouched for them.
+        return Voice.WORK
+    return Voice.FILE
 
 
 def _is_text(path: str, first: bytes) -> bool:

@@ -41,7 +41,9 @@ BEST_PASSAGE_SHARE = 0.5
 FURTHER_PASSAGE_WEIGHT = 0.3
 """For the passages of a message other than its best."""
 FIRST_HITS = 5
+"""So many hits are sure to be read."""
 KEY_NAMES = 3
+"""The fifth rule holds for this many names of a query."""
 
 
 class _Turn(NamedTuple):
