@@ -79,6 +79,13 @@ def test_prices_and_windows():
     assert windows == [128_000, 200_000, None]
 
 
+def test_a_proxy_on_this_machine_has_the_hosted_models_prices_and_a_local_model_has_none(serve):
+    serve()
+    hosted = ["openai:o3", "openai:gpt-5", "anthropic:claude-haiku-4-5", "gemini:gemini-2.5-pro"]
+    assert all(resolve(name).complete(ask()).usage.cost for name in hosted)
+    assert resolve("openai-chat:davinci").complete(ask()).usage.cost is None
+
+
 def test_a_servers_own_window_comes_first(kind, serve):
     serve(window=5000, advertise=True)
     assert resolve(f"{kind}:gpt-4o").window == 5000

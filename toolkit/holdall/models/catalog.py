@@ -1,5 +1,6 @@
 """Windows and prices, from the data that ships with genai-prices. It is loaded when first asked."""
 
+import re
 from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -8,6 +9,10 @@ from holdall.messages import Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
+
+_THIS_MACHINE = r"https?://(localhost|127\.[\d.]+|0\.0\.0\.0|\[::1\])([:/]|$)"
+_HOSTED_FAMILIES = r"gpt|codex|\bo\d|claude|gemini"
+"""On this machine, a model with such a name is likely a hosted one behind a proxy."""
 
 
 class Entry(NamedTuple):
@@ -41,6 +46,8 @@ def cost(model: str, url: str, vendor: str, usage: Usage) -> float | None:
 
 @lru_cache(maxsize=256)
 def _find(model: str, url: str, vendor: str) -> Entry | None:
+    if re.match(_THIS_MACHINE, url) and not re.search(_HOSTED_FAMILIES, model, re.IGNORECASE):
+        return None  # a local model has no price, and loading the data takes as long as the rest of start-up
     from genai_prices.data_snapshot import get_snapshot
 
     prices = get_snapshot()

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from holdall.formats import openai
-from holdall.formats.arguments import as_object
+from holdall.formats.arguments import parse_object
 from holdall.messages import Json, Media, Message, Opaque, Part, Text, ToolCall
 from holdall.models import failures, wire
 from holdall.models.openai import OpenAIAdapter, read_usage
@@ -107,9 +107,11 @@ class OpenAIChat(OpenAIAdapter):
         messages = list(wire.system_messages(request.system))
         previous_role = ""
         for role, items in wire.turns(pieces):
-            if role == "user" and previous_role == "tool" and self.quirks.needs_alternating_roles:
-                messages.append(b'{"role":"assistant","content":"(Noted.)"}')
-            messages += _as_one_message(items) if role == "user" else items
+            if role == "user":
+                if previous_role == "tool" and self.quirks.needs_alternating_roles:
+                    messages.append(b'{"role":"assistant","content":"(Noted.)"}')
+                items = _as_one_message(items)
+            messages += items
             previous_role = role
         return messages
 
@@ -237,8 +239,7 @@ def _starts_another(call: Json, piece_id: str | None) -> bool:
     """Some servers give every call the same index, or none, and some give no id either."""
     if piece_id:
         return bool(piece_id != call.get("id", piece_id))
-    so_far = call["function"]["arguments"]
-    return bool(so_far) and "invalid_arguments" not in as_object(so_far)
+    return parse_object(call["function"]["arguments"]) is not None
 
 
 def _add_detail(details: list[Json], piece: Json) -> None:

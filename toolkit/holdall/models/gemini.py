@@ -116,7 +116,7 @@ class Gemini(Adapter):
 
     def _conversation(self, request: Request, pieces: list[wire.Piece]) -> list[bytes]:
         # Results get a user turn to themselves: Gemini refuses text or media after them in the same one.
-        turns = [wire.Turn("user", turn.items) if turn.role == "tool" else turn for turn in wire.turns(pieces)]
+        turns = [("user" if role == "tool" else role, parts) for role, parts in wire.turns(pieces)]
         return wire.turn_objects(turns, b"parts")
 
     def _fields(self, request: Request, pieces: list[wire.Piece], limit: int | None, stream: bool) -> dict[str, Any]:

@@ -2,12 +2,11 @@
 
 import json
 import re
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
 from holdall.formats import unknown
-from holdall.formats.arguments import as_object
+from holdall.formats.arguments import as_object, parse_object
 from holdall.messages import Media, Message, Opaque, Part, Text, ToolCall
 from holdall.request import Request, ToolSpec
 
@@ -46,7 +45,7 @@ def repaired(message: Message, accepts: Accepts) -> Message:
         parts = _with_speaker(f"[{role} message]", parts)
         role = "user"
     call_id = _legal_id(message.call_id or "", accepts.id_pattern)
-    return replace(message, role=role, parts=tuple(parts), call_id=call_id)
+    return Message(role, tuple(parts), call_id=call_id, is_error=message.is_error)
 
 
 def with_called_tools(request: Request) -> Request:
@@ -117,8 +116,6 @@ def _legal_id(call_id: str, pattern: str) -> str:
 
 def _object_text(arguments: str) -> str:
     """Arguments as a JSON object. The model's own spelling is kept where it is valid, since servers cache it."""
-    value = as_object(arguments)
-    with suppress(ValueError, RecursionError):
-        if json.loads(arguments) == value:
-            return arguments
-    return json.dumps(value, ensure_ascii=False)
+    if parse_object(arguments) is not None:
+        return arguments
+    return json.dumps(as_object(arguments), ensure_ascii=False)

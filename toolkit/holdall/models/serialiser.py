@@ -130,7 +130,7 @@ class Serialiser(ABC):
         answered = None
         for call in last_reply.calls:
             if call.id == message.call_id:
-                answered = replace(call, name=repairs.legal_name(call.name))
+                answered = ToolCall(call.id, repairs.legal_name(call.name), call.arguments)
         return self._piece(repairs.repaired(message, accepts), answered)
 
     def _prompt_members(self, request: Request) -> bytes:

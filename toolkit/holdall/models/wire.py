@@ -29,11 +29,8 @@ class Piece(NamedTuple):
     """What goes in a user turn after the last tool result of the round."""
 
 
-class Turn(NamedTuple):
-    """The items of neighbouring messages that have the same role."""
-
-    role: str
-    items: list[bytes]
+Turn = tuple[str, list[bytes]]
+"""A role, and the items of neighbouring messages that have it. A request has hundreds, so this is a plain tuple."""
 
 
 class MessageMap(Generic[T]):
@@ -81,20 +78,21 @@ def without_none(fields: Json | None) -> dict[str, Any]:
 
 def turns(pieces: Iterable[Piece]) -> list[Turn]:
     found: list[Turn] = []
-    turn = Turn("", [])
+    last_role = ""
     attached: list[bytes] = []
-    for piece in pieces:
-        if piece.role != turn.role:
+    for role, data, after in pieces:
+        if role == last_role:
+            found[-1][1].append(data)
+        else:
             if attached:
-                found.append(Turn("user", attached))
+                found.append(("user", attached))
                 attached = []
-            turn = Turn(piece.role, [])
-            found.append(turn)
-        turn.items.append(piece.items)
-        if piece.after:
-            attached.append(piece.after)
+            found.append((role, [data]))
+            last_role = role
+        if after:
+            attached.append(after)
     if attached:
-        found.append(Turn("user", attached))
+        found.append(("user", attached))
     return found
 
 
