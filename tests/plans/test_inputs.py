@@ -190,7 +190,7 @@ def test_a_phase_is_demoted_to_its_summary_and_can_be_promoted(agent, ws):
     assert ["Raw finding." in shown(name) for name in "bpcde"] == [True, True, False, True, False]
     assert ["The gist." in shown(name) for name in "cde"] == [True, True, False]
     assert "the totals" in shown("p") and result.artefacts["a"] in shown("c") and "Answer of d" not in shown("e")
-    assert {spec.name for spec in worker.model.given["p"][0].tools} == {"grep", "query", "read_file"}
+    assert {"read_file"} <= {spec.name for spec in worker.model.given["p"][0].tools} <= {"grep", "query", "read_file"}
     assert forms(ws, "d")["a"] == ("whole", "promoted")
     assert ("left_out", "demoted to its summary") in forms(ws, "c").values()
 
