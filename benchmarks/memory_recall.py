@@ -8,6 +8,7 @@ The file has LoCoMo's observations (snap-research/LoCoMo) as `facts`, each with 
 
 import gzip
 import json
+import logging
 import statistics
 import sys
 from itertools import groupby
@@ -18,6 +19,7 @@ from holdall.testing import ScriptedModel
 
 
 def main(path: str) -> None:
+    logging.disable(logging.WARNING)  # each conversation would say that memory is over its budget
     data = json.loads(gzip.decompress(Path(path).read_bytes()))
     lines = []
     for heading, entries in groupby(sorted(data["facts"], key=lambda e: e["heading"]), key=lambda e: e["heading"]):

@@ -238,3 +238,15 @@ def test_the_commands(ws, tmp_path, monkeypatch):
     run("memory", "review", input="what?\ne\n")
     assert facts(ws) == ["Is now vegetarian."]
     assert "Nothing waits" in run("memory", "review").stderr
+
+
+def test_erasing_reaches_proposals_and_rejections_and_leaves_them_usable(ws, tmp_path):
+    moved = {"kind": "fact", "text": "Lives in Lisbon.", "quote": "moved to Lisbon"}
+    learn(ws, proposing(moved, moved | {"text": 'Calls "Lisbon" home, and loves the trams.'}))
+    ws.memory.reject(ws.memory.review()[0])
+    ws.memory.add("Visited Lisbon.")
+    ws.erase("Lisbon")
+    assert [path for path in tmp_path.rglob("*") if path.is_file() and b"Lisbon" in path.read_bytes()] == []
+    ws.memory.undo()
+    ws.memory.accept(ws.memory.review()[0])
+    assert len(facts(ws)) == 1

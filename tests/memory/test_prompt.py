@@ -94,7 +94,7 @@ def test_over_budget_whole_sections_go_and_the_nearest_file_stays(tmp_path, save
     save("Own rule.")
     ws = Workspace(tmp_path, mounts={"/project": tmp_path / "project"})
     text, [warning] = ws.memory.prompt(1500, ("/project/api",))
-    assert 1200 < count(text) <= 1500
+    assert 900 < count(text) <= 1500
     assert sections(25, "Near").strip() in text
     assert "Own rule." in text
     assert re.findall(r"## (Topic \d+)", text) == re.findall(r"Last rule of (Topic \d+)", text) != []

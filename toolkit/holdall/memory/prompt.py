@@ -22,6 +22,8 @@ RECALL_INTRO = "[More from memory that may bear on this message. Added by the pr
 
 NEAREST_SHARE = 0.75
 """How much of the room the nearest project files may take before the others get any."""
+RECALL_SHARE = 0.25
+"""Over budget, up to this much of the room is not used. Facts that match the message make better use of it."""
 UNCONFIRMED_TOKENS = 1_000
 """The most that unconfirmed notes get, and never more than a quarter of the budget."""
 _KEPT_SECTIONS = 16
@@ -143,6 +145,9 @@ class View:
         texts = whole
         room = budget - count(_joined(dict.fromkeys(whole, "")))
         excess = count(_joined(texts)) - budget
+        if excess > 0:
+            marked = sum(shortening.marked_tokens(self._blocks_of(document)) for document in whole)
+            room -= max(min(excess, int((room - marked) * RECALL_SHARE)), 0)
         while excess > 0 and room > 0:
             texts = self._shared_out(whole, _nearest(whole, working_in), room)
             excess = count(_joined(texts)) - budget
