@@ -202,9 +202,9 @@ def test_a_large_answer_is_paged(ask):
 @pytest.mark.parametrize("location", [None, "memory://"])
 def test_the_tool_works_on_any_backend_and_keeps_to_reach(tmp_path, location):
     ws = Workspace(location or tmp_path)
-    ws.storage.write("/files/a*.csv", b"id,amount\n1,2.5\n2,1\n")
+    ws.storage.write("/files/a[1].csv", b"id,amount\n1,2.5\n2,1\n")
     ws.storage.write("/files/.env", b"KEY=1")
-    assert Model(ws).query("/files/a*.csv", SUM) == "n,total\n2,3.5"
+    assert Model(ws).query("/files/a[1].csv", SUM) == "n,total\n2,3.5"
     with pytest.raises(Forbidden):
         Model(ws).query("/files/.env", "FROM data")
 

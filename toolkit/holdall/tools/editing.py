@@ -121,13 +121,23 @@ class Editor:
             return info.path, info
         if "\\" in path:
             raise InvalidInput(f"{path} looks like a Windows path. Paths here use '/'.")
-        # An object store would take a key under a file, and some then leave it out of listings.
-        above = parent_of(path)
-        while not (folder := files.stat(above)):
-            above = parent_of(above)
-        if not folder.is_dir:
-            raise InvalidInput(f"{above} is a file, so nothing can be put under it.")
+        self._refuse_if_under_a_file(path)
         return path, None
+
+    def _refuse_if_under_a_file(self, path: str) -> None:
+        """An object store would take a key under a file, and some then leave it out of listings."""
+        files = self.workspace.files
+        parent = files.stat(parent_of(path))
+        if parent and parent.is_dir:
+            return
+        above = ""
+        for name in path.split("/")[1:-1]:
+            above += f"/{name}"
+            info = files.stat(above)
+            if info is None:
+                return
+            if not info.is_dir:
+                raise InvalidInput(f"{above} is a file, so nothing can be put under it.")
 
     def _refuse_if_masked(self, path: str) -> None:
         """The model saw masks where the hook found something, so it cannot write that back."""
