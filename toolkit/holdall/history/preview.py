@@ -221,6 +221,3 @@ def extension_for(text: str) -> str:
     if delimited.find_layout("", start):
         return "csv"
     return "txt"
-
-
-Sketch = PreviewBuilder
