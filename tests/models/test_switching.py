@@ -2,7 +2,7 @@
 
 import pytest
 
-from holdall import Agent, Workspace
+from holdall import Agent, Policy, Workspace
 from holdall.testing import call
 from tests.support.provider_requests import PNG
 
@@ -47,7 +47,7 @@ def test_a_run_goes_on_past_a_window_that_only_the_refusal_names(kind, serve, ws
 def test_a_handoff_in_the_middle_of_signed_calls_breaks_no_rule(kind, serve, ws):
     steps = [[f"Step {number}. " + "I weigh this up. " * 150, call("look", key=str(number))] for number in range(12)]
     provider = serve([*steps, "Done."], reasoning=True)
-    agent = Agent(f"{kind}:m", workspace=ws, tools=[look], window=12_000)
+    agent = Agent(f"{kind}:m", workspace=ws, tools=[look], window=12_000, policy=Policy(max_cleared=2))
     assert agent.run("Look at it all.").text == "Done."
     assert any(seen.is_summary for seen in provider.requests) and not provider.refused
     assert provider.requests[-1].shows(provider.summary)
