@@ -1,5 +1,6 @@
 """Distinct names are distinct conversations on every disk, and the folders of release 0.1 still open."""
 
+import os
 import unicodedata
 from pathlib import PureWindowsPath
 
@@ -82,6 +83,8 @@ def test_the_longest_name_fits_a_disk(ws):
 @pytest.mark.parametrize("name", ["Plan", "a.", "con"])
 @pytest.mark.parametrize("kind", ["local", "moto"])
 def test_a_folder_of_release_0_1_goes_on(name, kind, tmp_path, request):
+    if os.name == "nt" and kind == "local" and name != "Plan":
+        pytest.skip("Windows cannot have made such a folder.")
     ws = Workspace(tmp_path if kind == "local" else request.getfixturevalue("moto"))
     write_as_release_0_1(ws, name, "old")
     ws.session(name).extend([user("new")])

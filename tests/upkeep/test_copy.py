@@ -1,5 +1,7 @@
 """`holdall copy`."""
 
+import os
+
 import pytest
 from click.testing import CliRunner
 
@@ -133,11 +135,12 @@ def test_forgotten_facts_stay_private_and_out_of_git(tmp_path):
     (source := Workspace("memory://")).memory.add("One.")
     copy(source, Workspace(tmp_path))
     assert (tmp_path / "memories/.changes/.gitignore").exists()
-    assert not (tmp_path / "memories/.changes").stat().st_mode & 0o077
+    assert os.name == "nt" or not (tmp_path / "memories/.changes").stat().st_mode & 0o077
     assert Workspace(tmp_path).memory.log() == source.memory.log()
     assert not copy(Workspace(tmp_path), source).left
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no execute bits.")
 def test_the_order_of_conversations_and_execute_bits_go_there_and_back(s3, tmp_path):
     source, back = Workspace(tmp_path / "source"), Workspace(tmp_path / "back")
     names = ["m", "z", "a", "k", "b"]
