@@ -112,6 +112,8 @@ def test_a_rewound_branch_is_kept_but_is_not_sent_on(ws, home, writer):
     log = talk(writer(home))
     log.user("Paint them green")
     log.reply("Green it is.")
+    for _ in range(600 if writer is Claude else 0):  # more lines than its reader keeps in mind
+        log.line("progress")
     sync(ws)
     log.rewind()
     log.user("Paint them blue")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,9 @@ _REMINDER = re.compile(r"(<system-reminder>.*?</system-reminder>)", re.DOTALL)
 _SAVED_OUTPUT = re.compile(r"<persisted-output>\s*Output too large.*? saved to: .*[/\\](.+)")
 _BEFORE_ALL = ""
 """The turn of the lines that come before the first prompt."""
+_RECENT_LINES = 500
+_LINES_AT_A_TURNS_END = 12
+"""A rewind goes back to just before a prompt, so to one of the last lines of the turn before it."""
 
 
 class ClaudeLog(LineLog):
@@ -65,23 +69,21 @@ class ClaudeLog(LineLog):
         if "uuid" not in row:
             yield from said
             return
-        # A line belongs to the turn of its parent, unless it starts a turn itself.
-        turn_of = position.setdefault("turn_of", {})
+        tree = _Tree(position)
         parent = row.get("parentUuid") or row.get("logicalParentUuid")
-        turn = turn_of.get(parent)
+        turn = tree.turn_of(parent)  # a line belongs to the turn of its parent, unless it starts a turn itself
         if row.get("isSidechain"):
             turn = turn or id
             if not self._is_subagent(row):  # early versions wrote subagents into the main log
                 for piece in said:
                     piece.subagent = f"agent-{row.get('agentId') or turn}"
-        elif id not in turn_of and row["type"] == "user" and any(_is_prompt(piece.message) for piece in said):
-            turns = position.setdefault("turns", [])
-            yield from _rewind(row, turns, turn)
-            turns.append(said[0].id)
+        elif row["type"] == "user" and any(_is_prompt(piece.message) for piece in said):
+            if first_dropped := tree.start_turn(said[0].id, after=turn):
+                yield Rewind(f"{id}:rewind", row.get("timestamp"), first_dropped)
             turn = said[0].id
-        elif parent is None and not position.get("turns"):
+        elif parent is None and not tree.turns:
             turn = _BEFORE_ALL
-        turn_of.setdefault(id, turn)
+        tree.add(id, turn)
         yield from said
 
     def _said(self, row: Row, id: str) -> list[Said]:
@@ -137,18 +139,39 @@ class ClaudeLog(LineLog):
         return self.path.with_suffix("")
 
 
+class _Tree:
+    """Which turn a line belongs to, for the lines that a later one can name as its parent."""
+
+    def __init__(self, position: Position) -> None:
+        self.turns: list[str] = position.setdefault("turns", [])
+        """The prompts that have not been rewound."""
+        self._recent: dict[str, str | None] = position.setdefault("recent", {})
+        self._turn_ends: dict[str, str | None] = position.setdefault("turn_ends", {})
+
+    def turn_of(self, line: Any) -> str | None:
+        return self._recent.get(line, self._turn_ends.get(line))
+
+    def add(self, line: str, turn: str | None) -> None:
+        self._recent[line] = turn
+        if len(self._recent) > _RECENT_LINES:
+            del self._recent[next(iter(self._recent))]
+
+    def start_turn(self, prompt: str, after: str | None) -> str | None:
+        """A prompt that follows an earlier turn than the last replaces the turns between. Return the first of those."""
+        if prompt in self.turns:  # the line was written twice
+            return None
+        self._turn_ends.update(islice(reversed(self._recent.items()), _LINES_AT_A_TURNS_END))
+        dropped = []
+        if after == _BEFORE_ALL or after in self.turns:
+            kept = [_BEFORE_ALL, *self.turns].index(after)
+            dropped = self.turns[kept:]
+            del self.turns[kept:]
+        self.turns.append(prompt)
+        return dropped[0] if dropped else None
+
+
 def find() -> Iterator[Path]:
     return (claude_home() / "projects").rglob("*.jsonl")
-
-
-def _rewind(row: Row, turns: list[str], parent_turn: str | None) -> Iterator[Rewind]:
-    """A prompt that hangs from an earlier turn than the last one replaces the turns after that."""
-    if parent_turn is None or parent_turn not in (_BEFORE_ALL, *turns):
-        return
-    kept = [_BEFORE_ALL, *turns].index(parent_turn)
-    if kept < len(turns):
-        yield Rewind(f"{row['uuid']}:rewind", row.get("timestamp"), turns[kept])
-        del turns[kept:]
 
 
 def _is_prompt(message: Message) -> bool:
