@@ -11,8 +11,9 @@ import pytest
 from holdall import Workspace, jsonc
 from holdall.clients import delivery
 from holdall.tools.remember import remember_tool
-from tests.support.client_files import add_skill, snapshot
+from tests.support.client_files import add_skill, all_bytes, snapshot
 from tests.support.client_logs import Claude
+from tests.support.mcp_connection import connected
 from tests.support.s3 import *  # noqa: F403
 from tests.support.s3 import free_port
 
@@ -81,11 +82,11 @@ def test_connect_can_run_twice_and_disconnect_gives_back_every_byte(holdall, ws,
     add_skill(ws, "triage")
     before = settings_of(home)
     assert str(home / SERVERS[client]) in holdall("connect", client, "--yes").output
-    connected = settings_of(home)
-    assert connected[f"{FOLDERS[client]}/skills/triage"] == os.path.join(ws.root.url, "skills", "triage")
-    assert b"holdall" in connected[SERVERS[client]]
+    once = settings_of(home)
+    assert once[f"{FOLDERS[client]}/skills/triage"] == os.path.join(ws.root.url, "skills", "triage")
+    assert b"holdall" in once[SERVERS[client]]
     assert holdall("connect", client, "--yes").exit_code == 0
-    assert settings_of(home) == connected
+    assert settings_of(home) == once
     assert holdall("disconnect", client, "--yes").exit_code == 0
     assert settings_of(home) == before
     assert "not connected" in holdall("disconnect", client).output
@@ -260,6 +261,18 @@ def test_the_hooks_run_from_any_folder_and_leave_out_excluded_projects(holdall, 
     assert ws.sessions() == ["claude-a"]
 
 
+def test_the_server_refreshes_memory_offers_three_tools_and_answers_without_a_connection(holdall, ws, home):
+    with connected(ws.root.url, "--client", "codex") as server:
+        assert "holdall doctor" in server.client.instructions
+    holdall("connect", "codex", "--yes")
+    ws.memory.add("Added since.")
+    with connected(ws.root.url, "--client", "codex") as server:
+        assert "Added since." in (home / ".codex/AGENTS.md").read_text()
+        assert {tool.name for tool in server.list_tools().tools} == {"remember", "search", "read_file"}
+        server.use("remember", fact="Likes tea.")
+    assert "from Codex" in Workspace(ws.root.url).memory.prompt(8000).text
+
+
 def test_a_hook_never_fails(holdall):
     result = holdall("hook", "start", "codex")
     assert result.exit_code == 0 and "not connected" in json.loads(result.output)["systemMessage"]
@@ -304,6 +317,15 @@ def test_a_bucket_is_copied_and_an_outage_leaves_the_last_copy(holdall, start, h
     assert "last copy" in output["systemMessage"] and (home / ".claude/skills/triage/SKILL.md").exists()
 
 
+def test_erasing_in_a_bucket_leaves_no_copy_on_this_machine(holdall, home, moto):
+    ws = Workspace(moto)
+    ws.memory.add("The vault code is in the blue drawer.")
+    holdall("connect", "claude", "--yes", "-w", moto)
+    assert b"blue drawer" in all_bytes(home)
+    ws.erase("the blue drawer")
+    assert b"blue drawer" not in all_bytes(home)
+
+
 def test_doctor_says_what_is_left_to_do_and_what_is_broken(holdall, home):
     holdall("connect", "codex", "--yes")
     holdall("connect", "claude", "--yes")
@@ -324,4 +346,4 @@ def test_erased_text_leaves_the_clients_instructions_too(holdall, ws, home):
     ws.memory.add("The vault code is in the blue drawer.")
     holdall("connect", "codex", "--yes")
     assert holdall("erase", "the blue drawer", "--yes").exit_code == 0
-    assert not any(b"blue drawer" in data for data in snapshot(home).values() if isinstance(data, bytes))
+    assert b"blue drawer" not in all_bytes(home)

@@ -2,7 +2,6 @@ import base64
 import json
 import shutil
 import time
-from pathlib import Path
 
 import pytest
 
@@ -12,7 +11,7 @@ from holdall.clients.block import marked
 from holdall.history.log import Log
 from holdall.testing import ScriptedModel
 from holdall.upkeep import delete
-from tests.support.client_files import snapshot
+from tests.support.client_files import all_bytes, snapshot
 from tests.support.client_logs import LINE_WRITERS, PROJECT, WRITERS, Claude, Codex, Gemini, OpenCode
 from tests.support.mcp_sample import PNG
 from tests.support.s3 import *  # noqa: F403
@@ -30,10 +29,6 @@ def talk(log):
 
 def texts(ws, log):
     return [message.text for message in ws.session(log.name).messages()]
-
-
-def all_bytes(ws):
-    return b"".join(data for data in snapshot(Path(ws.root.url)).values() if data)
 
 
 def sent_on(ws, name):
@@ -65,19 +60,14 @@ def test_a_conversation_is_archived_whole_and_once(ws, home, writer):
     assert answer.text == "There are 17." and answer.model
     assert next(ws.session(log.name).records()).note.text == PROJECT
 
-    stored = all_bytes(ws)
+    stored = all_bytes(ws.root.url)
     report = sync(ws)
     assert (report.added, report.unchanged, report.skipped) == ({}, 1, {})
-    assert all_bytes(ws) == stored and snapshot(home) == source
+    assert all_bytes(ws.root.url) == stored and snapshot(home) == source
     assert ws.sessions() == [log.name]
     assert log.name in ws.search("zebras")[0].path
-    assert [message.role for message in sent_on(ws, log.name)][-5:] == [
-        "assistant",
-        "tool",
-        "tool",
-        "assistant",
-        "user",
-    ]
+    roles = [message.role for message in sent_on(ws, log.name) if not message.synthetic]
+    assert roles == ["user", "assistant", "tool", "tool", "assistant", "user"]
 
 
 @pytest.mark.parametrize("writer", LINE_WRITERS)
@@ -177,7 +167,7 @@ def test_what_was_deleted_is_not_imported_again(ws, home, writer):
     log.user("A new start")
     sync(ws)
     assert texts(ws, log) == ["A new start"]
-    assert b"zebra" not in all_bytes(ws)
+    assert b"zebra" not in all_bytes(ws.root.url)
 
 
 def fork_of(log, home):
@@ -210,7 +200,7 @@ def test_what_was_erased_is_not_imported_again(ws, home, writer):
     fork = fork_of(log, home) if writer is Claude else log
     sync(ws)
     assert "Next" in texts(ws, fork) and "a.txt" in texts(ws, fork)
-    assert b"17 zebras" not in all_bytes(ws)
+    assert b"17 zebras" not in all_bytes(ws.root.url)
 
 
 def test_a_sync_that_was_stopped_adds_nothing_twice(ws, home, monkeypatch):
@@ -309,7 +299,7 @@ def test_codex_keeps_programs_and_the_fuller_output_and_leaves_its_system_prompt
     sync(ws)
     _, reply, result = ws.session(log.name).messages()
     assert json.loads(reply.calls[0].arguments) == {"input": "text(1)"} and "1 middle 9" in result.text
-    assert b"You are Codex." in all_bytes(ws)
+    assert b"You are Codex." in all_bytes(ws.root.url)
     assert not any("You are Codex." in message.text for message in sent_on(ws, log.name))
 
 
@@ -364,7 +354,7 @@ def test_the_memory_that_a_client_was_given_does_not_come_back_through_its_log(w
     log = Codex(home)
     log.message("user", f"# AGENTS.md instructions\nMy own rule.\n{marked('A forgotten fact.')}")
     sync(ws)
-    assert b"My own rule." in all_bytes(ws) and b"forgotten" not in all_bytes(ws)
+    assert b"My own rule." in all_bytes(ws.root.url) and b"forgotten" not in all_bytes(ws.root.url)
 
 
 @every_client
@@ -375,7 +365,7 @@ def test_projects_can_be_left_out_and_redact_applies(tmp_path, home, writer):
     for pattern in ("/work/secret/", "/*/secret", "secret"):
         assert sync(ws, exclude=[pattern]).left_out == 1
     assert ws.sessions() == [kept.name]
-    assert b"17 [animal]" in all_bytes(ws) and b"zebras" not in all_bytes(ws)
+    assert b"17 [animal]" in all_bytes(ws.root.url) and b"zebras" not in all_bytes(ws.root.url)
 
 
 def test_a_subagent_is_left_out_with_its_parent(ws, home):

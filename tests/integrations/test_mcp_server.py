@@ -1,45 +1,19 @@
 import base64
-import os
 import re
-import sys
-from contextlib import contextmanager
-from functools import partial
 from queue import SimpleQueue
 
 import anyio
 import pytest
-from anyio.from_thread import start_blocking_portal
 from click.testing import CliRunner
-from mcp import Client, MCPError, StdioServerParameters
+from mcp import MCPError
 
 from holdall import Workspace
 from holdall.cli import main
+from tests.support.mcp_connection import connected
 from tests.support.mcp_sample import PNG
 from tests.support.s3 import *  # noqa: F403
 
 MEMORY = "holdall:///memories/AGENTS.md"
-
-
-class Connection:
-    """The official client, for synchronous tests."""
-
-    def __init__(self, portal, client):
-        self.portal, self.client = portal, client
-
-    def __getattr__(self, name):
-        return lambda *args: self.portal.call(partial(getattr(self.client, name), *args))
-
-    def use(self, name, **arguments):
-        result = self.call_tool(name, arguments)
-        return "FAILED " * result.is_error + result.content[0].text
-
-
-@contextmanager
-def connected(location, *flags, **options):
-    command = ["-c", "from holdall.cli import main; main()", "mcp", "-w", str(location), *flags]
-    process = StdioServerParameters(command=sys.executable, args=command, env=dict(os.environ))
-    with start_blocking_portal() as portal, portal.wrap_async_context_manager(Client(process, **options)) as client:
-        yield Connection(portal, client)
 
 
 def add_skill(folder, name, more=""):
@@ -225,22 +199,6 @@ def test_it_serves_one_user_and_refuses_to_serve_nobody(tmp_path):
     ]
     refused = CliRunner().invoke(main, ["mcp", "-w", str(tmp_path)])
     assert refused.exit_code == 1 and "--user" in refused.output
-
-
-def test_a_connected_client_gets_three_tools_and_a_broken_connection_still_answers(tmp_path, monkeypatch):
-    for name in ("HOME", "USERPROFILE"):
-        monkeypatch.setenv(name, str(tmp_path / "home"))
-    monkeypatch.delenv("CODEX_HOME", raising=False)
-    folder = tmp_path / "ws"
-    with connected(folder, "--client", "codex") as server:
-        assert "holdall doctor" in server.client.instructions
-    CliRunner().invoke(main, ["connect", "codex", "--yes", "-w", str(folder)])
-    Workspace(folder).memory.add("Added since.")
-    with connected(folder, "--client", "codex") as server:
-        assert "Added since." in (tmp_path / "home/.codex/AGENTS.md").read_text()
-        assert {tool.name for tool in server.list_tools().tools} == {"remember", "search", "read_file"}
-        server.use("remember", fact="Likes tea.")
-    assert "from Codex" in Workspace(folder).memory.prompt(8000).text
 
 
 def test_the_folder_that_the_client_starts_it_in_changes_nothing(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Files for the tests of coding agents."""
 
 import os
+from pathlib import Path
 
 
 def add_skill(ws, name, more="", script=None):
@@ -10,6 +11,10 @@ def add_skill(ws, name, more="", script=None):
         ws.storage.write(f"/skills/{name}/run.sh", script.encode())
         if path := ws.storage.local_path(f"/skills/{name}/run.sh"):
             os.chmod(path, 0o755)
+
+
+def all_bytes(folder):
+    return b"".join(data for data in snapshot(Path(folder)).values() if isinstance(data, bytes))
 
 
 def snapshot(folder):

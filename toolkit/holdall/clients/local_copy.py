@@ -1,6 +1,5 @@
 """This machine's copy of a remote workspace's memory and skills. A client can only read files on its own disk."""
 
-import hashlib
 import json
 import os
 import shutil
@@ -18,10 +17,9 @@ _PARALLEL_FETCHES = 16
 
 
 def copy_folder(connection: Connection) -> Path:
-    from holdall.search.cache import cache_folder
+    from holdall.search.cache import copies_folder  # late, since a local workspace's start does not need search
 
-    name = hashlib.sha256(connection.workspace.encode(errors="surrogatepass")).hexdigest()[:32]
-    return cache_folder() / "copies" / name / connection.client
+    return copies_folder(connection.workspace) / connection.client
 
 
 def save_memory(connection: Connection, text: str) -> None:
