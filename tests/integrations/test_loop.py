@@ -118,7 +118,7 @@ def test_a_window_that_was_too_hopeful_is_recovered_from(ws, kind):
         sdk = kind(provider)
         loop = Loop(sdk.client, sdk.model, ws, tools=[fetch_report], window=100_000)
         assert drive(loop, sdk, "Go") == "Done."
-    assert 1 <= len(provider.refused) <= 2 and loop.context.window <= 8_000
+    assert 1 <= len(provider.refused) <= 2 and loop.context.window < 9_000
 
 
 @pytest.mark.parametrize("refusal", ["prompt is too long", "prompt is too long: 3000 tokens > 40000 maximum"])

@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
-from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -29,7 +29,11 @@ class Cancelled(BaseException):
 class Scope:
     """Work that is cancelled together. Coroutines in it run on `loop`, or else on one that Holdall keeps."""
 
-    def __init__(self, loop: "AbstractEventLoop | None" = None, parent: "Scope | None" = None) -> None:
+    def __init__(
+        self, loop: "AbstractEventLoop | None" = None, parent: "Scope | None" = None, *, inline: bool = False
+    ) -> None:
+        self.inline = inline
+        """Blocking work stays on the caller's thread, and sees a cancellation only when it checks for one."""
         self.loop: AbstractEventLoop | None = loop or (parent.loop if parent else None)
         self._cancelled: Future[None] = Future()
         self._parent = parent  # Keeps a scope between two others alive, so that cancelling passes through it.
@@ -93,6 +97,18 @@ class Scope:
 current: ContextVar[Scope | None] = ContextVar("holdall_scope", default=None)
 
 
+@contextmanager
+def own_scope() -> Iterator[Scope]:
+    """A block that can be cancelled by itself, as well as with its caller."""
+    outer = current.get()
+    scope = Scope(parent=outer, inline=outer is None or outer.inline)
+    token = current.set(scope)
+    try:
+        yield scope
+    finally:
+        current.reset(token)
+
+
 def check_cancelled() -> None:
     if scope := current.get():
         scope.check()
@@ -101,7 +117,7 @@ def check_cancelled() -> None:
 def blocking(work: Callable[[], T]) -> T:
     """Do `work`, which cannot be interrupted, so that a caller who cancels need not wait for it."""
     scope = current.get()
-    if scope is None:
+    if scope is None or scope.inline:
         return work()
     return scope.result(scope.start(work))
 

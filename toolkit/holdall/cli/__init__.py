@@ -17,6 +17,10 @@ COMMANDS = {name: summary for subject in _SUBJECTS for name, summary in subject.
 
 
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **settings: Any) -> Any:
+        """On Windows, click would expand variables even in a quoted prompt, and so send a key to the model."""
+        return super().main(*arguments, **{"windows_expand_args": False, **settings})
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -1,6 +1,7 @@
 """One writer's claim on a conversation: a lock on disk, or a lease on an object store."""
 
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack
 from weakref import WeakValueDictionary
 
@@ -30,12 +31,19 @@ class Claim:
         return self._open_blocks > 0
 
     def __enter__(self) -> None:
+        self.open()
+
+    def open(self, on_stop: Callable[[], object] | None = None) -> None:
+        """Enter a block. `on_stop` is called if another process asks this writer to stop."""
         with self._lock:
             if self._hold is None:
-                self._take()
+                self._take(on_stop)
             self._open_blocks += 1
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         with self._lock:
             self._open_blocks -= 1
             self._release_if_unused()
@@ -55,14 +63,14 @@ class Claim:
         if self._scope and self._scope.is_cancelled and self._scope is not concurrency.current.get():
             self._is_free.wait(concurrency.WIND_DOWN_SECONDS)
 
-    def _take(self) -> None:
+    def _take(self, on_stop: Callable[[], object] | None) -> None:
         if other := _claims.get(self._key):
             other.wait_if_cancelled()
             # A thread that has moved on to another writer is no longer in the middle of the first one's step.
             if other._kept_by is threading.current_thread():
                 other.let_go()
         hold = ExitStack()
-        hold.enter_context(self._session.hold())
+        hold.enter_context(self._session.hold(on_stop=on_stop))
         self._hold = hold
         self._scope = concurrency.current.get()
         self._is_free.clear()

@@ -47,6 +47,8 @@ class Driver:
     """Makes the engine's own model calls, so that an agent can pass them through its middleware."""
     summariser: Model | None = None
     """Writes summaries if the context has no model."""
+    on_stop: Callable[[], object] | None = None
+    """Called, in any thread, when someone asks this loop to stop."""
 
 
 class Context:
@@ -224,13 +226,13 @@ class Context:
         with self._journal.lock:
             if self._driver or self.claim.is_in_use:
                 raise Conflict(f"The conversation {self.session.name!r} is in use by another run. Wait for it to end.")
-            self.claim.__enter__()
+            self.claim.open(driver.on_stop)
             self._driver = driver
         try:
             yield
         finally:
             self._driver = None
-            self.claim.__exit__()
+            self.claim.close()
 
     def set_instructions(self, instructions: str) -> None:
         if not isinstance(instructions, str):

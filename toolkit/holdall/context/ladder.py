@@ -4,7 +4,7 @@ The ladder has three rungs. Clearing replaces bulky messages by pointers. A hand
 in their place. Squeezing shortens even the newest messages, when nothing else makes a request fit.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from holdall.context import policy, usefulness
@@ -44,18 +44,19 @@ def decide(window: Window, limits: Limits, keep_tools: Collection[str], tokens: 
 
     budget = _working_budget(window, limits)
     needed = _unseen(window) | protected(window, limits, keep_tools)
-    recent = _recent(window, limits, needed, room=limits.after_clearing - weigh(needed))
-    # Finding what is in use takes the most time, and can only lower these two sums.
-    if not is_full and not _is_due(window, needed | recent, budget):
+    recent = _recent(window, limits, needed)
+    # Finding what is in use takes the most time, and can only make less leave.
+    if not is_full and not _may_be_due(window, needed | recent, budget):
         return None
-
     needed |= _in_use(window, limits, needed)
-    recent = _recent(window, limits, needed, room=limits.after_clearing - weigh(needed))
+    recent = _recent(window, limits, needed)
+
     clear = _clearable(window, needed | recent)
-    cut = _cut(window, needed, _tail_start(window, limits, set(clear)))
-    leftovers = _freed_by(cut, set(clear), limits)
-    is_over_budget = _freed_by_clearing(clear) > budget and len(clear) >= policy.BATCH
-    if not (is_full or is_over_budget or leftovers > budget * policy.UNCLEARABLE):
+    cut = _cut(window, needed, _tail_start(window, limits))
+    cleared = _freed_by_clearing(clear)
+    leftovers = _freed_by_cutting(cut, set(clear), limits)
+    clearing_is_due = cleared > budget and len(clear) >= policy.BATCH
+    if not (is_full or clearing_is_due or cleared + leftovers > budget * policy.HANDOFF_DUE):
         return None
 
     # The cache is about to be lost, so this is also the time for a handoff, if one is worth its summary.
@@ -66,7 +67,7 @@ def decide(window: Window, limits: Limits, keep_tools: Collection[str], tokens: 
         return _handoff("leftovers", clear, cut)
     if is_full:
         return _when_full(clear, cut, leftovers, limits, tokens, full_at)
-    return Decision("budget", clear) if is_over_budget else None
+    return Decision("budget", clear) if clearing_is_due else None
 
 
 def asked_for(window: Window, limits: Limits, keep_tools: Collection[str]) -> Decision | None:
@@ -130,11 +131,11 @@ def _working_budget(window: Window, limits: Limits) -> float:
     return limits.working + policy.MAX_RESTORED_GROWTH * min(restored, limits.working)
 
 
-def _is_due(window: Window, staying: set[Item], budget: float) -> bool:
+def _may_be_due(window: Window, staying: set[Item], budget: float) -> bool:
     """Whether so much could leave that clearing or a handoff may be due."""
-    clearable = _freed_by_clearing(_clearable(window, staying))
-    the_rest = weigh(window.items) - weigh(staying) - clearable
-    return clearable > budget or the_rest > budget * policy.UNCLEARABLE
+    if _freed_by_clearing(_clearable(window, staying)) > budget:
+        return True
+    return weigh(window.items) - weigh(staying) > budget * policy.HANDOFF_DUE
 
 
 def _when_full(
@@ -167,7 +168,7 @@ def _in_use(window: Window, limits: Limits, staying: set[Item]) -> set[Item]:
     points = usefulness.points(window.items)
     used = [item for item in window.items if item.is_bulky and points[item] >= policy.IN_USE_POINTS]
     used.sort(key=lambda item: points[item], reverse=True)
-    room = min(limits.in_use, limits.after_clearing - weigh(staying))
+    room = min(limits.in_use, _room_beside(window, limits, staying))
     lines_in_view: set[str] = set().union(*(item.mentions.lines for item in staying))
     chosen = set()
     for item in used:
@@ -180,30 +181,35 @@ def _in_use(window: Window, limits: Limits, staying: set[Item]) -> set[Item]:
     return chosen
 
 
-def _recent(window: Window, limits: Limits, staying: set[Item], room: float) -> set[Item]:
-    """The newest results and answers that fit their budget. Replies with calls get a smaller one of their own."""
-    for_results = float(limits.recent)
-    for_calls = limits.recent * policy.RECENT_CALLS
+def _recent(window: Window, limits: Limits, staying: set[Item]) -> set[Item]:
+    """The bulky messages among the newest. A reply with calls has done its work sooner than a result or an answer."""
+    room = _room_beside(window, limits, staying)
     chosen = set()
-    for newest in reversed(window.items[: max(window.last_reply, 0)]):
-        item = window.first_copy(newest)
-        if not item.is_bulky or item in chosen:
-            continue
-        size = item.size.tokens
-        if item.original.calls:
-            for_calls -= size
-            fits = for_calls >= 0 and for_results >= 0
-        elif size > limits.recent:
-            continue  # One large result must not push out all that came just before it.
-        else:
-            for_results -= size
-            fits = for_results >= 0
-        if fits and (item in staying or size <= room):
-            chosen.add(item)
-            room -= 0 if item in staying else size
-        if for_results < 0:
+    for index, tokens_since in _backwards(window, max(window.last_reply, 0), limits):
+        if tokens_since > limits.recent:
             break
+        item = window.first_copy(window.items[index])
+        is_done = bool(item.original.calls) and tokens_since > limits.recent * policy.RECENT_CALLS
+        if item.is_bulky and not is_done and item not in staying and item.size.tokens <= min(room, limits.recent):
+            chosen.add(item)
+            room -= item.size.tokens
     return chosen
+
+
+def _backwards(window: Window, end: int, limits: Limits) -> Iterator[tuple[int, float]]:
+    """Each place before `end`, from the last, with the tokens from there to `end`."""
+    tokens = 0.0
+    for index in reversed(range(end)):
+        size = window.items[index].size.tokens
+        # One large result must not push out all that came just before it.
+        tokens += policy.POINTER if size > limits.recent and window.items[index].is_bulky else size
+        yield index, tokens
+
+
+def _room_beside(window: Window, limits: Limits, staying: set[Item]) -> float:
+    """How much more may stay whole."""
+    fixed = [*_first_messages(window), *([window.handoff] if window.handoff else [])]
+    return limits.after_clearing - weigh(staying.union(fixed))
 
 
 def _clearable(window: Window, staying: set[Item]) -> list[Item]:
@@ -225,7 +231,7 @@ def _freed_by_clearing(items: Sequence[Item]) -> float:
 # Where to cut.
 
 
-def _freed_by(cut: Cut, cleared: set[Item], limits: Limits) -> float:
+def _freed_by_cutting(cut: Cut, cleared: set[Item], limits: Limits) -> float:
     """What a cut frees beyond clearing. The next handoff keeps most of the last one, and of the user's words."""
     said = weigh(item for item in cut.dropped if item.is_from_user)
     dropped = sum([_size_after(item, cleared) for item in cut.dropped])
@@ -274,18 +280,16 @@ def _newest_round(window: Window) -> int:
     return len(window.items)
 
 
-def _tail_start(window: Window, limits: Limits, cleared: set[Item]) -> int:
+def _tail_start(window: Window, limits: Limits) -> int:
     """Where the newest rounds begin that stay after a handoff. The newest of all always does."""
     items = window.items
     start = _newest_round(window)
     turn_start = None
-    size = 0.0
     pointers = 0
-    for index in reversed(range(start)):
+    for index, tokens_since in _backwards(window, start, limits):
         item = items[index]
-        size += _size_after(item, cleared)
-        pointers += item.is_cleared or item in cleared
-        if item is window.handoff or size > limits.tail or pointers > limits.max_cleared * policy.TAIL_POINTERS:
+        pointers += item.is_cleared
+        if item is window.handoff or tokens_since > limits.tail or pointers > limits.max_cleared * policy.TAIL_POINTERS:
             break
         if not item.call:
             start = index

@@ -30,7 +30,7 @@ class Policy:
     """Old results and long replies that the agent is not using are cleared when they add up to this."""
     keep_share: float = 0.5
     """The newest results stay whole, up to this share of the working budget."""
-    in_use: int = 20_000
+    in_use: int = 28_000
     """For older results that the agent keeps quoting or working on, which survive clearing and handoffs."""
     kept: int = 12_000
     """For loaded skills and results of `keep` tools, which survive clearing and handoffs."""
@@ -38,7 +38,7 @@ class Policy:
     """A request is full at this share of the window, less the reserve."""
     max_cleared: int = 100
     """A handoff also comes when more pointers than this are in view, since each is paid for on every call."""
-    handoff_keep: int = 10_000
+    handoff_keep: int = 9_000
     """The newest rounds that stay after a handoff."""
     user_words: int = 8_000
     """For the user's own words in a handoff."""
@@ -111,13 +111,13 @@ class Policy:
             offload_user=scaled(self.offload_user, 0.35, at_least=400),
             preview=scaled(self.preview, 0.075, at_least=100),
             page=scaled(self.page, 0.25, at_least=300),
-            working=scaled(self.working_budget, 1),
-            recent=scaled(int(self.working_budget * self.keep_share), 0.25),
-            in_use=scaled(self.in_use, 0.55),
+            working=scaled(self.working_budget, 0.5),
+            recent=scaled(int(self.working_budget * self.keep_share), 0.2),
+            in_use=scaled(self.in_use, 0.7),
             kept=scaled(self.kept, 0.2),
-            after_clearing=int(room * 0.7),
+            after_clearing=int(room * 0.9),
             max_cleared=self.max_cleared,
-            tail=scaled(self.handoff_keep, 0.25),
+            tail=scaled(self.handoff_keep, 0.2),
             words=scaled(self.user_words, 0.15),
             names=scaled(self.names, 0.06),
             notes=scaled(self.notes, 0.1, at_least=400),
@@ -198,7 +198,7 @@ WORTH_TIDYING = 20
 
 # What is in use. Each later reply gives a result points, which fade as that reply gets older.
 
-IN_USE_POINTS = 2.0
+IN_USE_POINTS = 2.7
 """A result with this many points is in use. Naming its file is worth 1, and quoting N of its lines the root of N."""
 USE_HALF_LIFE = 12
 """Replies after which a use counts half."""
@@ -215,8 +215,8 @@ SUPERSEDED = 0.7
 
 LEFTOVERS = 0.3
 """Clearing leaves pointers and short messages. At this share of the working budget, a handoff replaces them."""
-UNCLEARABLE = 1.3
-"""Reasoning and small steps cannot be cleared. At this multiple of the working budget, a handoff replaces them."""
+HANDOFF_DUE = 1.3
+"""Reasoning and small steps cannot be cleared, so a handoff also comes when it frees this many working budgets."""
 HEADROOM = 0.15
 """The share of the room that clearing a full request must free, or else a handoff follows."""
 EARLY_AT_NEW_TURN = 0.08

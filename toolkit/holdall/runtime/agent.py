@@ -99,7 +99,14 @@ class Agent(Settings):
 
     def context(self, session: SessionName | None = None, *, user: User | None = None) -> Context:
         """A conversation's engine, with this agent's settings: to pin, set state, undo or compact."""
-        return self._contexts.open(self.frozen(workspace=self.workspace.for_user(user)), session)
+        context = self._contexts.open(self.frozen(workspace=self.workspace.for_user(user)), session)
+        if not context.claim.is_in_use:
+            context.refresh()
+        return context
+
+    def cancel(self, session: str, *, user: User | None = None) -> bool:
+        """Stop the run on this conversation, in whichever process it is. Return False if there is none."""
+        return self.workspace.for_user(user).session(session).ask_to_stop()
 
     def _starter(
         self, messages: list[Message], session: SessionName | None, options: RunOptions, *, retry: bool = False

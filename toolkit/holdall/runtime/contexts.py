@@ -41,7 +41,6 @@ class AgentContexts:
             opened = self._open.get(key, lambda: self._open_anew(settings, session))
         if isinstance(settings.instructions, str):
             opened.context.set_instructions(settings.instructions)
-        opened.context.refresh()
         return opened.context
 
     def _open_anew(self, settings: Settings, session: str | Session) -> _Opened:

@@ -3,7 +3,7 @@
 from contextlib import closing
 from typing import Any
 
-from holdall.concurrency import await_sync, check_cancelled
+from holdall.concurrency import Cancelled, await_sync, check_cancelled, current, own_scope
 from holdall.context import Exchange
 from holdall.context.engine import Driver
 from holdall.errors import ModelError, NotFound, Pause
@@ -12,7 +12,7 @@ from holdall.messages import Message, ToolCall, user
 from holdall.runtime import output
 from holdall.runtime.calls import run_calls
 from holdall.runtime.result import Paused, Reason, Result, RunStopped
-from holdall.runtime.run import Run, active_run, wrap_in_middleware
+from holdall.runtime.run import Run, wrap_in_middleware
 from holdall.runtime.settings import Instructions, Settings
 
 _REMINDERS = 2
@@ -24,7 +24,7 @@ class AgentLoop:
         self.settings = settings
         self.run = run
         self.context = run.context
-        self.exchange = Exchange(run.context, Driver(emit=run.emit, complete=run.complete))
+        self.exchange = Exchange(run.context)
         self._output = None if settings.output_type is None else output.Output(settings.output_type)
         self._reminders = 0
         self._last_step: object = None
@@ -33,17 +33,26 @@ class AgentLoop:
     def start(self, *, retry: bool = False) -> Result:
         """Hold the conversation, and run the loop inside the middleware. `retry` first takes back the last answer."""
         run = self.run
-        with self.exchange:
-            if not (run.messages or self.context.view.items or run.session.exists()):
-                raise NotFound(f"There is no conversation {run.session.name!r} to resume.")
-            token = active_run.set(run)
-            try:
-                self.context.set_instructions(instructions_for(run, self.settings.instructions))
-                if retry:
-                    self.context.undo_answer()
-                return wrap_in_middleware(self.settings.middleware, "around_run", self._loop)(run)
-            finally:
-                active_run.reset(token)
+        caller = current.get()
+        try:
+            with own_scope() as scope:
+                self.exchange = Exchange(self.context, Driver(run.emit, run.complete, on_stop=scope.cancel))
+                with self.exchange, run.as_current():
+                    self._open(retry)
+                    return wrap_in_middleware(self.settings.middleware, "around_run", self._loop)(run)
+        except Cancelled:
+            if caller and caller.is_cancelled:
+                raise
+            raise self._stopped("cancelled", "The run was cancelled.") from None
+
+    def _open(self, retry: bool) -> None:
+        run = self.run
+        self.context.refresh()
+        if not (run.messages or self.context.view.items or run.session.exists()):
+            raise NotFound(f"There is no conversation {run.session.name!r} to resume.")
+        self.context.set_instructions(instructions_for(run, self.settings.instructions))
+        if retry:
+            self.context.undo_answer()
 
     def _loop(self, _: Run) -> Result:
         self._begin()

@@ -1,7 +1,8 @@
 """One run as tools and middleware see it, and its two ways out: to the model and to a tool."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -26,7 +27,7 @@ Out = TypeVar("Out")
 Approve = bool | Callable[[ToolCall], bool] | None
 """An answer to calls that wait for approval: yes or no to all, a function of the call, or none yet."""
 
-active_run: ContextVar["Run"] = ContextVar("holdall_run")
+_active_run: ContextVar["Run"] = ContextVar("holdall_run")
 current_call: ContextVar[ToolCall] = ContextVar("holdall_call")
 decision: ContextVar[Approve] = ContextVar("holdall_decision", default=None)
 """What `Agent.resume` was told about the paused call that is now being made again."""
@@ -34,7 +35,7 @@ decision: ContextVar[Approve] = ContextVar("holdall_decision", default=None)
 
 def current_run() -> "Run":
     """The run that the calling tool or middleware is part of."""
-    run = active_run.get(None)
+    run = _active_run.get(None)
     if run is None:
         raise InvalidInput("current_run() works only in a tool or middleware, during a run.")
     return run
@@ -97,6 +98,15 @@ class Run:
     @property
     def user(self) -> str | None:
         return self.workspace.user_name
+
+    @contextmanager
+    def as_current(self) -> Iterator[None]:
+        """Make this the run that `current_run` gives."""
+        token = _active_run.set(self)
+        try:
+            yield
+        finally:
+            _active_run.reset(token)
 
     def emit(self, event: Event) -> None:
         for layer in self.agent.middleware:

@@ -4,7 +4,6 @@ import hashlib
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -25,8 +24,8 @@ from holdall.tools.function import named_tools
 GENERAL = "general-purpose"
 _ROLE = "Another agent gave you this task, and will see only your last message. Put your whole answer there."
 _ABOUT = "Give a task with much reading to a subagent with its own window. It sees only `description`."
-_CANCEL_FILE = ".cancelled"
-_CANCEL_POLL_SECONDS = 1.0
+_RETRY_SECONDS = 0.1
+_WORKER_START_SECONDS = 2.0
 _LETTING_GO_SECONDS = 5.0
 """How long an earlier attempt on another worker may still hold the conversation."""
 
@@ -170,7 +169,7 @@ def _work(task: _Task, contexts: AgentContexts, parent: Run | None) -> _Report:
         except Exception as error:
             if not isinstance(error, Conflict) or run.steps or time.monotonic() > deadline:
                 return _Report(failure=_describe(error), usage=run.usage)
-        sleep(0.1)
+        sleep(_RETRY_SECONDS)
 
 
 def _describe(error: Exception) -> str:
@@ -182,27 +181,25 @@ def _describe(error: Exception) -> str:
 
 
 def _submit(executor: Executor, task: _Task, session: Session) -> _Report:
-    marker = f"{session.folder}/{_CANCEL_FILE}"
-    session.files.delete(marker)
     future = executor.submit(_on_worker, task)
     try:
         return (current.get() or Scope()).result(future)
     except (Cancelled, KeyboardInterrupt):
-        session.files.write(marker, b"")  # An executor cannot stop what is already running.
+        # An executor cannot stop what is already running. The worker may not even hold the conversation yet.
+        if not session.ask_to_stop():
+            Scope().start(partial(_stop_once_started, session))
         raise
+
+
+def _stop_once_started(session: Session) -> None:
+    deadline = time.monotonic() + _WORKER_START_SECONDS
+    while not session.ask_to_stop() and time.monotonic() < deadline:
+        time.sleep(_RETRY_SECONDS)
 
 
 def _on_worker(task: _Task) -> _Report:
     workspace = task.settings.workspace
     if not workspace.storage.list(workspace.session(task.parent_session).folder):
         return _Report(failure=f"This worker does not see {workspace.root.url}. Use storage that all share.")
-    marker = f"{workspace.session(task.session).folder}/{_CANCEL_FILE}"
-    scope = Scope()
-    future = scope.start(partial(_work, task, AgentContexts(tools_for), None))
-    with suppress(Cancelled):
-        while not future.done():
-            scope.wait([future], _CANCEL_POLL_SECONDS)
-            if not future.done() and workspace.storage.stat(marker):
-                scope.cancel()
-        return future.result()
-    return _Report(failure="It was cancelled.")
+    # In a scope, a tool that cannot be interrupted does not keep the worker from stopping.
+    return Scope().start(partial(_work, task, AgentContexts(tools_for), None)).result()
