@@ -9,8 +9,27 @@ import pytest
 MISSING_PROGRAMS = ("git",)
 POSIX_ONLY = ("mkfifo", "fork", "geteuid", "chown")
 NOT_INSTALLED = ("moto", "boto3", "s3fs", "resource", "pty", "termios", "fcntl", "openai", "anthropic", "pandas")
+POSIX_TESTS = {
+    "the execute tool needs a POSIX shell": (
+        "test_the_example_runs_pauses_and_resumes",
+        "test_exit_codes[reply6",
+        "test_a_command_waits_without_a_terminal",
+    ),
+    "it expects POSIX line endings or wording of paths": (
+        "test_imported_text_never_drives_the_terminal",
+        "test_a_file_in_the_way_is_named_and_kept",
+        "test_a_mistake_is_one_line[workspace",
+    ),
+}
 
 del _winapi.CopyFile2  # Wine 8 lacks it. Without it, shutil copies files itself.
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for reason, names in POSIX_TESTS.items():
+            if item.name.startswith(names):
+                item.add_marker(pytest.mark.skip(reason))
 
 
 @pytest.fixture(autouse=True)
@@ -20,10 +39,10 @@ def without_links_or_git(monkeypatch):
             raise OSError("no links")
         pytest.skip("Wine makes no symbolic links")
 
-    def start(self, command, *arguments, **options):
-        if not isinstance(command, str) and command[0] in MISSING_PROGRAMS:
-            pytest.skip(f"{command[0]} is not installed in Wine")
-        real_start(self, command, *arguments, **options)
+    def start(self, args, *more, **options):
+        if not isinstance(args, str) and args[0] in MISSING_PROGRAMS:
+            pytest.skip(f"{args[0]} is not installed in Wine")
+        real_start(self, args, *more, **options)
 
     real_start = subprocess.Popen.__init__
     monkeypatch.setattr(os, "symlink", no_links)
