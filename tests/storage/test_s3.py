@@ -65,8 +65,7 @@ def test_each_operation_is_one_request(s3):
 
 
 def test_a_listing_goes_on_past_its_first_page(moto):
-    backend = Workspace(moto).root
-    backend.fs.s3_additional_kwargs["MaxKeys"] = 2
+    backend = Workspace(moto, storage_options={"s3_additional_kwargs": {"MaxKeys": 2}}).root
     names = [f"a/{n}" for n in range(5)]
     for name in names:
         backend.write(name, b"x")

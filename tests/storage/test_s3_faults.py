@@ -100,7 +100,7 @@ def test_a_server_that_refuses_quoted_etags_works(s3, gateway):
 
     refused = []
     gateway.rule = rule
-    ws = Workspace(s3)
+    ws = Workspace(s3, storage_options={"max_concurrency": 9})  # A client that has learnt nothing yet.
     for _ in range(3):
         ws.session("a").extend(HELLO)
     assert ws.session("a").export() == HELLO * 3

@@ -111,8 +111,8 @@ def _use(monkeypatch, endpoint):
             monkeypatch.delenv(name)
     for name, value in environment(endpoint).items():
         monkeypatch.setenv(name, value)
-    # Workspaces with the same settings share a client, and what one test does to it must not reach the next.
-    monkeypatch.setenv("AWS_SDK_UA_APP_ID", uuid.uuid4().hex)
+    # Workspaces with the same settings share a client, and what one file's tests do to it must not reach another's.
+    monkeypatch.setenv("AWS_SDK_UA_APP_ID", os.path.basename(os.environ["PYTEST_CURRENT_TEST"].partition("::")[0]))
     return new_bucket(endpoint)
 
 
@@ -172,18 +172,23 @@ class Relayed(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
 
+@cache
+def _gateway_to(upstream):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Relayed)
+    server.upstream = upstream
+    server.direct = {"endpoint_url": upstream}
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return server
+
+
 @pytest.fixture
 def gateway(s3, monkeypatch):
     """A proxy before the server of the `s3` fixture. Set its `rule` to a function that handles each `Relayed`.
 
     `direct` has the storage options of a workspace that goes round it.
     """
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Relayed)
-    server.upstream = os.environ["AWS_ENDPOINT_URL"]
-    server.direct = {"endpoint_url": server.upstream}
+    server = _gateway_to(os.environ["AWS_ENDPOINT_URL"])
     server.rule = Relayed.forward
-    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
     yield server
-    server.shutdown()
-    server.server_close()
+    server.rule = Relayed.forward

@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from random import random
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from holdall.errors import Conflict, Forbidden, HoldallError, InvalidInput, NotFound
 from holdall.storage.backend import Backend
 from holdall.storage.forks import ProcessLocks
-from holdall.storage.mount import Mount
 from holdall.storage.paths import (
     MAX_DEPTH,
     STANDARD,
@@ -24,6 +23,7 @@ from holdall.storage.paths import (
     relative,
     within,
 )
+from holdall.storage.routes import Mounts, Place, all_names, find_place, mounted_below
 from holdall.storage.types import ANY, BackendError, Data, Info, OnStop, Snapshot
 
 UPDATE_PATIENCE_SECONDS = 120.0
@@ -33,7 +33,6 @@ _MOST_TRIES_OF_PAUSE = 50
 """A pause after a lost race lasts at most as long as this many tries take."""
 
 Write = Callable[[str, bytes, str | None], str]
-Mounts = Mapping[str, Mount]
 
 _updates = ProcessLocks()
 
@@ -48,20 +47,6 @@ class Exclusion(Protocol):
 
     def hides(self, path: str) -> bool:
         """Whether a virtual path cannot be listed, read or written."""
-
-
-class _Place(NamedTuple):
-    """Where a virtual path leads."""
-
-    at: str
-    """The virtual path of the mount."""
-    mount: Mount
-    inner: str
-    """The path within the mount."""
-
-    @property
-    def backend(self) -> Backend:
-        return self.mount.backend
 
 
 class Files:
@@ -108,7 +93,7 @@ class Files:
 
     def mount_point(self, path: str) -> str | None:
         """The fixed mount that serves a path."""
-        place = _find(path, self.mounts)
+        place = find_place(path, self.mounts)
         return place.at if place else None
 
     def excludes(self, path: str) -> bool:
@@ -137,9 +122,9 @@ class Files:
         """What is directly in a folder, by name. A missing folder is empty."""
         path = normalise(path)
         mounts = self.mounts_for(path)
-        below = _mounted_below(path, mounts)
+        below = mounted_below(path, mounts)
         by_name = {}
-        if _find(path, mounts) or not below:
+        if find_place(path, mounts) or not below:
             with self._at(path, mounts) as place:
                 shows = self._filter(place, mounts)
                 by_name = {name_of(info.path): info for info in place.backend.list(place.inner) if shows(info)}
@@ -155,8 +140,8 @@ class Files:
         """
         path = normalise(path)
         mounts = self.mounts_for(path)
-        tops = [*_mounted_below(path, mounts)]
-        if _find(path, mounts) or not tops:
+        tops = [*mounted_below(path, mounts)]
+        if find_place(path, mounts) or not tops:
             tops.append(path)
         walks = [self._walk_mount(top, mounts, enter) for top in tops]
         return heapq.merge(*walks, key=lambda info: info.path.split("/"))
@@ -244,7 +229,7 @@ class Files:
         with self._at(path, writing=True) as place:
             return place.backend.ask_to_stop(place.inner)
 
-    def _deletable(self, place: _Place) -> Sequence[str]:
+    def _deletable(self, place: Place) -> Sequence[str]:
         """The place itself, or only the visible files in it if there are others."""
         if not self._reserved:  # Only the agent's tree has reserved folders.
             return [place.inner]
@@ -276,9 +261,9 @@ class Files:
             for info in place.backend.walk(place.inner, keep):
                 yield info._replace(path=join(place.at, info.path))
 
-    def _filter(self, place: _Place, mounts: Mounts) -> Callable[[Info], bool]:
+    def _filter(self, place: Place, mounts: Mounts) -> Callable[[Info], bool]:
         """A test for what the backend lists under `place`: not hidden, excluded or covered by another mount."""
-        covered = [relative(at, place.at) for at in _mounted_below(place.at, mounts)]
+        covered = [relative(at, place.at) for at in mounted_below(place.at, mounts)]
         # Resolving a path is slow, so it is done only for a link and for what lies under one.
         linked_folders = set()
         if place.backend.resolve(place.inner) != place.inner:
@@ -299,14 +284,14 @@ class Files:
     def _excludes(self, path: str, mounts: Mounts) -> bool:
         if self._exclusion is None or path in mounts:
             return False
-        return any(self._exclusion.hides(name) for name in _all_names(path, mounts))
+        return any(self._exclusion.hides(name) for name in all_names(path, mounts))
 
     @contextmanager
-    def _at(self, path: str, mounts: Mounts | None = None, *, writing: bool = False) -> Iterator[_Place]:
+    def _at(self, path: str, mounts: Mounts | None = None, *, writing: bool = False) -> Iterator[Place]:
         """Check a virtual path, say where it leads, and put the backend's failures in the caller's terms."""
         path = normalise(path)
         mounts = mounts or self.mounts_for(path)
-        place = _find(path, mounts)
+        place = find_place(path, mounts)
         if place is None:
             raise Forbidden(f"{path} is outside the workspace's folders: {', '.join(sorted(mounts))}.")
         try:
@@ -326,7 +311,7 @@ class Files:
         except OSError as error:
             raise BackendError(f"{path} on {place.backend.url}: {error.strerror or error}") from error
 
-    def _check_write(self, path: str, place: _Place) -> None:
+    def _check_write(self, path: str, place: Place) -> None:
         if not place.mount.writable:
             writable = ", ".join(sorted(at for at, mount in self.mounts.items() if mount.writable))
             raise Forbidden(f"{place.at} is read-only. You can write under: {writable or 'no folder'}.")
@@ -342,38 +327,3 @@ class Files:
             is_its_own_mount = place.at in STANDARD and within(home, url)
             if (within(target, url) or within(url, target)) and not is_its_own_mount:
                 raise Forbidden(f"{path} is another way to {folder}, and is read-only.")
-
-
-def _find(path: str, mounts: Mounts) -> _Place | None:
-    at = path
-    while at and at not in mounts:
-        at = parent_of(at)
-    at = at or "/"
-    if at not in mounts:
-        return None
-    return _Place(at, mounts[at], relative(path, at))
-
-
-def _mounted_below(path: str, mounts: Mounts) -> Sequence[str]:
-    return [at for at in mounts if at != path and within(at, path)]
-
-
-def _all_names(path: str, mounts: Mounts) -> set[str]:
-    """The path itself, the target of the links in it, and that target's path in any mount that lies inside its own."""
-    names = {path}
-    place = _find(path, mounts)
-    if place is None:
-        return names
-    try:
-        target = place.backend.resolve(place.inner)
-    except HoldallError:  # It leads nowhere that this mount can open.
-        return names
-    names.add(join(place.at, target))
-    outer = fold(place.backend.url)
-    url = fold(join(place.backend.url, target))
-    for at, mount in mounts.items():
-        home = fold(mount.backend.url)
-        if at != place.at and url != home and within(url, home) and within(home, outer):
-            depth = relative(url, home).count("/") + 1
-            names.add(join(at, "/".join(target.split("/")[-depth:])))
-    return names
