@@ -9,11 +9,23 @@ import argparse
 import os
 import time
 from collections import Counter
-from itertools import count
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from holdall import Agent, Workspace
+from holdall.storage.paths import HOLD
 from holdall.testing import ScriptedModel, call
 from tests.support.s3 import environment, minio_endpoint, new_bucket
+
+
+class Sent(NamedTuple):
+    step: int
+    kind: str
+    size: int
+
+
+def by_kind(requests: Iterable[Sent]) -> dict[str, int]:
+    return dict(Counter(request.kind for request in requests))
 
 
 def fetch(page: int) -> str:
@@ -33,16 +45,17 @@ def main() -> None:
     ws.memory.add("Use bullet points.")
     ws.storage.write("/skills/report/SKILL.md", b"---\nname: report\ndescription: Write a report.\n---\nSteps.\n")
 
-    step, steps, began = 0, count(1), dict[int, float]()
-    sent: list[tuple[int, str, int]] = []
+    began: dict[int, float] = {}
+    sent: list[Sent] = []
 
     def note(request, event_name, **_):
         size = request.headers.get("X-Amz-Decoded-Content-Length") or request.headers.get("Content-Length") or 0
-        sent.append((step, event_name.rpartition(".")[2], int(size)))
+        kind = "lease" if HOLD in request.url else event_name.rpartition(".")[2]
+        sent.append(Sent(len(began), kind, int(size)))
 
     def script(_):
-        nonlocal step
-        began[step := next(steps)] = time.perf_counter()
+        step = len(began) + 1
+        began[step] = time.perf_counter()
         model.requests.clear()
         time.sleep(options.think)
         return call("fetch", page=step) if step <= options.steps else "Done."
@@ -53,13 +66,13 @@ def main() -> None:
 
     print("steps         requests  uploaded kB  largest kB     ms  (each a step; then all requests by kind)")
     for first, last in sorted({(11, 30), (options.steps - 19, options.steps), (1, options.steps)}):
-        some, n = [(kind, size) for at, kind, size in sent if first <= at <= last], last - first + 1
-        sizes, kinds = [size / 1000 for _, size in some], dict(Counter(kind for kind, _ in some))
-        ms = (began[last + 1] - began[first]) * 1000 / n
-        print(
-            f"{first:>5}-{last:<5} {len(some) / n:10.2f} {sum(sizes) / n:12.0f} {max(sizes):11.0f} {ms:6.0f}  {kinds}"
-        )
-    print("before the first step:", dict(Counter(kind for at, kind, _ in sent if not at)))
+        steps = last - first + 1
+        requests = [request for request in sent if first <= request.step <= last]
+        sizes = [request.size / 1000 for request in requests]
+        ms = (began[last + 1] - began[first]) * 1000 / steps
+        figures = f"{len(requests) / steps:10.2f} {sum(sizes) / steps:12.0f} {max(sizes):11.0f} {ms:6.0f}"
+        print(f"{first:>5}-{last:<5} {figures}  {by_kind(requests)}")
+    print("before the first step:", by_kind(request for request in sent if not request.step))
 
 
 if __name__ == "__main__":

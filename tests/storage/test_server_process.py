@@ -41,6 +41,7 @@ def test_dropping_a_workspace_in_async_code_logs_nothing(moto, monkeypatch, capl
         gc.collect()
         await asyncio.sleep(0.05)
 
+    gc.collect()  # Other tests have made filesystems of their own.
     asyncio.run(serve())
     gc.collect()
     assert caplog.text == ""
