@@ -33,7 +33,7 @@ from holdall.request import Model, Request, ToolSpec
 from holdall.storage.paths import HANDOFF_FILE
 from holdall.tools import Tool
 from holdall.tools.builtin import workspace_tools
-from holdall.tools.function import Function, named_tools, same_name
+from holdall.tools.function import Function, named_tools, require_distinct
 from holdall.workspace import User, Workspace
 
 
@@ -241,9 +241,7 @@ class Context:
 
     def set_tools(self, tools: Sequence[ToolSpec], always: Collection[str] = ()) -> None:
         """Describe the caller's own tools in requests. Those named in `always` never go on a menu."""
-        names = [spec.name for spec in tools if spec.name]
-        if len(set(names)) < len(names):
-            raise same_name(next(name for name in names if names.count(name) > 1))
+        require_distinct(spec.name for spec in tools if spec.name)
         self._composer.set_tools(tools, always)
 
     def set_window(self, window: int) -> None:

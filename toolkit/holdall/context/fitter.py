@@ -110,8 +110,10 @@ class Fitter:
         composer = self.composer
         self._show_previews(max(composer.limits.preview, _ONLY_THE_PATH))
         self._show_previews(_ONLY_THE_PATH)
-        if composer.tokens > composer.limits.limit:
-            self._hand_off(ladder.last_resort(self.journal.window), "squeeze", Summary(), composer.tokens)
+        cut = ladder.last_resort(self.journal.window)
+        has_anything_to_cut = cut.dropped or self.journal.window.handoff  # An old handoff may be too large by now.
+        if composer.tokens > composer.limits.limit and has_anything_to_cut:
+            self._hand_off(cut, "squeeze", Summary(), composer.tokens)
             composer.refresh(self.emit, cache_is_lost=True)
         self._show_previews(_ONLY_THE_PATH)
         if composer.tokens > composer.limits.limit:

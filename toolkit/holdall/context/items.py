@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from holdall.context import policy
-from holdall.context.mentions import Mentions
+from holdall.context.mentions import Mentions, find_names
 from holdall.context.meter import Size
 from holdall.history import Record
 from holdall.history.notes import Reduction
@@ -37,6 +37,7 @@ class Item:
     uses: "dict[Item, float] | None" = None
     """On a reply: the points that it gives earlier messages, once they have been worked out."""
     _mentions: Mentions | None = None
+    _pointer_names: tuple[Message, frozenset[str]] | None = None
 
     @property
     def is_reply(self) -> bool:
@@ -64,6 +65,14 @@ class Item:
     @property
     def is_cleared(self) -> bool:
         return self.reduction is not None and self.reduction.is_pointer
+
+    @property
+    def names_in_pointer(self) -> frozenset[str]:
+        """The names that the model can still read here once this is cleared."""
+        if self._pointer_names is None or self._pointer_names[0] is not self.shown:
+            values = [value for call in self.shown.calls for value in values_of(call)]
+            self._pointer_names = self.shown, frozenset(find_names("\n".join([self.shown.text, *values])))
+        return self._pointer_names[1]
 
     @property
     def file(self) -> str | None:

@@ -4,11 +4,11 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from holdall import tokens
 from holdall.context import policy
 from holdall.context.items import Item, values_of
-from holdall.context.mentions import find_names
 from holdall.messages import ToolCall
 
 _CALL_CHARACTERS = 60
@@ -47,7 +47,7 @@ def index(earlier: Sequence[str], dropped: Sequence[Item], staying: Iterable[Ite
     for name in sorted(weights, key=lambda name: weights[name] / len(name), reverse=True):
         if name in in_view:
             continue
-        budget -= tokens.count(f" {name}")
+        budget -= _tokens_of(name)
         if budget < 0:
             break
         chosen.append(name)
@@ -62,6 +62,12 @@ def describe(call: ToolCall) -> str:
         half = _CALL_CHARACTERS // 2
         arguments = f"{arguments[:half]}…{arguments[-half:]}"
     return f"{call.name}({arguments})"
+
+
+@lru_cache(maxsize=4096)
+def _tokens_of(name: str) -> int:
+    """Cached, since most names of one index are in the next too."""
+    return tokens.count(f" {name}")
 
 
 def _label(item: Item, names: Sequence[str]) -> str:
@@ -80,8 +86,7 @@ def _names_shown(items: Iterable[Item]) -> set[str]:
     shown: set[str] = set()
     for item in items:
         if item.is_cleared:
-            values = [value for call in item.shown.calls for value in values_of(call)]
-            shown.update(find_names("\n".join([item.shown.text, *values])))
+            shown.update(item.names_in_pointer)
         else:
             shown.update(item.mentions.names)
     return shown

@@ -42,7 +42,7 @@ class Policy:
     """The newest rounds that stay after a handoff."""
     user_words: int = 8_000
     """For the user's own words in a handoff."""
-    names: int = 1_500
+    names: int = 1_200
     """For a handoff's index of the identifiers, paths and numbers that the work has used."""
     notes: int = 4_000
     """For pins, the to-do list and state together."""
@@ -189,7 +189,7 @@ POINTER = 70
 """About how many tokens a cleared message still takes."""
 BATCH = 4
 """Each clearing empties the cache from there on, so it waits for this many messages unless the request is full."""
-RECENT_CALLS = 0.3
+RECENT_CALLS = 0.2
 """The newest long replies with calls stay whole, up to this share of what the newest results may take."""
 MAX_RESTORED_GROWTH = 2
 """While the model reads old text back, the working budget grows by up to this many times its size."""
@@ -198,9 +198,9 @@ WORTH_TIDYING = 20
 
 # What is in use. Each later reply gives a result points, which fade as that reply gets older.
 
-IN_USE_POINTS = 2.7
+IN_USE_POINTS = 2.3
 """A result with this many points is in use. Naming its file is worth 1, and quoting N of its lines the root of N."""
-USE_HALF_LIFE = 12
+USE_HALF_LIFE = 8
 """Replies after which a use counts half."""
 FRESH_POINTS = 3.0
 """What a new result of 1,000 tokens starts with. A larger one takes longer to work through, and gets more."""
@@ -213,9 +213,9 @@ SUPERSEDED = 0.7
 
 # When to hand off.
 
-LEFTOVERS = 0.3
+LEFTOVERS = 0.22
 """Clearing leaves pointers and short messages. At this share of the working budget, a handoff replaces them."""
-HANDOFF_DUE = 1.3
+HANDOFF_DUE = 1.1
 """Reasoning and small steps cannot be cleared, so a handoff also comes when it frees this many working budgets."""
 HEADROOM = 0.15
 """The share of the room that clearing a full request must free, or else a handoff follows."""

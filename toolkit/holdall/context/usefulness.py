@@ -10,14 +10,12 @@ from holdall.context.items import Item
 
 def points(items: Sequence[Item]) -> dict[Item, float]:
     """How much each bulky message in `items` is in use. `policy.IN_USE_POINTS` gives the scale."""
+    _work_out_uses(items)
     totals: dict[Item, float] = defaultdict(float)
     by_number = {item.record.number: item for item in items}
     replies_since = 0
-    for index in reversed(range(len(items))):
-        item = items[index]
-        if item.is_reply:
-            if item.uses is None:
-                item.uses = _uses(item, items[:index])
+    for item in reversed(items):
+        if item.uses is not None:
             fade = 0.5 ** (replies_since / policy.USE_HALF_LIFE)
             for used, earned in item.uses.items():
                 totals[used] += earned * fade
@@ -31,16 +29,29 @@ def points(items: Sequence[Item]) -> dict[Item, float]:
     return totals
 
 
-def _uses(reply: Item, earlier: Sequence[Item]) -> dict[Item, float]:
+def _work_out_uses(items: Sequence[Item]) -> None:
+    """Give `uses` to each reply that has none yet."""
+    sources: list[Item] = []
+    by_subject: dict[str, list[Item]] = defaultdict(list)
+    for item in items:
+        if item.is_reply and item.uses is None:
+            item.uses = _uses(item, sources, by_subject)
+        if item.is_bulky or item.is_cleared:
+            sources.append(item)
+            for subject in item.mentions.subjects:
+                by_subject[subject].append(item)
+
+
+def _uses(reply: Item, sources: Sequence[Item], by_subject: dict[str, list[Item]]) -> dict[Item, float]:
     """The points that one reply gives. They are shared among all that hold a line or a subject."""
     if not reply.original.calls:
         return {}
     own_calls = {(call.name, call.arguments) for call in reply.original.calls}
-    sources = [item for item in earlier if item.is_bulky or item.is_cleared]
     quoted: dict[Item, float] = {}
     if reply.mentions.lines:
         quoted = _shares({item: reply.mentions.lines & item.mentions.lines for item in sources})
-    named = _shares({item: reply.mentions.subjects & item.mentions.subjects for item in sources})
+    related = [item for subject in reply.mentions.subjects for item in by_subject[subject]]
+    named = _shares({item: reply.mentions.subjects & item.mentions.subjects for item in related})
     uses = {}
     for item in quoted.keys() | named.keys():
         # Making the same call again replaces the earlier result, and is no use of it.

@@ -17,6 +17,7 @@ from holdall.integrations.frameworks.originals import Dialect, HostMessage
 from holdall.messages import Opaque, Text, ToolCall, Usage
 from holdall.models import catalog
 from holdall.request import ToolSpec
+from holdall.tools.function import require_distinct
 from holdall.workspace import User
 
 with needs_extra("openai-agents"):
@@ -80,6 +81,9 @@ class Holdall(FrameworkAdapter):
         else:  # The run's own provider is not known here, and a guess could send the conversation to another company.
             raise InvalidInput(f"Say who serves {agent.name}'s model, as in attach(agent, session, OpenAIProvider()).")
         current = partial(self.conversation, session, user or self.user_of(agent))
+        # Tools that can be switched off may share a name on purpose.
+        functions = [tool for tool in agent.tools if isinstance(tool, FunctionTool) and tool.is_enabled is True]
+        require_distinct([tool.qualified_name for tool in functions])
         taken = {tool.name for tool in agent.tools}
         built_in = {name: _built_in_tool(spec, current) for name, spec in self.specs.items() if name not in taken}
         tools = [_holding(tool, current) for tool in (*agent.tools, *built_in.values())]

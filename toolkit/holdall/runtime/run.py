@@ -158,6 +158,7 @@ class Run:
             return self._subagents
 
     def _send(self, model: Model, streamed: bool, request: Request) -> Message:
+        check_cancelled()  # The write before this may have taken long.
         complete: Callable[..., Message] = partial(model.complete, request)
         if streamed:
             complete = partial(complete, partial(self._emit_delta, TextDelta))

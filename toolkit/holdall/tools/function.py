@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cache, partial, update_wrapper
@@ -128,6 +129,12 @@ def named_tools(functions: Iterable[Tool | Function]) -> dict[str, Tool]:
             raise same_name(made.name)
         named[made.name] = made
     return named
+
+
+def require_distinct(names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise same_name(name)
 
 
 def same_name(name: str) -> InvalidInput:

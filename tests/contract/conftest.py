@@ -1,0 +1,1 @@
+from tests.support.s3 import *  # noqa: F403
