@@ -6,6 +6,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
+from functools import partial
 from random import random
 from typing import Any
 
@@ -60,9 +61,10 @@ class SharedS3(S3FileSystem):  # type: ignore[misc]
     def __reduce__(self) -> tuple[Any, ...]:
         return shared_filesystem, (self.given_options,)
 
-    async def set_session(self, *arguments: Any, **settings: Any) -> Any:
-        self.close_session = _closer(os.getpid())
-        return await super().set_session(*arguments, **settings)
+    @property
+    def close_session(self) -> Callable[[asyncio.AbstractEventLoop, Any], None]:
+        """s3fs's own would close a dropped client on whichever loop is running, and in a forked child too."""
+        return partial(_close_client, os.getpid())
 
 
 class _SendsOnce(AIOHTTPSession):  # type: ignore[misc]
@@ -74,17 +76,12 @@ class _SendsOnce(AIOHTTPSession):  # type: ignore[misc]
         return session
 
 
-def _closer(process: int) -> Callable[[asyncio.AbstractEventLoop, Any], None]:
-    """s3fs would close a dropped client on whichever loop is running, and in a forked child too."""
-
-    def close(loop: asyncio.AbstractEventLoop, client: Any) -> None:
-        if process != os.getpid() or not loop.is_running():
-            return
-        closing = asyncio.run_coroutine_threadsafe(client.__aexit__(None, None, None), loop)
-        with suppress(Exception):
-            closing.result(timeout=0.1)  # At exit, the loop's thread would stop before it has closed the sockets.
-
-    return close
+def _close_client(process: int, loop: asyncio.AbstractEventLoop, client: Any) -> None:
+    if process != os.getpid() or not loop.is_running():
+        return
+    closing = asyncio.run_coroutine_threadsafe(client.__aexit__(None, None, None), loop)
+    with suppress(Exception):
+        closing.result(timeout=0.1)  # At exit, the loop's thread would stop before it has closed the sockets.
 
 
 def shared_filesystem(options: Mapping[str, Any]) -> SharedS3:
