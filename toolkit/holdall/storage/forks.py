@@ -1,10 +1,14 @@
 """A forked child has its parent's memory but not its threads, so a lock that one of them held would never open."""
 
+import concurrent.futures.thread  # noqa: F401
+import logging  # noqa: F401
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from weakref import WeakValueDictionary
+
+FORK_PATIENCE_SECONDS = 60.0
 
 
 def after_fork(reset: Callable[[], object]) -> None:
@@ -33,7 +37,11 @@ class ProcessLocks:
 
 
 class _ForkGate:
-    """Makes a fork wait for the threads that are inside."""
+    """Makes a fork wait for the threads that are inside.
+
+    Logging and thread pools take their own locks before a fork, and those threads may need them. Both are imported
+    above, because the hook that is registered last runs first.
+    """
 
     def __init__(self) -> None:
         self._reset()
@@ -57,7 +65,7 @@ class _ForkGate:
     def _close(self) -> None:
         with self._changed:
             self._forks += 1
-            self._changed.wait_for(lambda: set(self._threads) <= {threading.get_ident()})
+            self._changed.wait_for(lambda: set(self._threads) <= {threading.get_ident()}, FORK_PATIENCE_SECONDS)
 
     def _open(self) -> None:
         with self._changed:
