@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 from click.testing import CliRunner
 
+from holdall import Workspace
 from holdall.cli import main
 from tests.support.provider import Provider
 
@@ -38,3 +39,14 @@ def serve(monkeypatch):
             return provider
 
         yield start
+
+
+@pytest.fixture
+def damaged(folder):
+    """The name of a conversation that has lost a part from its middle."""
+    session = Workspace(folder).session("torn")
+    parts = folder / "conversation_history/torn"
+    while not (parts / "0003.md").exists():
+        session.extend([{"role": "user", "content": "Go on."}, {"role": "assistant", "content": "word " * 8_000}])
+    (parts / "0002.md").unlink()
+    return session.name

@@ -12,6 +12,7 @@ import pytest
 
 from holdall import Workspace
 from holdall.testing import call
+from tests.support.provider import Reply
 
 pty = pytest.importorskip("pty")
 # As a shell does, so that Ctrl-C becomes a signal.
@@ -177,3 +178,31 @@ def test_a_stopped_reply_is_not_stored_and_a_model_that_cannot_load_is_not_taken
     chat.type("\x03")
     assert "Asked: Go" in chat.type("/resume\r")
     assert [m["content"] for m in Workspace(folder / "wrong").session("talk").export()] == ["Go", "Asked: Go"]
+
+
+def test_retry_undo_attach_and_sessions(terminal, serve, folder, damaged):
+    provider = serve([Reply("Red.", reasoning="Let me\nthink \x1b]0;x\x07"), "Blue.", "Seven.", "Round."])
+    (folder / "my sums.csv").write_bytes("name,sum\nMüller,7\n".encode("cp1252"))
+    chat = terminal("chat", "-s", "talk", "-m", "anthropic:test")
+    chat.expect(_PROMPT)
+    assert "no message" in chat.type("/undo\r")
+    assert "think" in chat.type("A colour?\r")
+    assert re.search(rb"\x1b\[2;3mLet me", chat.raw) and b"\x1b]" not in chat.raw
+    assert "Blue." in chat.type("/retry\r")
+    assert not provider.requests[-1].shows("Red.")
+
+    assert "no file" in chat.type("/attach missing.csv\r")
+    assert "my sums.csv" in chat.type("/attach my\\ sums.csv\r")
+    chat.type("The sum?\r")
+    assert provider.requests[-1].shows("Attached file my sums.csv") and provider.requests[-1].shows("Müller,7")
+    assert "Blue." in chat.type("/undo\r")
+    chat.type("A shape?\r")
+    assert provider.requests[-1].shows("Blue.") and not provider.requests[-1].shows("sum")
+
+    assert re.search(r"1\. +talk .* A colour\?\s+2\. +torn", chat.type("/sessions\r"))
+    assert "no conversation" in chat.type("/sessions 3\r")
+    assert chat.type("/sessions 2\r").count("Damaged: ") == 1
+    assert "Round." in chat.type("/sessions talk\r")
+    chat.type("\x04", "holdall doctor")
+    assert chat.process.wait() == 9
+    assert "Red." in [message["content"] for message in Workspace(folder).session("talk").export()]

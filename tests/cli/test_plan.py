@@ -55,3 +55,37 @@ def test_exit_codes_are_those_of_run(holdall):
         wrong = provider.env | {"OPENAI_API_KEY": "wrong"}
         assert holdall("plan", "run", "plan.yaml", *AGENT, env=wrong).exit_code == 3
         assert holdall("plan", "run", "missing.yaml", *AGENT, env=wrong).exit_code == 2
+
+
+def test_parameters_are_text_unless_their_default_is_not(holdall):
+    Path("agent.yaml").write_text("parameters: {code: null, tags: [a]}\nsteps:\n- {step: a, task: Find $code $tags}")
+    given = ("--param", "code=007=x", "--param", 'tags=["b",2]')
+    assert holdall("plan", "check", "agent.yaml", *given).exit_code == 0
+    with Provider() as provider:
+        done = holdall("plan", "run", "agent.yaml", "--name", "r", "--user", "ann", *given, *AGENT, env=provider.env)
+    assert done.exit_code == 0 and provider.requests[0].shows('Find 007=x ["b", 2]')
+    assert "a: done" in holdall("plan", "status", "r", "--user", "ann").stdout
+    assert holdall("plan", "status", "r", "--user", "bob").exit_code == 1
+    assert "--user" in holdall("plan", "check", "agent.yaml", *given).stderr
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [([], "needs a value"), (["code"], "NAME=VALUE"), (["code=1", "code=2"], "twice"), (["n=x"], "such as 3")],
+)
+def test_wrong_parameters(holdall, given, message):
+    Path("agent.yaml").write_text("parameters: {code: null, n: 3}\nsteps:\n- {step: a, task: Find $code}")
+    failed = holdall("plan", "check", "agent.yaml", *(f"--param={value}" for value in given))
+    assert failed.exit_code == 1 and message in failed.stderr
+
+
+def test_damage_to_a_step_ends_the_run_with_an_error_code(holdall):
+    Path("one.yaml").write_text("- step: a")
+    Path("long.py").write_text("def long(): return 'word ' * 100_000")
+    options = ("--tools", "long.py", "--model", "openai-chat:test")
+    with Provider([call("long"), "Done."]) as provider:
+        stopped = holdall("plan", "run", "one.yaml", "--name", "r", "--max-steps", "1", *options, env=provider.env)
+        assert stopped.exit_code == 7
+        next(Path("large_tool_results").glob("*/*long*")).write_text("word word")
+        done = holdall("plan", "resume", "r", *options, env=provider.env)
+    assert (done.exit_code, done.stdout) == (9, "Done.\n") and done.stderr.count("Damaged: ") == 1

@@ -11,6 +11,7 @@ import pytest
 
 from holdall import Workspace
 from holdall.testing import call
+from tests.support.pdfs import make_pdf
 from tests.support.provider import Failure, Reply
 
 TOOLS = '''
@@ -75,8 +76,63 @@ def test_standard_input_is_attached(holdall, serve):
     first, second, third = provider.requests
     assert first.last_user.split() == ["Sum", "up", "Standard", "input:", "a,b"]
     assert (second.last_user, third.media) == ("Only this", ["image/png"])
-    assert "not UTF-8 text" in holdall("run", "Look", input=b"\0\1\2").stderr
     assert holdall("run", input=" \n").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("data", "name", "shown"),
+    [
+        ("name,sum\nMüller,3\nZoë,4\n".encode("cp1252"), "stdin.", "Müller"),
+        ("name,sum\nMüller,3\nZoë,4\n".encode("utf-16"), "stdin.", "Müller"),
+        (b"name,sum\n" + b"Smith,1\n" * 40_000 + "Müller,3\n".encode("cp1252"), "stdin.", "Smith"),
+        (b"\0\1\2", "stdin.bin", "not text"),
+    ],
+    ids=["legacy", "utf-16", "legacy-only-at-the-end", "binary"],
+)
+def test_input_that_is_not_utf8_is_a_named_file_with_its_own_bytes(holdall, serve, folder, data, name, shown):
+    provider = serve()
+    assert holdall("run", "Look", "-s", "one", input=data).exit_code == 0
+    assert provider.requests[0].shows(f"Attached file {name}") and provider.requests[0].shows(shown)
+    assert next(Workspace(folder).session("one").messages()).media[0].data == data
+
+
+def test_a_pdf_that_is_too_long_for_the_window_comes_as_a_preview(holdall, serve):
+    provider = serve(window=8_000)
+    report = make_pdf([f"Page {number} of the audit" for number in range(70)])
+    assert holdall("run", "Sum up", "--window", 8_000, input=report).exit_code == 0
+    seen = provider.requests[0]
+    assert seen.shows("Sum up") and seen.shows("Attached file stdin.pdf") and seen.shows("70 pages")
+
+
+def test_only_utf8_text_may_be_larger_than_an_attachment(holdall, serve, folder, monkeypatch):
+    monkeypatch.setattr("holdall.cli.agents.attaching.MAX_ATTACHMENT", 300_000)
+    serve()
+    text = "größe\n" * 60_000
+    assert holdall("run", "-s", "one", input=text.encode()).exit_code == 0
+    assert Workspace(folder).session("one").export()[0]["content"] == text
+    for data in (text.encode() + b"\xfc", text.encode("cp1252")):
+        refused = holdall("run", "Look", input=data)
+        assert refused.exit_code == 2 and "300,000 bytes" in refused.stderr
+
+
+@pytest.mark.parametrize("piped", [None, "More"])
+def test_damage_is_shown_once_and_the_answer_comes_with_an_error_code(holdall, serve, damaged, piped):
+    serve()
+    done = holdall("run", "Go", "-s", damaged, "-q", "--json", input=piped)
+    outcome = json.loads(done.stdout)
+    assert (done.exit_code, outcome["status"], outcome["text"]) == (9, "damaged", "Done.")
+    assert done.stderr.count(f"Damaged: {outcome['damage'][0]}") == 1
+
+
+def test_each_user_has_their_own_conversations_and_none_may_be_forgotten(holdall, serve):
+    provider = serve()
+    for user in ("ann", "bob"):
+        holdall("run", f"I am {user}", "--user", user)
+    holdall("run", "-c", "Who am I?", "--user", "ann")
+    assert provider.requests[-1].shows("I am ann") and not provider.requests[-1].shows("bob")
+    forgotten = holdall("run", "Go")
+    assert forgotten.exit_code == 2 and "--user" in forgotten.stderr
+    assert holdall("run", "Go", "--shared").exit_code == 0
 
 
 @pytest.mark.parametrize("rows", [3_000, 100_000])
@@ -126,8 +182,9 @@ def test_a_command_waits_without_a_terminal(holdall, serve, folder):
 def test_continue_passes_over_subagents(holdall, serve, folder):
     provider = serve()
     assert holdall("run", "-c", "Go").exit_code == 2
-    for name in ("z", "a", "a~1.1"):
+    for name in ("z", "a"):
         holdall("run", f"I am {name}", "-s", name)
+    Workspace(folder).session("a").child("helper").extend([{"role": "user", "content": "A task"}])
     assert json.loads(holdall("run", "-c", "More", "--json").stdout)["session"] == "a"
     assert provider.requests[-1].shows("I am a")
     assert holdall("run", "-c", "-s", "typo", "Go").exit_code == 2

@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.markdown import CodeBlock, Heading, Markdown, MarkdownElement, TableElement
 from rich.segment import Segment
@@ -11,7 +12,10 @@ from rich.table import Table
 
 from holdall.cli.common import printable
 
-_PREVIEW = 2_000  # characters
+PREVIEW_CHARACTERS = 2_000
+"""So much of the end of an unfinished block is shown while it streams."""
+_GROWTH_BETWEEN_PARSES = 1.125
+"""A long block is parsed again only once it has grown by this factor, which keeps the cost linear."""
 
 # Rich drops HTML, link definitions and images' addresses. With these rules off, they are shown as text.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable(["reference", "image"])
@@ -25,14 +29,17 @@ class _Code(CodeBlock):
         code = Syntax("", self.lexer_name, theme="ansi_dark").highlight(self.text.plain)
         code.rstrip()
         code.expand_tabs(4)
-        if options.max_width < console.width:  # inside a list or quote, which would crop a long line
-            code.no_wrap, code.overflow = False, "fold"
+        if options.max_width < console.width:  # It is inside a list or quote, which would crop a long line.
+            code.no_wrap = False
+            code.overflow = "fold"
             yield code
         else:
             yield from code.render(console, end="\n")
 
 
 class _Heading(Heading):
+    """Every level starts at the left."""
+
     LEVEL_ALIGN: ClassVar = {}
 
 
@@ -58,46 +65,81 @@ class _Markdown(Markdown):
 
 
 def render(source: str, console: Console) -> list[list[Segment]]:
-    """Lines for the terminal. They are cleaned last, since Markdown decodes entities and the escapes in URLs."""
+    """Lines for the terminal, with no blank ones at either end."""
     markdown = _Markdown("", hyperlinks=False)
     markdown.parsed = _PARSER.parse(printable(source))
-    for block in (block for block in markdown.parsed if block.children):
-        # A line break stays one, and a bare URL is not given twice.
-        inner = [token for token in block.children or () if token.markup != "autolink"]
-        block.children = [token.copy(type="hardbreak") if token.type == "softbreak" else token for token in inner]
-    lines = [*Segment.split_lines(Segment(printable(s.text), s.style) for s in console.render(markdown))]
-    for line in lines:
-        while line and not line[-1].text.strip():
-            line.pop()
-        line[-1:] = [Segment(last.text.rstrip(), last.style) for last in line[-1:]]
+    for block in markdown.parsed:
+        if block.children:
+            block.children = _as_written(block.children)
+
+    # The text is cleaned once more, since Markdown decodes entities and the escapes in URLs.
+    segments = (Segment(printable(segment.text), segment.style) for segment in console.render(markdown))
+    lines = [_without_padding(line) for line in Segment.split_lines(segments)]
     filled = [number for number, line in enumerate(lines) if line]
-    return lines[filled[0] : filled[-1] + 1] if filled else []
+    if not filled:
+        return []
+    return lines[filled[0] : filled[-1] + 1]
+
+
+def _as_written(tokens: list[Token]) -> list[Token]:
+    """A line break stays a line break, and a bare URL is not shown twice."""
+    kept = []
+    for token in tokens:
+        if token.type == "softbreak":
+            kept.append(token.copy(type="hardbreak"))
+        elif token.markup != "autolink":
+            kept.append(token)
+    return kept
+
+
+def _without_padding(line: list[Segment]) -> list[Segment]:
+    while line and not line[-1].text.strip():
+        line.pop()
+    if line:
+        line[-1] = Segment(line[-1].text.rstrip(), line[-1].style)
+    return line
 
 
 class Stream:
+    """Holds the last block of a text, which more pieces may still change."""
+
     def __init__(self) -> None:
         self._pieces: list[str] = []
-        self._size = self._parsed = 0
-        self._opening = ""
+        self._size = 0
+        self._size_when_parsed = 0
+        self._fence = ""  # The line that opens the block, if the block is code.
 
     def add(self, piece: str) -> str:
-        """The blocks that this piece finishes. A long block is parsed ever less often, which keeps the cost linear."""
+        """Return the blocks that this piece finishes."""
         self._pieces.append(piece)
         self._size += len(piece)
-        if "\n" not in piece or (self._parsed > _PREVIEW and self._size < self._parsed * 9 // 8):
+        if "\n" not in piece or self._was_just_parsed():
             return ""
-        lines = "".join(self._pieces).replace("\r\n", "\n").replace("\r", "\ufffd").split("\n")
-        blocks = [token for token in _BLOCKS.parse("\n".join(lines[:-1])) if token.level == 0 and token.map]
-        start = blocks[-1].map[0] if blocks and blocks[-1].map else 0
-        self._opening = lines[start] + "\n" if blocks and blocks[-1].type == "fence" else ""
-        self._pieces = ["\n".join(lines[start:])]
-        self._size = self._parsed = len(self._pieces[0])
-        return "\n".join(lines[:start])
+
+        lines = self.rest().replace("\r\n", "\n").replace("\r", "\ufffd").split("\n")
+        last_start = 0
+        self._fence = ""
+        for token in _BLOCKS.parse("\n".join(lines[:-1])):
+            if token.level == 0 and token.map:
+                last_start = token.map[0]
+                self._fence = f"{lines[last_start]}\n" if token.type == "fence" else ""
+
+        unfinished = "\n".join(lines[last_start:])
+        self._pieces = [unfinished]
+        self._size = len(unfinished)
+        self._size_when_parsed = self._size
+        return "\n".join(lines[:last_start])
 
     def preview(self) -> str:
         """The end of what is not finished."""
-        tail = "".join(piece[-_PREVIEW:] for piece in self._pieces[-_PREVIEW:])
-        return tail if self._size <= _PREVIEW else self._opening + tail[-_PREVIEW:]
+        if self._size <= PREVIEW_CHARACTERS:
+            return self.rest()
+        tail = "".join(piece[-PREVIEW_CHARACTERS:] for piece in self._pieces[-PREVIEW_CHARACTERS:])
+        return self._fence + tail[-PREVIEW_CHARACTERS:]
 
     def rest(self) -> str:
         return "".join(self._pieces)
+
+    def _was_just_parsed(self) -> bool:
+        is_long = self._size_when_parsed > PREVIEW_CHARACTERS
+        return is_long and self._size < self._size_when_parsed * _GROWTH_BETWEEN_PARSES
