@@ -10,6 +10,7 @@ from holdall import Approval, HoldallError, Paused, RunStopped, Workspace, tool
 from holdall.errors import Conflict, HistoryError, ModelError, NotFound
 from holdall.plans import progress, resume_plan, run_plan, runner
 from holdall.testing import call
+from holdall.upkeep import delete
 from tests.support.s3 import *  # noqa: F403
 
 TWO = [{"step": "a"}, {"step": "b"}]
@@ -171,3 +172,12 @@ def test_stored_checkpoints_open(agent, put, ws, pay):
         put("/conversation_history/r/.plan/0002.json", text)
         with pytest.raises(HistoryError, match=message):
             progress(ws, "r")
+
+
+def test_steps_belong_to_their_run_and_go_with_it(agent, ws):
+    run_plan([{"step": "First"}, {"step": "b", "excludes": "*.csv"}], agent(), "Run")
+    assert [ws.session(f"Run~{step}").parent for step in ("First", "b")] == ["Run", "Run"]
+    assert ws.conversations() == []
+    delete(ws, "Run")
+    assert ws.sessions() == []
+    assert [info.path for info in ws.storage.walk("/") if not info.path.endswith(".gitignore")] == []

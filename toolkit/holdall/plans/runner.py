@@ -168,17 +168,17 @@ class _Runner:
         """Begin or resume a step's conversation, and remind it once of the files that it must write."""
         resolver = inputs.resolver
         step = resolver.step
-        name = resolver.session.name
+        session = resolver.session  # It records the run as its parent.
         agent = self._for_step(agent, inputs)
         try:
-            if resolver.session.exists():
-                result = agent.resume(name, approve=inputs.approve)
+            if session.exists():
+                result = agent.resume(session, approve=inputs.approve)
             else:
-                result = agent.run(resolver.task, name)
+                result = agent.run(resolver.task, session)
             missing = _unwritten(resolver)
             if missing:
                 reminder = user_message(f"This step must write {missing}. Do that, and answer again.", synthetic=True)
-                again = agent.run(reminder, name)
+                again = agent.run(reminder, session)
                 result = replace(again, usage=result.usage + again.usage)
         except RunStopped as stop:
             waiting = stop.calls if isinstance(stop, Paused) else []
