@@ -49,7 +49,7 @@ class Fitter:
         if decision:
             self._carry_out(decision, focus or "")
             composer.refresh(self.emit, cache_is_lost=True)
-        if composer.tokens > composer.limits.limit:
+        if self._is_too_large:
             self._squeeze()
 
     def clear(self, items: list[Item], why: str, label: str | None = None) -> None:
@@ -106,27 +106,48 @@ class Fitter:
         self.emit(HandedOff(len(cut.dropped), tokens_before - self.composer.tokens, path))
 
     def _squeeze(self) -> None:
-        """The last resort: previews of what the model has not even seen, and then a cut that keeps no round."""
-        composer = self.composer
-        self._show_previews(max(composer.limits.preview, _ONLY_THE_PATH))
+        """Each of these costs the model more than the one before, and is done only while the request is too large."""
+        self._make_room_for_the_newest()
+        self._show_previews(max(self.composer.limits.preview, _ONLY_THE_PATH))
         self._show_previews(_ONLY_THE_PATH)
-        cut = ladder.last_resort(self.journal.window)
-        has_anything_to_cut = cut.dropped or self.journal.window.handoff  # An old handoff may be too large by now.
-        if composer.tokens > composer.limits.limit and has_anything_to_cut:
-            self._hand_off(cut, "squeeze", Summary(), composer.tokens)
-            composer.refresh(self.emit, cache_is_lost=True)
+        self._cut_everything()
         self._show_previews(_ONLY_THE_PATH)
-        if composer.tokens > composer.limits.limit:
+        if self._is_too_large:
             raise self._too_large()
+
+    @property
+    def _is_too_large(self) -> bool:
+        return self.composer.tokens > self.composer.limits.limit
+
+    def _make_room_for_the_newest(self) -> None:
+        """Give up even what is in use, if the newest round can then be shown whole."""
+        window = self.journal.window
+        limits = self.composer.limits
+        excess = self.composer.tokens - limits.full
+        least_used = ladder.least_used(window, limits, self.keep_tools, excess)
+        cut = ladder.newest_round_only(window, limits, self.keep_tools)
+        if least_used:
+            self.clear(least_used, "full")
+        elif weigh(cut.dropped) > excess + limits.summary:
+            self._carry_out(Decision("full", [], cut), focus="")
+        self.composer.refresh(self.emit)
+
+    def _cut_everything(self) -> None:
+        window = self.journal.window
+        cut = ladder.last_resort(window)
+        has_anything_to_cut = cut.dropped or window.handoff  # An old handoff may be too large by now.
+        if self._is_too_large and has_anything_to_cut:
+            self._hand_off(cut, "squeeze", Summary(), self.composer.tokens)
+            self.composer.refresh(self.emit)
 
     def _show_previews(self, size: int) -> None:
         composer = self.composer
-        if composer.tokens <= composer.limits.limit:
+        if not self._is_too_large:
             return
         items = ladder.to_squeeze(self.journal.window, composer.tokens - composer.limits.full, size)
         if items:
             self._reduce({item: self._preview(item, size) for item in items}, "squeeze")
-            composer.refresh(self.emit, cache_is_lost=True)
+            composer.refresh(self.emit)
 
     def _preview(self, item: Item, size: int) -> Reduction:
         text = item.original.text

@@ -76,6 +76,10 @@ def asked_for(window: Window, limits: Limits, keep_tools: Collection[str]) -> De
     return Decision("asked", [], cut) if cut.dropped else None
 
 
+def newest_round_only(window: Window, limits: Limits, keep_tools: Collection[str]) -> Cut:
+    return _cut(window, _unseen(window) | protected(window, limits, keep_tools), _newest_round(window))
+
+
 def last_resort(window: Window) -> Cut:
     """A cut that keeps no round at all."""
     return _cut(window, set(), len(window.items))
@@ -111,6 +115,18 @@ def media_to_clear(window: Window, budget: int) -> list[Item]:
     return chosen[::-1]
 
 
+def least_used(window: Window, limits: Limits, keep_tools: Collection[str], excess: float) -> list[Item]:
+    """The older messages to clear so that the newest can be shown whole, if that frees `excess`."""
+    points = usefulness.points(window.items)
+    older = _clearable(window, _unseen(window) | protected(window, limits, keep_tools))
+    chosen: list[Item] = []
+    for item in sorted(older, key=lambda item: points[item]):
+        chosen.append(item)
+        if _freed_by_clearing(chosen) >= excess:
+            return chosen
+    return []
+
+
 def to_squeeze(window: Window, excess: float, preview: int) -> list[Item]:
     """The largest messages that together free `excess`. Results go first, and the user's words last."""
     size_after = 2 * preview + policy.POINTER
@@ -144,7 +160,7 @@ def _when_full(
     after_clearing = tokens - _freed_by_clearing(clear)
     clearing_is_enough = after_clearing <= full_at - limits.room * policy.HEADROOM
     is_worth_it = leftovers >= limits.summary + limits.room * policy.WORTH_A_HANDOFF
-    if cut.dropped and not clearing_is_enough and (is_worth_it or after_clearing > limits.limit):
+    if is_worth_it and not clearing_is_enough:
         return _handoff("full", clear, cut)
     return Decision("full", clear) if clear else None
 

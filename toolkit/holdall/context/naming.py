@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from holdall import tokens
@@ -13,7 +13,7 @@ from holdall.messages import ToolCall
 
 _CALL_CHARACTERS = 60
 _OPENING_CHARACTERS = 50
-_FEWEST_NAMES = 4
+_FEWEST_TOKENS = 20
 _OWN_NAME_WEIGHT = 3
 _SEPARATOR = re.compile(r"[./@-]")
 
@@ -23,8 +23,8 @@ def labels(items: Sequence[Item], staying: Iterable[Item]) -> dict[Item, str]:
     in_view = _names_shown(staying)
     made = {}
     for item in items:
-        wanted = max(_FEWEST_NAMES, int(item.size.tokens / policy.TOKENS_PER_NAME))
-        names = [name for name, _ in item.mentions.names.most_common() if name not in in_view][:wanted]
+        leaving = [name for name, _ in item.mentions.names.most_common() if name not in in_view]
+        names = _first_that_fit(leaving, max(_FEWEST_TOKENS, item.size.tokens * policy.NAMES_IN_POINTER))
         in_view.update(names)
         made[item] = _label(item, names)
     return made
@@ -42,17 +42,8 @@ def index(earlier: Sequence[str], dropped: Sequence[Item], staying: Iterable[Ite
     for place, name in enumerate(earlier):
         weights[name] += 1 - place / len(earlier)
 
-    in_view = _names_shown(staying)
-    chosen = []
-    for name in sorted(weights, key=lambda name: weights[name] / len(name), reverse=True):
-        if name in in_view:
-            continue
-        budget -= _tokens_of(name)
-        if budget < 0:
-            break
-        chosen.append(name)
-        in_view.update(_SEPARATOR.split(name))
-    return chosen
+    ranked = sorted(weights, key=lambda name: weights[name] / len(name), reverse=True)
+    return _first_that_fit(_new_names(ranked, _names_shown(staying)), budget)
 
 
 def describe(call: ToolCall) -> str:
@@ -64,10 +55,28 @@ def describe(call: ToolCall) -> str:
     return f"{call.name}({arguments})"
 
 
+def _new_names(names: Iterable[str], in_view: set[str]) -> Iterator[str]:
+    """Those that cannot be read in view yet, not even as a piece of a longer name."""
+    for name in names:
+        if name not in in_view:
+            in_view.update(_SEPARATOR.split(name))
+            yield name
+
+
 @lru_cache(maxsize=4096)
 def _tokens_of(name: str) -> int:
     """Cached, since most names of one index are in the next too."""
     return tokens.count(f" {name}")
+
+
+def _first_that_fit(names: Iterable[str], budget: float) -> list[str]:
+    chosen = []
+    for name in names:
+        budget -= _tokens_of(name)
+        if budget < 0:
+            break
+        chosen.append(name)
+    return chosen
 
 
 def _label(item: Item, names: Sequence[str]) -> str:

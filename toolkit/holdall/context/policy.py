@@ -234,8 +234,8 @@ MAX_PATHS = 40
 """Of each kind, in a handoff."""
 LONG_QUOTE = 120
 """Tokens. Over budget, a longer message of the user's becomes an excerpt."""
-TOKENS_PER_NAME = 150
-"""A pointer lists one name for this many tokens of the text that it hides."""
+NAMES_IN_POINTER = 0.025
+"""The names that a pointer lists take this share of the size of the text that it hides."""
 NAME_HALF_LIFE = 60
 """Messages after which a name's claim to a place in the index counts half."""
 WINDOWS_SUMMARISED = 4
