@@ -11,9 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from holdall import Context, Workspace
-from holdall.context.replay import replay
-from holdall.inspection import trace, write_page
+from holdall import Workspace
+from holdall.inspection import replay, trace, write_page
 from holdall.messages import assistant, result, user
 from holdall.testing import call
 
@@ -36,8 +35,7 @@ def messages(steps):
 def measure(steps, folder):
     ws, name, page = Workspace(folder), f"steps-{steps}", folder / f"{steps}.html"
     if not ws.session(name).exists():
-        for _ in replay(Context(ws, name, 128_000), messages(steps)):
-            pass
+        replay(messages(steps), 128_000, workspace=ws, session=name)
     start = time.process_time()
     write_page(page, trace(ws, name))
     print(f"{steps:,} steps: written in {time.process_time() - start:.1f} s CPU, {page.stat().st_size / 1e6:.1f} MB")

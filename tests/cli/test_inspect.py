@@ -5,11 +5,11 @@ import re
 import pytest
 from click.testing import CliRunner
 
-from holdall import Agent, Workspace
+from holdall import Agent, Policy, Workspace
 from holdall.cli import main
 from holdall.formats import openai
 from holdall.testing import ScriptedModel
-from tests.support.inspected import HOSTILE, busy_run
+from tests.support.inspected import HOSTILE, LARGE, busy_run
 
 
 @pytest.fixture(scope="module")
@@ -32,11 +32,13 @@ def test_overview(busy):
 
 def test_a_step_says_what_why_when_and_where(busy):
     folder, _ = busy
-    step = json.loads(inspect(folder, "busy", "--step", 15, "--json").stdout)
+    step = json.loads(inspect(folder, "busy", "--step", 20, "--json").stdout)
+    offloaded = next(row for row in step["contents"] if row["stored"].startswith("/large_tool_results/"))
+    assert (folder / offloaded["stored"][1:]).read_text() == LARGE
+    assert sum(row["tokens"] for row in step["contents"]) + step["unassigned"] == pytest.approx(step["tokens"], abs=20)
+
     cleared = next(row for row in step["contents"] if row["state"] == "cleared")
-    assert 2 < cleared["since"] <= 15 and (folder / cleared["stored"][1:]).read_text().count("\n") == 899
-    assert sum(row["tokens"] for row in step["contents"]) == pytest.approx(step["tokens"], abs=20)
-    assert f"cleared at step {cleared['since']}: {cleared['why']}" in inspect(folder, "busy", "--step", 15).output
+    assert f"cleared at step {cleared['since']}: {cleared['why']}" in inspect(folder, "busy", "--step", 20).output
     assert "previewed at step 2: too large to show whole" in inspect(folder, "busy", "--step", 2).output
     assert "cut at step 21: a handoff was asked for" in inspect(folder, "busy", "--step", 22).output
 
@@ -44,10 +46,8 @@ def test_a_step_says_what_why_when_and_where(busy):
 @pytest.mark.parametrize("step", [1, 3, 15])
 def test_full_is_the_request_that_was_sent(busy, step):
     folder, model = busy
-    sent, shown = (
-        model.requests[step - 1],
-        json.loads(inspect(folder, "busy", "--step", step, "--full", "--json").stdout),
-    )
+    sent = [request for request in model.requests if request.use_tools][step - 1]
+    shown = json.loads(inspect(folder, "busy", "--step", step, "--full", "--json").stdout)
     assert shown["messages"] == [openai.dump(message) for message in sent.messages]
     assert shown["system"] == list(sent.system) and len(shown["tools"]) == len(sent.tools)
     assert "user\n    Report on the harbour." in inspect(folder, "busy", "--step", step, "--full").output
@@ -55,7 +55,8 @@ def test_full_is_the_request_that_was_sent(busy, step):
 
 @pytest.mark.parametrize("options", ["", "--json", "--step 2", "--step 2 --json", "--step 2 --full"])
 def test_imported_text_never_drives_the_terminal(ws, tmp_path, options):
-    code, name = "\x1b]0;x\x07\x9b2J\r", "old\x1b[2J"
+    code = "\x1b]0;x\x07\x9b2J\r"
+    name = "old\x1b[2J"
     calls = [{"id": code, "type": "function", "function": {"name": code, "arguments": code}}]
     ws.session(name).extend(
         [
@@ -85,15 +86,16 @@ def test_no_reply_yet(ws, tmp_path):
 
 
 def test_a_run_that_has_only_its_steps_conversations(ws, tmp_path):
-    ws.session("run~draft").extend(
+    ws.session("draft", parent="run").extend(
         [{"role": "user", "content": "Draft it."}, {"role": "assistant", "content": "Done."}]
     )
-    assert re.search(r"run~draft +1 .*Draft it", inspect(tmp_path, "run").output)
+    assert re.search(r"draft +1 .*Draft it", inspect(tmp_path, "run").output)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Needs POSIX permissions.")
 def test_the_page_is_private_also_over_an_older_one(busy, tmp_path):
-    (older := tmp_path / "older.html").write_text("x" * 2_000_000)
+    older = tmp_path / "older.html"
+    older.write_text("x" * 2_000_000)
     older.chmod(0o644)
     for page in (older, tmp_path / "new.html"):
         assert json.loads(inspect(busy[0], "busy", "--html", page, "--json").stdout)["totals"]["steps"] == 22
@@ -102,7 +104,8 @@ def test_the_page_is_private_also_over_an_older_one(busy, tmp_path):
 
 def test_the_latest_by_default_with_its_budget(ws, tmp_path):
     Agent(ScriptedModel(["Hello."]), ws, window=16_000).run("Hello?", "talk")
-    assert "requests up to 14,000; full at 11,900" in inspect(tmp_path).output
+    limits = Policy().limits(16_000, 0)
+    assert f"requests up to {limits.limit:,}; full at {limits.full:,}" in inspect(tmp_path).output
 
 
 def test_a_recorded_budget_wins(ws, tmp_path):

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -6,7 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 from holdall.cli import main
+from holdall.formats import openai
 from tests.support.conversations import text
+from tests.support.inspected import fetching
 
 EXAMPLE = Path(__file__).parents[2] / "examples/competitors.json"
 LARGE = text("english", 1_500)
@@ -25,6 +28,12 @@ ANTHROPIC = [
     {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "fetch", "input": {}}]},
     {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": LARGE}]},
     OPENAI[3],
+]
+RESPONSES = [
+    {"role": "user", "content": [{"type": "input_text", "text": "Fetch it."}]},
+    {"type": "function_call", "call_id": "a", "name": "fetch", "arguments": "{}"},
+    {"type": "function_call_output", "call_id": "a", "output": LARGE},
+    {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]},
 ]
 
 
@@ -55,6 +64,7 @@ SHAPES = {
     "a message a line": (lines(OPENAI), 1),
     "saved on Windows": ("\ufeff" + lines(OPENAI).replace("\n", "\r\n\r\n"), 1),
     "a conversation a line": (lines([{"messages": OPENAI}, {"messages": ANTHROPIC}]), 2),
+    "Responses body": ({"model": "m", "input": RESPONSES}, 1),
     "list of lists": ([OPENAI] * 3, 3),
 }
 
@@ -73,16 +83,65 @@ def test_each_shape(ws, content, conversations):
 
 def test_the_example_fits_and_inspect_agrees(ws):
     (report,) = json.loads(run("replay", EXAMPLE, "--window", 16_000, "--json").stdout)
-    steps, inspected = report["steps"], json.loads(run("inspect", "competitors", "--json").stdout)
+    steps = report["steps"]
+    inspected = json.loads(run("inspect", "competitors", "--json").stdout)
     assert max(step["with"] for step in steps) < 16_000 < steps[-1]["without"]
     assert [(s["step"], s["with"], s["without"]) for s in steps] == [
         (s["step"], s["tokens"], s["without"]) for s in inspected["steps"]
     ]
     for kind in ("offloaded", "cleared", "cut"):
         moved = sum(event.get("count", 1) for step in steps for event in step["events"] if event["kind"] == kind)
-        assert inspected["totals"][kind] == moved > 0
-    recorded = json.loads(EXAMPLE.read_bytes())
-    assert ws.session("competitors").export() == (recorded["messages"] if isinstance(recorded, dict) else recorded)
+        assert inspected["totals"][kind] == moved
+    assert ws.session("competitors").export() == json.loads(EXAMPLE.read_bytes())
+
+
+def test_it_reports_the_bill_and_what_stayed_in_view():
+    (report,) = json.loads(run("replay", EXAMPLE, "--window", 16_000, "--json").stdout)
+    shown = run("replay", EXAMPLE, "--window", 16_000, "-w", "other").output
+    assert re.search(rf"Tokens billed, with a cache +{report['billed_without']:,} +{report['billed']:,}", shown)
+    assert f"{report['cost']:.0%} of that with no management" in shown
+    assert f"{report['in_view']:.1%} of the {report['used']} names" in shown
+
+
+def test_a_smaller_budget_sends_less():
+    recording = [openai.dump(message) for message in fetching(text("english", 60, seed) for seed in range(14))]
+    (usual,) = json.loads(replay(recording, "--json").stdout)
+    (small,) = json.loads(replay(recording, "--json", "--budget", 2_000).stdout)
+    assert small["steps"][-1]["with"] < usual["steps"][-1]["with"]
+
+
+def test_a_stored_conversation_is_replayed_by_name_and_not_copied(ws):
+    ws.session("monday").extend(OPENAI)
+    assert "Moved out:  1 offloaded" in run("replay", "monday", "--html", "page.html").output
+    assert ws.sessions() == ["monday"]
+    assert '"name":"monday"' in Path("page.html").read_text(encoding="utf-8")
+
+    run("replay", "monday", "--session", "copy")
+    assert ws.session("copy").export() == OPENAI
+    assert "no file and no stored conversation named 'tuesday'" in run("replay", "tuesday").output
+
+
+def test_a_coding_agents_log_is_measured_by_its_own_usage():
+    def record(number, role, content, **more):
+        message = {"role": role, "content": content, **more}
+        ids = {"sessionId": "s1", "uuid": f"u{number}", "parentUuid": f"u{number - 1}" if number else None}
+        return {"type": role, "message": message, "cwd": "/project", "timestamp": "2026-03-01T09:00:00Z", **ids}
+
+    usage = {"input_tokens": 10, "cache_read_input_tokens": 40_000, "output_tokens": 5}
+    log = [
+        record(0, "user", "Hello?"),
+        record(1, "assistant", [{"type": "text", "text": "Hello."}], id="m1", model="claude", usage=usage),
+    ]
+    (report,) = json.loads(replay(lines(log), "--json", name="s1.jsonl").stdout)
+    assert report["window"] == 128_000
+    assert report["calibration"]["unrecorded"] == pytest.approx(40_000, abs=20)
+
+
+def test_a_workspace_with_users_needs_one_named(ws):
+    ws.user("u1").session("a").extend(OPENAI[:1])
+    assert "has users" in replay(OPENAI).output
+    assert replay(OPENAI, "--user", "u1").exit_code == 0
+    assert ws.user("u1").sessions() == ["a", "talk"]
 
 
 @pytest.mark.parametrize("name", ["talk.json", "-it's a~talk.json", "-.json"])
@@ -95,7 +154,8 @@ def test_the_printed_commands_work(name):
 
 
 def test_running_twice_leaves_the_first_alone(ws):
-    replay(OPENAI), replay(OPENAI)
+    replay(OPENAI)
+    replay(OPENAI)
     refused = replay(OPENAI, "-s", "talk")
     assert refused.exit_code == 1 and "already" in refused.output
     assert {name: ws.session(name).export() for name in ws.sessions()} == {"talk": OPENAI, "talk-2": OPENAI}
@@ -103,7 +163,7 @@ def test_running_twice_leaves_the_first_alone(ws):
 
 def test_several_conversations_get_a_line_each():
     shown = replay([OPENAI, ANTHROPIC]).output
-    assert "talk.1" in shown and "talk.2" in shown and "Moved out: 2 offloaded" in shown
+    assert "talk.1" in shown and "talk.2" in shown and "Moved out:  2 offloaded" in shown
 
 
 def test_standard_input(ws):

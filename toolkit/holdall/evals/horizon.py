@@ -17,7 +17,7 @@ from holdall.context import Policy
 from holdall.errors import ContextTooLarge, InvalidInput, ToolError, Unavailable
 from holdall.evals.curves import Trial, curves
 from holdall.evals.families import FAMILIES, Family, Task
-from holdall.history.session import folder_name
+from holdall.history.names import folder_name
 from holdall.messages import Message, Usage
 from holdall.models import catalog, resolve
 from holdall.models.adapter import Adapter

@@ -1,10 +1,10 @@
 """A conversation as steps, and as pieces that enter the window, shrink and leave."""
 
-from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from holdall.messages import Usage
+from holdall.messages import Media, Usage
+from holdall.storage import Files
 
 KINDS = {
     "prompt": "Instructions and tools",
@@ -15,43 +15,92 @@ KINDS = {
     "pointer": "Previews and pointers",
     "result": "Tool results",
 }
-LOOKUPS = ("restore", "search")
+"""What a request is made of, each with its title."""
+
+REPLAYED = "replay"
+"""The model of a replayed reply. Its usage was counted by Holdall, and not by a provider."""
+
+State = Literal["whole", "tidied", "repeated", "previewed", "cleared", "cut"]
+MarkKind = Literal["offload", "clear", "handoff", "revision", "prompt", "restore", "search", "query", "recall"]
+LOOKUPS: tuple[MarkKind, ...] = ("restore", "search", "query")
+
+_TASK_CHARACTERS = 200
 
 
 class Form(NamedTuple):
     """How a piece is shown from `step` on."""
 
     step: int
-    state: Literal["whole", "previewed", "cleared", "cut"]
+    state: State
     why: str
     kind: str
+    """A key of `KINDS`."""
     tokens: float
-    """Estimated. A step's `scale` brings it to that step's total."""
+    """Its share of the request in which it first took this form."""
     text: str
 
 
 @dataclass(slots=True, eq=False)
 class Piece:
-    """A message, or a part of the fixed prompt."""
+    """A message, or a part of the prompt."""
 
     record: int | None
+    """Its number in the history. A part of the prompt has none."""
     who: str
     place: str
+    """Where it is stored: a path in the workspace, perhaps with a line number."""
+    original: str = ""
+    """The message as it was stored. Of an offloaded one, that is the preview."""
     about: str = ""
     """For a result, the arguments of its call."""
+    file: str | None = None
+    """The file that has the whole text, if it was offloaded."""
+    media: tuple[Media, ...] = ()
     forms: list[Form] = field(default_factory=list)
 
+    @property
+    def is_handoff(self) -> bool:
+        return self.forms[0].kind == "handoff" and self.who in ("handoff", "revision")
+
     def at(self, step: int) -> Form | None:
-        return next((form for form in reversed(self.forms) if form.step <= step), None)
+        """Its form at a step, or None if it came later."""
+        for form in reversed(self.forms):
+            if form.step <= step:
+                return form
+        return None
 
 
-class Mark(NamedTuple):
+@dataclass(slots=True)
+class Mark:
     """Something that happened on the way to a step."""
 
-    kind: Literal["offload", "clear", "handoff", "revision", "restore", "search", "recall"]
+    kind: MarkKind
     text: str
-    messages: int = 1
+    pieces: list[Piece] = field(default_factory=list)
+    """What it happened to."""
     ok: bool = True
+    """False for a look-up that failed or found nothing."""
+    saved: int | None = None
+    """For a clearing, a handoff or a revision: the tokens by which it made the request smaller."""
+    after: int | None = None
+    """With `saved`: the size of the request afterwards."""
+
+    @property
+    def before(self) -> int | None:
+        if self.saved is None or self.after is None:
+            return None
+        return self.after + self.saved
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "text": self.text,
+            "messages": len(self.pieces),
+            "ok": self.ok,
+            "before": self.before,
+            "after": self.after,
+            "saved": self.saved,
+        }
 
 
 class Budget(NamedTuple):
@@ -63,6 +112,8 @@ class Budget(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """One reply of the model, and the request that it answered."""
+
     number: int
     at: str
     model: str | None
@@ -71,64 +122,107 @@ class Step:
     budget: Budget | None
     tokens: int
     source: Literal["reported", "estimated"]
-    scale: float
     kinds: dict[str, int]
+    """`tokens`, split by the keys of `KINDS`."""
+    unassigned: int
+    """What `tokens` has beyond the sum of the pieces. It can be negative."""
     without: int
     """The size of all messages so far, whole."""
     usage: Usage
-    """The reply's, and that of any handoff written for it."""
+    """The reply's, and that of any summary written for it."""
     marks: list[Mark]
-    prompt: list[Piece]
     order: list[Piece]
-    """All that is in view between two handoffs. Steps share it, so it also has pieces that come later."""
+    """The messages in view between two handoffs. Steps share the list, so it also has pieces that come later."""
     reply: str
 
     def facts(self) -> dict[str, Any]:
-        plain = ("at", "model", "window", "tokens", "source", "kinds", "without")
-        more = {"usage": asdict(self.usage), "marks": [mark._asdict() for mark in self.marks]}
-        budget = self.budget and self.budget._asdict()
-        return {"step": self.number, **{name: getattr(self, name) for name in plain}, "budget": budget, **more}
+        return {
+            "step": self.number,
+            "at": self.at,
+            "model": self.model,
+            "window": self.window,
+            "budget": self.budget._asdict() if self.budget else None,
+            "tokens": self.tokens,
+            "source": self.source,
+            "kinds": self.kinds,
+            "unassigned": self.unassigned,
+            "without": self.without,
+            "usage": asdict(self.usage),
+            "marks": [mark.facts() for mark in self.marks],
+        }
 
 
 @dataclass(slots=True)
 class Timeline:
+    """A conversation's steps. Get one from `trace`."""
+
     name: str
+    files: Files
+    """Where its offloaded texts and its images are."""
     started_at: int | None = None
     """For a subagent, the step of its parent that gave it the task."""
     steps: list[Step] = field(default_factory=list)
+    prompt: list[Piece] = field(default_factory=list)
+    """The parts of the prompt. Each has a new form whenever its text changes."""
     pieces: list[Piece] = field(default_factory=list)
+    """The messages."""
     subagents: list["Timeline"] = field(default_factory=list)
 
     @property
+    def first_request(self) -> str:
+        """The user's first message."""
+        return next((piece.original for piece in self.pieces if piece.who == "user"), "")
+
+    @property
     def task(self) -> str:
-        return next((piece.forms[0].text[:200] for piece in self.pieces if piece.who == "user"), "")
+        return self.first_request[:_TASK_CHARACTERS]
 
     def contents(self, step: Step) -> list[tuple[Piece, Form]]:
         """What was cut before a step, and then its request in order."""
-        cut = [(piece, form) for piece in self.pieces if (form := piece.at(step.number)) and form.state == "cut"]
-        cut.sort(key=lambda pair: pair[0].record or 0)
-        return cut + [(piece, form) for piece in step.prompt + step.order if (form := piece.at(step.number))]
+        cut = []
+        for piece in sorted(self.pieces, key=lambda piece: piece.record or 0):
+            form = piece.at(step.number)
+            if form and form.state == "cut" and not piece.is_handoff:
+                cut.append((piece, form))
+        shown = []
+        for piece in self.prompt + step.order:
+            form = piece.at(step.number)
+            if form and (piece.record or form.text):
+                shown.append((piece, form))
+        return cut + shown
 
     def totals(self) -> dict[str, Any]:
-        steps, counts, found = self.steps, Counter[str](), Counter[str]()
-        for mark in (mark for step in steps for mark in step.marks):
-            counts[mark.kind] += mark.messages
-            found[mark.kind] += mark.ok
+        steps = self.steps
         usage = sum((step.usage for step in steps), Usage())
+        windows = [step.window for step in steps if step.window]
         return {
             "steps": len(steps),
             "models": list(dict.fromkeys(step.model for step in steps if step.model)),
-            "window": next((step.window for step in reversed(steps) if step.window), None),
+            "window": windows[-1] if windows else None,
             "reported": sum(step.source == "reported" for step in steps),
             "largest": max((step.tokens for step in steps), default=0),
             "sent": sum(step.tokens for step in steps),
             "largest_without": max((step.without for step in steps), default=0),
             "sent_without": sum(step.without for step in steps),
-            "offloaded": counts["offload"],
-            "cleared": counts["clear"],
-            "cut": counts["handoff"],
-            "handoffs": found["handoff"],
-            "lookups": {kind: {"made": counts[kind], "found": found[kind]} for kind in LOOKUPS},
+            "offloaded": self._count("previewed"),
+            "cleared": self._count("cleared"),
+            "cut": self._count("cut"),
+            "repeated": self._count("repeated"),
+            "tidied": self._count("tidied"),
+            "handoffs": len(self._marks("handoff")),
+            "lookups": {kind: self._lookups(kind) for kind in LOOKUPS},
             "cache_share": usage.cached / usage.input if usage.input else None,
             "cost": usage.cost,
         }
+
+    def _count(self, state: State) -> int:
+        """How many messages were in this state at some step."""
+        messages = [piece for piece in self.pieces if not piece.is_handoff]
+        return sum(any(form.state == state for form in piece.forms) for piece in messages)
+
+    def _marks(self, kind: MarkKind) -> list[Mark]:
+        return [mark for step in self.steps for mark in step.marks if mark.kind == kind]
+
+    def _lookups(self, kind: MarkKind) -> dict[str, int]:
+        marks = self._marks(kind)
+        return {"made": len(marks), "found": sum(mark.ok for mark in marks)}

@@ -1,6 +1,7 @@
 """holdall inspect"""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from shlex import quote
@@ -22,29 +23,15 @@ from holdall.cli.common import (
     say_table,
     workspace_option,
 )
+from holdall.cli.measuring.showing import ROWS, gauge, html_option, save_page
 from holdall.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from holdall.inspection.timeline import Step, Timeline
+    from holdall.inspection.timeline import Form, Mark, Piece, Step, Timeline
     from holdall.request import Request
 
-_ROWS = 40
-
-
-def _check_page(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:
-    if path and not path.parent.is_dir():
-        raise click.BadParameter(f"There is no folder {literal(str(path.parent))}.")
-    if path and path.suffix.lower() not in (".html", ".htm") and path.is_file() and path.stat().st_size:
-        raise click.BadParameter(f"{literal(str(path))} exists and is not an .html file, so it is left as it is.")
-    return path
-
-
-html_option = click.option(
-    "--html",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    callback=_check_page,
-    help="Also write a page with a chart and every step's contents.",
-)
+_GLIMPSE = 44
+_LOOKUP_TITLES = {"restore": "Restores", "search": "Searches", "query": "Queries"}
 
 
 @click.command()
@@ -67,131 +54,191 @@ def inspect(session: str | None, step: int | None, full: bool, html: Path | None
     timeline = trace(workspace, session, until=None if html else step)
     if step and step > len(timeline.steps):
         raise InvalidInput(f"The conversation {session!r} has {len(timeline.steps):,} steps, so no step {step}.")
+
     if step and full:
         _show_request(past_request(workspace.session(session), step), as_json)
     elif step:
         _show_step(timeline, timeline.steps[step - 1], as_json)
     elif as_json:
-        say_json(_summary(timeline))
+        say_json(_as_json(timeline))
     else:
         _show_overview(timeline)
     if html:
         save_page(html, timeline)
 
 
-def save_page(path: Path, *timelines: "Timeline") -> None:
-    from holdall.inspection import write_page
-
-    write_page(path, *timelines)
-    say(f"\nWrote {path}. It holds the conversation's text: take care whom you give it to.", err=True)
+# A whole conversation
 
 
-def gauge(tokens: int, window: int) -> str:
-    return ("█" * min(round(10 * tokens / window), 10)).ljust(10, "·")
-
-
-def _summary(timeline: "Timeline") -> dict[str, Any]:
+def _as_json(timeline: "Timeline") -> dict[str, Any]:
     return {
         "session": timeline.name,
         "started_at": timeline.started_at,
         "totals": timeline.totals(),
         "steps": [step.facts() for step in timeline.steps],
-        "subagents": [_summary(child) for child in timeline.subagents],
+        "subagents": [_as_json(child) for child in timeline.subagents],
     }
 
 
 def _show_overview(timeline: "Timeline") -> None:
-    totals, steps, name = timeline.totals(), timeline.steps, literal(timeline.name)
-    if not steps:
-        say(f"{name} has no steps of its own.\n" if timeline.subagents else f"{name}: no model has replied yet.")
-        _show_subagents(timeline)
+    name = literal(timeline.name)
+    if not timeline.steps and not timeline.subagents:
+        say(f"{name}: no model has replied yet.")
         return
+    if not timeline.steps:
+        say(f"{name} has no steps of its own.\n")
+        _show_subagents(timeline, "conversation")
+        return
+
+    totals = timeline.totals()
     window = f"window {totals['window']:,}" if totals["window"] else "imported, so its requests are not on record"
-    say(", ".join([f"{name}: {counted(len(steps), 'step')}", *map(literal, totals["models"]), window]) + "\n")
-    if len(steps) > _ROWS:
-        steps = [step for step in steps if step.marks or step.number in (1, totals["steps"])][-_ROWS:]
-        say(f"The latest {len(steps)} steps where something happened; --json and --html have them all.")
-    rows = ([s.number, s.tokens, gauge(s.tokens, s.window or totals["largest"] or 1), _story(s)] for s in steps)
-    say_table(["step", "tokens", "window" if totals["window"] else "size", "what happened"], rows)
-    cached, cost = totals["cache_share"], totals["cost"]
-    budget = timeline.steps[-1].budget
-    lines = {
-        "Budget": budget and f"requests up to {budget.limit:,}; full at {budget.full:,}",
-        "Sizes": f"{totals['reported']:,} reported by the provider, {totals['steps'] - totals['reported']:,} estimated",
-        "Sent": f"largest {totals['largest']:,}; in all {totals['sent']:,}",
-        "Without Holdall": totals["window"]
-        and f"largest {totals['largest_without']:,}; in all {totals['sent_without']:,}",
-        "Moved out": ", ".join(f"{totals[key]:,} {key}" for key in ("offloaded", "cleared", "cut")),
-        **{
-            title: counts["made"] and f"{counts['found']:,} of {counts['made']:,} succeeded"
-            for title, counts in zip(("Restores", "Searches"), totals["lookups"].values(), strict=True)
-        },
-        "Read from cache": cached is not None and f"{cached:.0%}",
-        "Cost": cost is not None and f"${cost:.4f}",
-    }
-    say("\n" + "\n".join(f"{title + ':':17}{line}" for title, line in lines.items() if line) + "\n")
-    _show_subagents(timeline)
+    say(", ".join([f"{name}: {counted(totals['steps'], 'step')}", *map(literal, totals["models"]), window]) + "\n")
+    _show_steps(timeline.steps, totals)
+    say()
+    for title, line in _total_lines(timeline, totals).items():
+        say(f"{title + ':':17}{line}")
+    say()
+    if timeline.subagents:
+        _show_subagents(timeline, "subagent")
     say(f"One step: {command_line()} inspect {quote(timeline.name)} --step {totals['steps']}")
 
 
-def _show_subagents(timeline: "Timeline") -> None:
-    if children := timeline.subagents:
-        rows = ([c.name, c.started_at or "", len(c.steps), c.totals()["sent"], brief(c.task, 44)] for c in children)
-        say_table(["subagent" if timeline.steps else "conversation", "from step", "steps", "tokens", "task"], rows)
-        say()
+def _show_steps(steps: "list[Step]", totals: dict[str, Any]) -> None:
+    if len(steps) > ROWS:
+        notable = [step for step in steps if step.marks or step.number in (1, totals["steps"])]
+        steps = notable[-ROWS:]
+        say(f"The latest {len(steps)} steps where something happened; --json and --html have them all.")
+    largest = max(totals["largest"], 1)
+    rows = [[step.number, step.tokens, gauge(step.tokens, step.window or largest), _story(step)] for step in steps]
+    say_table(["step", "tokens", "window" if totals["window"] else "size", "what happened"], rows)
+
+
+def _total_lines(timeline: "Timeline", totals: dict[str, Any]) -> dict[str, str]:
+    lines = {}
+    if budget := timeline.steps[-1].budget:
+        lines["Budget"] = f"requests up to {budget.limit:,}; full at {budget.full:,}"
+    estimated = totals["steps"] - totals["reported"]
+    lines["Sizes"] = f"{totals['reported']:,} reported by the provider, {estimated:,} estimated"
+    largest = max(timeline.steps, key=lambda step: step.tokens)
+    lines["Sent"] = f"largest {largest.tokens:,}, at step {largest.number:,}; in all {totals['sent']:,}"
+    if totals["window"]:
+        lines["Without Holdall"] = f"largest {totals['largest_without']:,}; in all {totals['sent_without']:,}"
+        lines["Moved out"] = ", ".join(f"{totals[state]:,} {state}" for state in ("offloaded", "cleared", "cut"))
+    if totals["repeated"] or totals["tidied"]:
+        lines["Shortened"] = f"{counted(totals['repeated'], 'repeat')} sent once, {totals['tidied']:,} without noise"
+    for kind, counts in totals["lookups"].items():
+        if counts["made"]:
+            lines[_LOOKUP_TITLES[kind]] = f"{counts['found']:,} of {counts['made']:,} succeeded"
+    if totals["cache_share"] is not None:
+        lines["Read from cache"] = f"{totals['cache_share']:.0%}"
+    if totals["cost"] is not None:
+        lines["Cost"] = f"${totals['cost']:.4f}"
+    return lines
+
+
+def _show_subagents(timeline: "Timeline", title: str) -> None:
+    rows = [
+        [child.name, child.started_at or "", len(child.steps), child.totals()["sent"], brief(child.task, _GLIMPSE)]
+        for child in timeline.subagents
+    ]
+    say_table([title, "from step", "steps", "tokens", "task"], rows)
+    say()
 
 
 def _story(step: "Step") -> str:
-    return "; ".join(mark.text + " (no success)" * (not mark.ok) for mark in step.marks)
+    return "; ".join(map(_describe, step.marks))
+
+
+def _describe(mark: "Mark") -> str:
+    if not mark.ok:
+        return f"{mark.text} (no success)"
+    if mark.saved is not None:
+        return f"{mark.text} ({mark.before:,} to {mark.after:,} tokens)"
+    return mark.text
+
+
+# One step
 
 
 def _show_step(timeline: "Timeline", step: "Step", as_json: bool) -> None:
-    contents: list[dict[str, Any]] = [
-        {"record": piece.record, "who": piece.who, "state": form.state, "since": form.step, "why": form.why}
-        | {"kind": form.kind, "tokens": round(form.tokens * step.scale), "stored": piece.place}
-        | {"start": brief(piece.about if len(piece.about) > 2 else piece.forms[0].text, 44)}
-        for piece, form in timeline.contents(step)
-    ]
+    contents = timeline.contents(step)
     if as_json:
-        say_json({"session": timeline.name, **step.facts(), "contents": contents})
+        say_json({"session": timeline.name, **step.facts(), "contents": [_row_as_json(*pair) for pair in contents]})
         return
+
     room = f"in a window of {step.window:,}" if step.window else "imported, so these are all the messages before it"
     say(f"Step {step.number} of {literal(timeline.name)}: {step.tokens:,} tokens ({step.source}), {room}")
     if step.marks:
         say(f"Just before it: {literal(_story(step))}")
-    if (hidden := sum(row["state"] == "cut" for row in contents) - _ROWS) > 0:
-        say(f"{hidden:,} messages that were cut earlier are not listed; --json has them all.")
-    listed = contents[max(hidden, 0) :]
-    rows = (
-        [r["record"] or "-", r["who"], r["tokens"], _state(r), r["stored"].rpartition("/")[2], r["start"]]
-        for r in listed
-    )
+    not_listed = sum(form.state == "cut" for _, form in contents) - ROWS
+    if not_listed > 0:
+        say(f"{not_listed:,} messages that were cut earlier are not listed; --json has them all.")
+        contents = contents[not_listed:]
+
     say()
+    rows = [
+        [piece.record or "-", piece.who, round(form.tokens), _state(form), _file_name(piece), _glimpse(piece, form)]
+        for piece, form in contents
+    ]
     say_table(["record", "message", "tokens", "state", "stored in", "starts with"], rows)
-    reasons = dict.fromkeys(f"{_state(r)}: {r['why']}" for r in sorted(listed, key=lambda r: r["since"]) if r["why"])
-    folders = dict.fromkeys(f"{row['stored'].rpartition('/')[0]}/" for row in listed)
-    for title, lines in (("Why", reasons), ("The files are in", folders)):
-        if lines:
-            say("\n  ".join([f"\n{title}:", *map(literal, lines)]))
+    forms = sorted((form for _, form in contents if form.why), key=lambda form: form.step)
+    _show_list("Why", [f"{_state(form)}: {form.why}" for form in forms])
+    _show_list("The files are in", [piece.place.removesuffix(_file_name(piece)) for piece, _ in contents])
     say(f"\nReply: {brief(step.reply, 110)}")
 
 
-def _state(row: dict[str, Any]) -> str:
-    return "whole" if row["state"] == "whole" else f"{row['state']} at step {row['since']}"
+def _row_as_json(piece: "Piece", form: "Form") -> dict[str, Any]:
+    return {
+        "record": piece.record,
+        "who": piece.who,
+        "state": form.state,
+        "since": form.step,
+        "why": form.why,
+        "kind": form.kind,
+        "tokens": round(form.tokens),
+        "stored": piece.place,
+        "start": _glimpse(piece, form),
+    }
+
+
+def _glimpse(piece: "Piece", form: "Form") -> str:
+    has_arguments = piece.about not in ("", "{}")
+    return brief(piece.about if has_arguments else piece.original or form.text, _GLIMPSE)
+
+
+def _file_name(piece: "Piece") -> str:
+    return piece.place.rpartition("/")[2]
+
+
+def _state(form: "Form") -> str:
+    if form.state != "whole":
+        return f"{form.state} at step {form.step}"
+    return f"whole since step {form.step}" if form.why else "whole"
+
+
+def _show_list(title: str, lines: Iterable[str]) -> None:
+    distinct = [literal(line) for line in dict.fromkeys(lines)]
+    if distinct:
+        say("\n  ".join([f"\n{title}:", *distinct]))
 
 
 def _show_request(request: "Request", as_json: bool) -> None:
     from holdall.formats import openai
-    from holdall.inspection.tracing import as_text
+    from holdall.inspection.describing import as_text
 
-    tools = [asdict(spec) for spec in request.tools]
     if as_json:
-        say_json({"system": request.system, "tools": tools, "messages": [*map(openai.dump, request.messages)]})
+        tools = [asdict(spec) for spec in request.tools]
+        messages = [openai.dump(message) for message in request.messages]
+        say_json({"system": request.system, "tools": tools, "messages": messages})
         return
-    parts = [
-        (f"tool definition {spec.name}", f"{spec.description}\n{json.dumps(spec.parameters)}") for spec in request.tools
-    ]
-    parts += [("system", text) for text in request.system]
-    parts += [(f"{message.role} {message.call_id or ''}".strip(), as_text(message)) for message in request.messages]
-    for heading, text in parts:  # the indent keeps text from passing for a heading
-        say(f"{literal(heading)}\n{indent(text, '    ')}\n")
+    for spec in request.tools:
+        _show_part(f"tool definition {spec.name}", f"{spec.description}\n{json.dumps(spec.parameters)}")
+    for text in request.system:
+        _show_part("system", text)
+    for message in request.messages:
+        _show_part(f"{message.role} {message.call_id or ''}".strip(), as_text(message))
+
+
+def _show_part(heading: str, text: str) -> None:
+    """The indent keeps a message's text from passing for a heading."""
+    say(f"{literal(heading)}\n{indent(text, '    ')}\n")

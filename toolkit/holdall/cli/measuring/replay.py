@@ -1,169 +1,175 @@
 """holdall replay"""
 
 import os
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict
+import sys
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 from shlex import quote
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from holdall.cli.common import (
-    COUNT,
-    command_line,
-    json_option,
-    open_workspace,
-    say,
-    say_json,
-    say_table,
-    workspace_option,
-)
-from holdall.cli.measuring.inspect import gauge, html_option, save_page
-from holdall.errors import Conflict, ContextTooLarge, InvalidInput
-from holdall.events import Event, HandedOff
+from holdall.cli.common import COUNT, command_line, json_option, open_workspace, say, say_json, workspace_option
+from holdall.cli.measuring import replay_report
+from holdall.cli.measuring.showing import html_option, save_page
+from holdall.errors import ContextTooLarge, InvalidInput, NotFound
+from holdall.events import HandedOff, Offloaded
 
 if TYPE_CHECKING:
+    from holdall.inspection import Replay
     from holdall.messages import Message
     from holdall.workspace import Workspace
 
-_ROWS = 40
-Report = dict[str, Any]
+
+class _Recording(NamedTuple):
+    name: str
+    conversations: "list[list[Message]]"
+    is_stored: bool = False
+    """It is a conversation of the workspace."""
 
 
 @click.command()
-@click.argument("file", type=click.File(encoding="utf-8-sig"))
-@click.option("--window", **COUNT, default=32_000, show_default=True, help="The window, in tokens.")
+@click.argument("source")
+@click.option("--window", **COUNT, help="In tokens. By default 32,000, or more if the recording's usage shows more.")
+@click.option("--budget", **COUNT, help="Try another working budget: the tokens of old results that may stay in view.")
 @click.option("-s", "--session", help="The name to store it under. By default the file's, with a number if taken.")
 @html_option
 @json_option
 @workspace_option
-def replay(file: IO[str], window: int, session: str | None, html: Path | None, as_json: bool) -> None:
-    """Put a recorded conversation through the engine, and store it in the workspace. No model or tool is called.
+def replay(
+    source: str, window: int | None, budget: int | None, session: str | None, html: Path | None, as_json: bool
+) -> None:
+    """Show what Holdall would have billed for a recorded conversation, and how much would have stayed in view.
 
-    FILE is a list of messages in OpenAI's or Anthropic's format, a request body, JSON Lines, or several of those.
+    SOURCE is a file of messages in Anthropic's format or either of OpenAI's, a coding agent's log, the name of a
+    stored conversation, or - for standard input. No model or tool is called. The replay of a file is stored in the
+    workspace.
     """
-    from holdall.formats.recorded import read_conversations
-    from holdall.history.session import folder_name
-    from holdall.inspection import trace
-    from holdall.upkeep.conversations import remove
+    from tempfile import TemporaryDirectory
 
-    source = getattr(file, "name", "<stdin>")
+    from holdall.inspection import trace
+    from holdall.inspection.calibration import likely_window
+    from holdall.workspace import Workspace
+
+    workspace = open_workspace()
+    recording = _read(source, workspace)
+    window = window or max(map(likely_window, recording.conversations))
+    # A second copy of a stored conversation would only come up twice in every search.
+    is_kept = bool(session) or not recording.is_stored
+    with ExitStack() as stack:
+        if is_kept:
+            workspace = workspace.for_user(None)
+        else:
+            workspace = Workspace(stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
+        names = _free_names(workspace, session, recording)
+        reports = _replay_all(workspace, dict(zip(names, recording.conversations, strict=True)), window, budget)
+
+        if as_json:
+            say_json([replay_report.as_json(report, _folder(workspace, report, is_kept)) for report in reports])
+        else:
+            replay_report.show(reports)
+            if is_kept:
+                _show_way_back(workspace, reports[-1])
+            else:
+                say("\nThis replay was not stored. To inspect it, add --html FILE, or store it with --session NAME.")
+        if html:
+            save_page(html, *(trace(workspace, name) for name in names))
+
+
+def _read(source: str, workspace: "Workspace") -> _Recording:
+    from holdall.clients import read_log
+
+    if source == "-":
+        return _Recording("stdin", _parse(sys.stdin.buffer.read(), "The input"))
+    if not os.path.exists(source) or os.path.isdir(source):
+        if source not in workspace.sessions():
+            raise NotFound(f"There is no file and no stored conversation named {source!r}.")
+        messages = list(workspace.session(source).messages())
+        if not messages:
+            raise InvalidInput(f"The conversation {source!r} has no messages of its own.")
+        return _Recording(source, [messages], is_stored=True)
+
+    path = Path(source)
+    name = path.stem.strip("-") or "replay"  # A leading dash would read as an option.
     try:
-        conversations = read_conversations(file.read())
+        return _Recording(name, read_log(path) or _parse(path.read_bytes(), source))
+    except OSError as error:
+        raise InvalidInput(f"{source} could not be read: {error.strerror}.") from None
+
+
+def _parse(data: bytes, source: str) -> "list[list[Message]]":
+    from holdall.formats.recorded import read_conversations
+
+    try:
+        conversations = read_conversations(data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise InvalidInput(f"{source} is not UTF-8 text: {error}") from None
     if [] in conversations:
         raise InvalidInput(f"Conversation {conversations.index([]) + 1} in {source} has no messages.")
-    # A leading dash would read as an option, and a tilde marks a subagent's conversation.
-    workspace, stem = open_workspace(), Path(source).stem.replace("~", "-").strip("<>-") or "replay"
-    names, reports = _free_names(workspace, session, stem, len(conversations)), list[Report]()
-    try:
-        for name, messages in zip(names, conversations, strict=True):
-            reports.append(_replay(workspace, name, window, messages))
-    except ContextTooLarge as error:
-        remove(workspace, [[folder_name(name)] for name in names[: len(reports) + 1]])
-        cause = str(error).partition(" The work so far")[0]
-        raise ContextTooLarge(f"{cause} Nothing was stored.") from None
-    if as_json:
-        say_json(reports)
-    else:
-        _show(reports, window)
-        _show_way_back(workspace, reports[-1])
-    if html:
-        save_page(html, *(trace(workspace, name) for name in names))
+    return conversations
 
 
-def _show(reports: Sequence[Report], window: int) -> None:
-    steps = listed = [step for report in reports for step in report["steps"]]
-    if len(reports) > 1:
-        rows = ([r["session"], len(r["steps"]), *_peaks(r["steps"]), _tally(r["steps"])] for r in reports)
-        say_table(["conversation", "steps", "peak without", "peak with", "what happened"], rows)
-    else:
-        if len(steps) > _ROWS:
-            say(f"Of {len(steps):,} steps, those where something happened; --json has them all.")
-            listed = [step for step in steps if step["events"] or step is steps[0] or step is steps[-1]]
-        rows = ([s["step"], s["without"], s["with"], gauge(s["with"], window), _story(s)] for s in listed)
-        say_table(["step", "without", "with Holdall", "window", "what happened"], rows)
-    say(f"\nEstimated tokens, leaning high. Holdall's include its prompt and tools. Moved out: {_tally(steps)}.")
-    for label, key, peak in zip(("Without Holdall", "With Holdall"), ("without", "with"), _peaks(steps), strict=True):
-        over, total = sum(step[key] > window for step in steps), sum(step[key] for step in steps)
-        say(f"{label + ':':16} {over:,} of {len(steps):,} requests pass {window:,}; largest {peak:,}; in all {total:,}")
+def _free_names(workspace: "Workspace", chosen: str | None, recording: _Recording) -> list[str]:
+    def names_from(base: str) -> list[str]:
+        if len(recording.conversations) == 1:
+            return [base]
+        return [f"{base}.{number}" for number in range(1, len(recording.conversations) + 1)]
 
-
-def _free_names(workspace: "Workspace", chosen: str | None, stem: str, number: int) -> list[str]:
     taken = set(workspace.sessions())
-    for attempt in count(1):
-        base = chosen or (stem if attempt == 1 else f"{stem}-{attempt}")
-        names = [base] if number == 1 else [f"{base}.{n}" for n in range(1, number + 1)]
-        if taken.isdisjoint(names):
-            break
+    names = names_from(chosen or recording.name)
+    numbers = count(2)
+    while not taken.isdisjoint(names):
         if chosen:
             raise InvalidInput(f"There is a conversation {chosen!r} already. Choose another name.")
+        names = names_from(f"{recording.name}-{next(numbers)}")
     return names
 
 
-def _replay(workspace: "Workspace", name: str, window: int, messages: "list[Message]") -> Report:
-    from holdall.context import Context
-    from holdall.context.replay import replay
+def _replay_all(
+    workspace: "Workspace", conversations: "dict[str, list[Message]]", window: int, budget: int | None
+) -> "list[Replay]":
+    """If one of them does not fit, none is stored."""
+    from holdall import inspection, upkeep
+    from holdall.context import Policy
 
-    context = Context(workspace, name, window)
-    if context.session.exists():
-        raise Conflict(f"Another writer has just started a conversation {name!r}. Run this again.")
-    steps = [
-        {"step": s.number, "without": s.without, "with": s.request.tokens, "events": [*map(_as_json, s.events)]}
-        for s in replay(context, messages)
-    ]
-    return {"session": name, "folder": context.session.folder, "window": window, "steps": steps}
-
-
-def _as_json(event: Event) -> Report:
-    return {"kind": "cut" if isinstance(event, HandedOff) else type(event).__name__.lower(), **asdict(event)}
-
-
-def _describe(event: Report) -> str:
-    return {
-        "offloaded": f"offloaded {event.get('tokens') or 0:,} tokens",
-        "cleared": f"cleared {event.get('count')}",
-        "cut": f"cut {event.get('count')} messages",
-        "recalled": "recalled earlier text",
-    }.get(event["kind"]) or str(event["text"])
+    policy = Policy(working_budget=budget) if budget else Policy()
+    reports = []
+    started = []
+    try:
+        for name, messages in conversations.items():
+            started.append(name)
+            reports.append(inspection.replay(messages, window, policy=policy, workspace=workspace, session=name))
+    except ContextTooLarge as error:
+        upkeep.delete(workspace, *(name for name in started if workspace.session(name).exists()), force=True)
+        cause = str(error).partition(" The work so far")[0]
+        raise ContextTooLarge(f"{cause} Nothing was stored.") from None
+    return reports
 
 
-def _story(step: Report) -> str:
-    return "; ".join(map(_describe, step["events"]))
+def _folder(workspace: "Workspace", report: "Replay", is_kept: bool) -> str | None:
+    return workspace.session(report.session).folder if is_kept else None
 
 
-def _peaks(steps: Sequence[Report]) -> list[int]:
-    return [max((step[key] for step in steps), default=0) for key in ("without", "with")]
-
-
-def _tally(steps: Sequence[Report]) -> str:
-    counts = Counter[str]()
-    for event in (event for step in steps for event in step["events"]):
-        counts[event["kind"]] += event.get("count", 1)
-    return (
-        ", ".join(f"{counts[kind]:,} {kind}" for kind in ("offloaded", "cleared", "cut") if counts[kind]) or "nothing"
-    )
-
-
-def _show_way_back(workspace: "Workspace", report: Report) -> None:
+def _show_way_back(workspace: "Workspace", report: "Replay") -> None:
     def place(path: str) -> str:
-        return (workspace.files.local_path(path) or path).removeprefix(f"{Path.cwd()}{os.sep}")
+        local = workspace.files.local_path(path) or path
+        return local.removeprefix(f"{Path.cwd()}{os.sep}")
 
-    command, name = command_line(), quote(report["session"])
-    paths = {event["kind"]: event.get("path", "") for step in report["steps"] for event in step["events"]}
+    session = workspace.session(report.session)
+    events = [event for step in report.steps for event in step.events]
+    handoffs = [event for event in events if isinstance(event, HandedOff)]
+    ways = {"history": f"{place(session.folder)}/"}
+    if any(isinstance(event, Offloaded) for event in events):
+        ways["large results"] = f"{place(session.results)}/"
+    if handoffs:
+        ways["last handoff"] = place(handoffs[-1].path)
+    command = command_line()
+    name = quote(report.session)
+    ways["search"] = f"{command} search WORDS --session {name}"
+    ways["any step"] = f"{command} inspect {name}"
+    ways["all of it"] = f"{command} sessions export {name}"
+
     say("\nNothing is lost. The model reads it back with read_file, grep and search; you can too:")
-    ways = {
-        "history": f"{place(report['folder'])}/",
-        "large results": "offloaded" in paths and f"{place(paths['offloaded'].rpartition('/')[0])}/",
-        "last handoff": "cut" in paths and place(paths["cut"]),
-        "search": f"{command} search WORDS --session {name}",
-        "any step": f"{command} inspect {name}",
-        "all of it": f"{command} sessions export {name}",
-    }
     for label, way in ways.items():
-        if way:
-            say(f"  {label:14}{way}")
+        say(f"  {label:14}{way}")
