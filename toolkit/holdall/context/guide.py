@@ -14,8 +14,10 @@ def guide(tools: Collection[str], mounted: Sequence[str], first_day: str, *, has
     lines = [_ALWAYS]
     if has_stored_text:
         lines += _on_stored_text(tools)
+    if "write_file" in tools:
+        lines.append("Your own files go in /files.")
     if mounted:
-        lines.append(f"Mounted beside /files: {', '.join(mounted)}.")
+        lines.append(f"Also mounted: {', '.join(mounted)}.")
     lines.append(f"Today is {spoken(first_day)}, unless a later note gives a new date.")
     return "\n".join(lines)
 
