@@ -40,7 +40,7 @@ def test_the_menu_is_the_same_in_any_process(ws, put, tmp_path):
     code = "import sys, holdall; print(holdall.Workspace(sys.argv[1]).skills.menu(1000).text, end='')"
     env = os.environ | {"PYTHONHASHSEED": "7"}
     assert (
-        subprocess.check_output([sys.executable, "-c", code, tmp_path], env=env).decode() == ws.skills.menu(1000).text
+        subprocess.check_output([sys.executable, "-c", code, tmp_path], env=env, text=True) == ws.skills.menu(1000).text
     )
     assert names(ws) == ["10", "9", "A", "b", "c", "d"]
 
@@ -48,20 +48,22 @@ def test_the_menu_is_the_same_in_any_process(ws, put, tmp_path):
 def test_a_bad_file_is_reported_and_stops_nothing(ws, put):
     put("skills/empty", "")
     put("skills/wide", "hello".encode("utf-16"))
-    put("skills/line\nbreak")
     put("skills/ok", file="skill.MD")
     put("skills/ok/node_modules/dep")
     put("skills/.off")
     assert names(ws) == ["ok"]
-    assert [warning.split(":")[0].split("/")[2] for warning in ws.skills.menu(1000).warnings] == [
-        "empty",
-        "line\nbreak",
-        "wide",
-    ]
+    assert [warning.split("/")[2] for warning in ws.skills.menu(1000).warnings] == ["empty", "wide"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows allows no such name")
+def test_a_folder_that_the_agent_cannot_open_is_reported(ws, put):
+    put("skills/line\nbreak")
+    assert names(ws) == [] and "cannot open" in ws.skills.problems()[0].text
 
 
 def test_precedence_shadowing_and_filters(put, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path / "home"))
     places = ["w/skills", "team", "w/.agents/skills", "w/.claude/skills", "extra", "home/.claude/skills"]
     for number, place in enumerate(places):
         put(f"{place}/tea"), put(f"{place}/s{number}")

@@ -30,7 +30,7 @@ def run(tmp_path):
 
 def installed(tmp_path):
     folder = tmp_path / "w/skills"
-    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
 
 def archive(path, entries, method=zipfile.ZIP_DEFLATED):

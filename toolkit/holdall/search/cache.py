@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from holdall.errors import StorageError
+from holdall.storage.forks import no_fork
 
 T = TypeVar("T")
 
@@ -82,10 +83,11 @@ class Cache:
             self._prepare_folder()
             if self._path:
                 return _use_file(self._path, work)
-            if self._in_memory is None:
-                self._in_memory = _connect(":memory:")
-            with self._in_memory:
-                return work(self._in_memory)
+            with no_fork():
+                if self._in_memory is None:
+                    self._in_memory = _connect(":memory:")
+                with self._in_memory:
+                    return work(self._in_memory)
 
     def destroy(self) -> None:
         """Delete all the text that this machine has cached of the workspace."""
@@ -127,7 +129,8 @@ def _use_file(path: Path, work: Callable[[sqlite3.Connection], T]) -> T:
 
 def _transaction(path: Path, work: Callable[[sqlite3.Connection], T]) -> T:
     os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
-    with closing(_connect(str(path))) as db, db:
+    # The file lock is taken outside `no_fork`: filelock makes its own users wait for a fork, which would wait for them.
+    with no_fork(), closing(_connect(str(path))) as db, db:
         return work(db)
 
 

@@ -88,16 +88,16 @@ def _fault_of_value(key: str, value: Any) -> str | None:
 
 
 def _check_links(files: Files, skill: Skill, document: Document) -> Iterator[Problem]:
+    own_files = [info.path for info in contents(files, skill.folder)]
     for line, target in dict.fromkeys(_links(document.body)):
         path = posixpath.normpath(f"{skill.folder}/{target}")
-        if _exists(files, path):
-            continue
+        # A disk that ignores letter case opens a misspelt link, but the skill then fails on any other.
+        in_other_case = [own for own in own_files if own.lower() == path.lower() and path not in own_files]
         text = f"the link to {target} leads nowhere"
-        for info in contents(files, skill.folder):
-            if info.path.lower() == path.lower():
-                text += f"; the file is {relative(info.path, skill.folder)}"
-                break
-        yield Problem(skill.path, document.body_line + line, text)
+        if in_other_case:
+            text += f"; the file is {relative(in_other_case[0], skill.folder)}"
+        if in_other_case or not _exists(files, path):
+            yield Problem(skill.path, document.body_line + line, text)
 
 
 def _exists(files: Files, path: str) -> bool:
