@@ -106,6 +106,18 @@ class Session:
                 raise HistoryError(f"{damage.text} Pass partial=True to read what is left of {self.name!r}.")
             logger.warning("%s", damage.text)
 
+    def transcript(self) -> list[Message]:
+        """The messages to show a user, whole: without those that were taken back, or that the program added."""
+        from holdall.history.turns import taken_back
+
+        records = list(self.log)
+        abandoned = taken_back(records)
+        return [
+            self.attachments.restore(record.message, extents=record.extents)
+            for record in records
+            if record.message and not record.message.synthetic and record.number not in abandoned
+        ]
+
     def records(self) -> Iterator[Record]:
         """Messages as stored, with previews for offloaded text, and the notes between them."""
         return iter(self.log)

@@ -1,6 +1,6 @@
-"""Counting a conversation's user turns, leaving out those that were undone or edited away."""
+"""Which of a conversation's messages still stand, and counting the user's turns among them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from holdall.history.notes import DayNote, MemoryNote, RecallNote, RestartNote, read_note
 from holdall.history.records import Record
@@ -12,7 +12,7 @@ _LEADING_NOTES = (RecallNote, MemoryNote, DayNote)
 
 def first_record_after(records: Sequence[Record], turns: int) -> Record | None:
     """The first record that is not part of the first `turns` user turns. None if there are no more turns than that."""
-    abandoned = _abandoned(records)
+    abandoned = taken_back(records)
     standing = [record.number for record in records if _starts_turn(record) and record.number not in abandoned]
     if len(standing) <= turns:
         return None
@@ -31,28 +31,33 @@ def _starts_turn(record: Record) -> bool:
     return record.message is not None and is_from_user(record.message)
 
 
-def _abandoned(records: Sequence[Record]) -> dict[int, int]:
-    """The number of each user message that a revision took back, with the number of that revision."""
+def taken_back(records: Iterable[Record]) -> dict[int, int]:
+    """The number of each message that a retry, undo or edit took back, with the number of that revision's note."""
     abandoned: dict[int, int] = {}
-    standing: set[int] = set()
     in_view: set[int] = set()
+    summarised: set[int] = set()  # What the handoff in view stands for.
+    summarised_by_handoff: dict[int, set[int]] = {}
     for record in records:
-        if _starts_turn(record):
-            standing.add(record.number)
+        if record.message:
             in_view.add(record.number)
         note = read_note(record.note)
         if not isinstance(note, RestartNote):
             continue
         kept = {*note.before, *note.after}
+        standing = summarised | in_view
+        handoff = note.state.get("handoffs", 0)
         if note.kind == "revision":
-            # A revision that has text keeps the handoff, and with it the turns that the handoff stands for.
-            dropped = (in_view if note.text else standing) - kept
-            abandoned |= dict.fromkeys(dropped, record.number)
+            # A revision that has text keeps a handoff, which may be an earlier one than the last.
+            summarised = summarised_by_handoff.get(handoff, summarised) if note.text else set()
             restored = kept & abandoned.keys()
-            standing = (standing - dropped) | restored
             for number in restored:
                 del abandoned[number]
-        in_view = standing & kept
+            abandoned |= dict.fromkeys(standing - kept - summarised, record.number)
+            in_view = (standing & kept) | restored
+        else:
+            summarised = standing - kept
+            summarised_by_handoff[handoff] = summarised
+            in_view = standing & kept
     return abandoned
 
 
