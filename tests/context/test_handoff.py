@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from holdall import Context, Policy, Workspace
@@ -221,3 +223,49 @@ def test_redaction_reaches_every_file(tmp_path):
     turn(context, "Again hunter2.")
     context.compact()
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+
+
+def hand_off(ws, *summaries, window=8_000):
+    events = []
+    context = Context(ws, "s", window, model=ScriptedModel(summaries, summary=None), on_event=events.append)
+    for question in ("Hello.", "Book the hall.", "Go on."):
+        turn(context, question)
+    context.compact()
+    return handoff(context), [event.text for event in events if isinstance(event, Notice)]
+
+
+@pytest.mark.parametrize(
+    "form", ["<think>{}</think>", "{}</think>", "<thinking>\n{}\n</thinking>", "[THINK]{}[/THINK]"]
+)
+def test_inline_thinking_does_not_push_out_the_summary(ws, form):
+    written, warnings = hand_off(ws, form.format(text("english", 55)) + "\nGoal: book the hall.")
+    assert "```\nGoal: book the hall.\n```" in written
+    assert not warnings
+
+
+@pytest.mark.parametrize("summary", [replace(assistant("Goal: book the"), truncated=True), text("english", 200)])
+def test_a_summary_that_was_cut_short_says_so(ws, summary):
+    written, warnings = hand_off(ws, summary)
+    assert "cut short" in written
+    assert "cut short" in warnings[0]
+
+
+@pytest.mark.parametrize(
+    "not_a_summary",
+    [
+        '<tool_call>\n{"name": "ls", "arguments": {}}\n</tool_call>',
+        'Let me look.\n<function_calls><invoke name="ls"></invoke></function_calls>',
+        '[TOOL_CALLS]ls{"path": "/"}',
+        '```json\n{"name": "ls", "parameters": {}}\n```',
+        'ls(path="/files")',
+        "<｜tool▁calls▁begin｜>ls",
+        "<think>So the goal is",
+        ["I will check the files.", call("ls")],
+    ],
+)
+def test_a_call_in_place_of_a_summary_is_asked_for_again(ws, not_a_summary):
+    assert "Goal: book the hall." in hand_off(ws, not_a_summary, "Goal: book the hall.")[0]
+    ws.storage.delete("/conversation_history/s")
+    written, warnings = hand_off(ws, not_a_summary, not_a_summary)
+    assert "## Summary" not in written
+    assert "summariser failed" in warnings[0]

@@ -180,21 +180,29 @@ def _unseen(window: Window) -> set[Item]:
 
 
 def _in_use(window: Window, limits: Limits, staying: set[Item]) -> set[Item]:
-    """The messages that the agent uses most, as far as they fit and other messages do not hold the same lines."""
+    """The messages that the agent uses most, as far as they fit."""
     points = usefulness.points(window.items)
     used = [item for item in window.items if item.is_bulky and points[item] >= policy.IN_USE_POINTS]
-    used.sort(key=lambda item: points[item], reverse=True)
+    current = _without_old_copies([item for item in used if item not in staying], staying)
     room = min(limits.in_use, _room_beside(window, limits, staying))
-    lines_in_view: set[str] = set().union(*(item.mentions.lines for item in staying))
     chosen = set()
-    for item in used:
-        lines = item.mentions.lines
-        is_superseded = bool(lines) and len(lines & lines_in_view) >= len(lines) * policy.SUPERSEDED
-        if item not in staying and item.size.tokens <= room and not is_superseded:
+    for item in sorted(current, key=lambda item: points[item], reverse=True):
+        if item.size.tokens <= room:
             chosen.add(item)
             room -= item.size.tokens
-            lines_in_view |= lines
     return chosen
+
+
+def _without_old_copies(items: list[Item], staying: set[Item]) -> list[Item]:
+    """Newest first, and without those whose lines are mostly in a newer message, as after a file is read again."""
+    newer_lines: set[str] = set().union(*(item.mentions.lines for item in staying))
+    current = []
+    for item in reversed(items):
+        lines = item.mentions.lines
+        if not lines or len(lines & newer_lines) < len(lines) * policy.SUPERSEDED:
+            current.append(item)
+            newer_lines |= lines
+    return current
 
 
 def _recent(window: Window, limits: Limits, staying: set[Item]) -> set[Item]:
