@@ -31,6 +31,8 @@ Progress = Callable[[int, int], object]
 
 @dataclass
 class SyncReport:
+    """What `sync` archived, and what it passed over."""
+
     added: Counter[str] = field(default_factory=Counter)
     """How many messages each conversation gained. One that was read and gained none has 0."""
     unchanged: int = 0

@@ -15,6 +15,8 @@ _CONFLICT = re.compile(r"^<{7}( |$)", re.MULTILINE)
 
 
 class Damage(NamedTuple):
+    """Something that is missing or broken in a conversation's files."""
+
     text: str
     is_error: bool = True
     """False if no message that was once stored whole is lost by accident."""

@@ -41,10 +41,12 @@ class Record:
 
     @property
     def message(self) -> Message | None:
+        """The entry, if it is a message."""
         return self.entry if isinstance(self.entry, Message) else None
 
     @property
     def note(self) -> Note | None:
+        """The entry, if it is a note."""
         return self.entry if isinstance(self.entry, Note) else None
 
 

@@ -50,6 +50,8 @@ def _reporting(result: Any) -> Callable[[Callable[P, R]], Callable[P, R]]:
 
 
 class HoldallBackend(da.BackendProtocol):
+    """Pass it as `backend=` to keep a Deep Agent's files in a workspace, on any storage."""
+
     def __init__(self, workspace: "Workspace | Location | None" = None) -> None:
         self.workspace = as_workspace(workspace)
         self._owner = copy(self.workspace)

@@ -34,6 +34,8 @@ _REMINDER = f"Answer with one call of `{PROPOSE.name}`, with valid JSON and fewe
 
 
 class Estimate(NamedTuple):
+    """How much a `Learner` has to read, and what that will cost."""
+
     conversations: int
     requests: int
     usage: Usage
@@ -42,6 +44,8 @@ class Estimate(NamedTuple):
 
 @dataclass(slots=True)
 class Learnt:
+    """What a `Learner` has proposed so far, and what it dropped."""
+
     proposals: list[Proposal] = field(default_factory=list)
     dropped: list[Dropped] = field(default_factory=list)
     requests: int = 0
@@ -78,6 +82,7 @@ class Learner:
         self._batch_tokens = int(self._window * CONVERSATION_SHARE)
 
     def estimate(self) -> Estimate:
+        """What `run` would read and cost. It asks no model."""
         reading = Reading(self._workspace, again=self._again)
         conversations: set[str] = set()
         requests = 0

@@ -42,6 +42,8 @@ class Hunk:
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """One recorded edit of a memory file, which `Memory.undo` can take back."""
+
     id: str
     at: str
     """When it was made, in UTC."""
@@ -97,6 +99,7 @@ class Change:
 
     @property
     def removed(self) -> list[str]:
+        """The lines that it removed, less the blank ones."""
         return [line for hunk in self.hunks for line in hunk.removed if line.strip()]
 
     def cleaned(self, removed: Clean, added: Clean) -> Self:

@@ -18,6 +18,8 @@ _TEXT_FIELDS = ("heading", "skill", "base", "source", "speaker", "day", "quote",
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
+    """An unconfirmed fact, or a change that `learn` suggests. It waits until you accept or reject it."""
+
     id: str
     kind: ProposalKind
     text: str

@@ -14,6 +14,8 @@ _UNSAFE = re.compile(r"[%,<>#|\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 class Stamp(NamedTuple):
+    """When a fact was saved, where it came from, and how long it holds."""
+
     noted: date | None = None
     conversation: str | None = None
     message: int | None = None

@@ -136,6 +136,7 @@ class Memory:
         return self._edit_main(replace, session)
 
     def remove(self, fact: str, heading: str | None = None, *, session: str | None = None) -> Change | None:
+        """Remove the fact whose whole text is `fact`. `heading` chooses between equal facts."""
         return self._edit_main(lambda lines: facts.remove(lines, fact, heading), session)
 
     def write(self, path: str, data: bytes, expect: str | None, session: str | None = None) -> str:

@@ -30,6 +30,7 @@ class Editor:
         self._notes: dict[str, str] = {}
 
     def saw(self, reading: Reading) -> None:
+        """Note that the writer was shown this page. Once it has seen them all, it may replace the file."""
         info = reading.info
         page = reading.page
         if page is None or not page.exact or reading.is_converted:

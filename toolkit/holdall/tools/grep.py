@@ -37,6 +37,8 @@ _COUNTING_SECONDS = 5.0  # How long a search that shows lines goes on only to co
 
 @dataclass(slots=True)
 class Found:
+    """What `grep` found. `hits` has the matching lines of each file."""
+
     hits: dict[str, list[Hit]] = field(default_factory=dict)
     more: dict[str, int] = field(default_factory=dict)
     """For a file with further matches, the offset of the first of them."""

@@ -62,6 +62,7 @@ def _same_by(files: Files, path: str, key: Callable[[str], str]) -> list[Info]:
 
 
 def ls(files: Files, path: str = "/") -> list[Info]:
+    """What is directly in a folder. For a file, that is the file itself."""
     info = find(files, path)
     return files.list(info.path) if info.is_dir else [info]
 

@@ -32,6 +32,8 @@ _READ_AHEAD = 4096
 
 
 class Reading(NamedTuple):
+    """What `read` gives: one page of a file, or the whole of an image."""
+
     content: str | Media
     """What to show a model: for text, the page and its footer."""
     info: Info

@@ -25,6 +25,8 @@ Group = list[Info]
 
 @dataclass(slots=True)
 class Copied:
+    """What `copy` did. `size` is in bytes."""
+
     files: int = 0
     size: int = 0
     present: int = 0

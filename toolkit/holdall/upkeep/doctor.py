@@ -26,6 +26,8 @@ _STRAY_COPY = re.compile(r"[0-9]{4,}\W.*\.md|[0-9]{4,}\.md\W.*")
 
 
 class Finding(NamedTuple):
+    """One line of `holdall doctor`: how it went, what was checked, and what was found."""
+
     level: Level
     subject: str
     text: str

@@ -25,6 +25,8 @@ Family = list[Conversation]
 
 @dataclass(slots=True)
 class Garbage:
+    """The conversations whose files are all older than `cutoff`, and other files that nothing needs."""
+
     cutoff: float
     conversations: list[Conversation] = field(default_factory=list)
     strays: list[str] = field(default_factory=list)
