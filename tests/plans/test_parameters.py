@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from holdall import Workspace
+from holdall import Workspace, current_run
 from holdall.errors import InvalidInput, ModelError
 from holdall.plans import check_plan, progress, resume_plan, run_plan
 from holdall.testing import call
@@ -125,3 +125,20 @@ def test_the_models_own_call_is_repeated_as_made_or_not_at_all(mailing):
     with pytest.raises(InvalidInput, match="stored masked"):
         resume_plan("r", make())
     assert asked[2:] == ["b@example.com"]
+
+
+def test_deps_reach_the_fetch_of_an_input_and_a_resumed_steps_tools(agent, ws):
+    def whoami() -> str:
+        seen.append(current_run().deps["name"])
+        return "Known."
+
+    def instructions(run) -> str:
+        return f"The tier is {run.deps['tier']}."
+
+    seen = []
+    settings = {"tools": [whoami], "instructions": instructions}
+    steps = {"step": "a", "requires": {"type": "tool_result", "id": "whoami"}}
+    with pytest.raises(ModelError):
+        run_plan(steps, agent({"a": [ModelError("Down.")]}, **settings), "r", deps={"name": "first", "tier": 1})
+    resume_plan("r", agent({"a": [call("whoami")]}, **settings), deps={"name": "second", "tier": 1})
+    assert seen == ["first", "second"]

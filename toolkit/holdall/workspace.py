@@ -40,6 +40,7 @@ SHARED: Final = Shared.SPACE
 """Pass it as the user to work outside all users' folders."""
 
 User: TypeAlias = str | Shared
+"""A user's id, which is any text that is not empty, or `SHARED`."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,16 @@ class Workspace:
         users: Where users' folders are kept. By default in `user_workspaces` under `location`.
     """
 
+    files: Files
+    """What the agent can reach, with the agent's rights."""
+    storage: Files
+    """The same tree with the program's rights: it can also write history, results and skills."""
+    skills: Skills
+    """The skills on offer."""
+    memory: Memory
+    """AGENTS.md and the other notes, with their record of changes."""
+    shareable: bool
+    """Whether another process, given a pickle of this workspace, sees the same files."""
     _search: "Search | None"
 
     def __init__(
@@ -227,11 +238,8 @@ class Workspace:
         self.redact = settings.redact
         self.timezone = settings.timezone
         self.shareable = all(mount.backend.shareable for mount in layout.owner.values())
-        """Whether another process, given a pickle of this workspace, sees the same files."""
         self.files = layout.agent_files(self._forget, settings.exclusion)
-        """What the agent can reach, with the agent's rights."""
         self.storage = layout.owner_files(self._forget)
-        """The same tree with the program's rights: it can also write history, results and skills."""
         self._start_parts(skills)
         _open_workspaces.add(self)
 

@@ -1,6 +1,7 @@
 """Runs a plan. Each step is a conversation of its own, so the agent's loop does the work and the resuming."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from holdall.errors import Conflict, HoldallError, InvalidInput
 from holdall.events import Notice
@@ -27,6 +28,8 @@ _NOT_FOR_SUMMARIES = ("write_file", "edit_file", "ls", "glob", "search", "rememb
 
 @dataclass(frozen=True, slots=True)
 class PlanResult:
+    """What a finished plan gives."""
+
     text: str
     """The last step's answer."""
     run: str
@@ -36,7 +39,13 @@ class PlanResult:
 
 
 def run_plan(
-    plan: PlanSource, agent: Agent, run: str | None = None, *, parameters: Parameters = None, user: User | None = None
+    plan: PlanSource,
+    agent: Agent,
+    run: str | None = None,
+    *,
+    parameters: Parameters = None,
+    user: User | None = None,
+    deps: Any = None,
 ) -> PlanResult:
     """Check a plan, and do it. `run` must be a new name."""
     plan = plan_for_run(plan, parameters)
@@ -50,7 +59,7 @@ def run_plan(
             raise Conflict(f"{session.name!r} already names a run or a conversation. Resume it, or use another name.")
         state = Progress(session, plan)
         state.save(Checkpoint(event="started", plan=plan, masked=_steps_with_masked_arguments(state)))
-        return _Runner(state, agent, approve=None).finish()
+        return _Runner(state, agent, approve=None, deps=deps).finish()
 
 
 def resume_plan(
@@ -59,6 +68,7 @@ def resume_plan(
     *,
     approve: Approve = None,
     user: User | None = None,
+    deps: Any = None,
     plan: PlanSource | None = None,
     parameters: Parameters = None,
 ) -> PlanResult:
@@ -78,7 +88,7 @@ def resume_plan(
         else:
             state.plan = _as_stored(plan_for_run(plan, parameters), state)
         check_rest(state.plan, agent, done={**begun, **state.artefacts})
-        return _Runner(state, agent, approve).finish()
+        return _Runner(state, agent, approve, deps).finish()
 
 
 def _check_run_name(run: str, plan: Plan) -> None:
@@ -114,10 +124,11 @@ def _as_stored(plan: Plan, state: Progress) -> Plan:
 
 
 class _Runner:
-    def __init__(self, state: Progress, agent: Agent, approve: Approve) -> None:
+    def __init__(self, state: Progress, agent: Agent, approve: Approve, deps: Any) -> None:
         self._state = state
         self._agent = agent
         self._approve = approve
+        self._deps = deps
         self._tokens_before = _tokens(state.usage)
         needs = [need for step in state.plan.all_steps() for need in step.requires]
         self._required_tools = {need.tool_name for need in needs if need.type == "tool_result"}
@@ -172,13 +183,13 @@ class _Runner:
         agent = self._for_step(agent, inputs)
         try:
             if session.exists():
-                result = agent.resume(session, approve=inputs.approve)
+                result = agent.resume(session, approve=inputs.approve, deps=self._deps)
             else:
-                result = agent.run(resolver.task, session)
+                result = agent.run(resolver.task, session, deps=self._deps)
             missing = _unwritten(resolver)
             if missing:
                 reminder = user_message(f"This step must write {missing}. Do that, and answer again.", synthetic=True)
-                again = agent.run(reminder, session)
+                again = agent.run(reminder, session, deps=self._deps)
                 result = replace(again, usage=result.usage + again.usage)
         except RunStopped as stop:
             waiting = stop.calls if isinstance(stop, Paused) else []

@@ -125,6 +125,8 @@ def _hint(key: str, known: list[str]) -> str:
 
 
 class Input(_Part):
+    """One thing that a step requires, such as a file or a tool's result."""
+
     type: Annotated[InputType, BeforeValidator(_keyword)]
     id: str = ""
     max_tokens: Annotated[int, Field(gt=0)] | None = None
@@ -158,6 +160,8 @@ class Input(_Part):
 
 
 class Step(_Part):
+    """One task, done in a new conversation that holds only what it `requires`."""
+
     step: Name
     task: str = ""
     requires: Annotated[tuple[Input, ...], BeforeValidator(_as_list)] = ()
@@ -171,6 +175,8 @@ class Step(_Part):
 
 
 class Phase(_Part):
+    """A group of steps, which ends with a summary for the later ones."""
+
     phase: Name
     steps: Annotated[tuple[Step, ...], BeforeValidator(_as_list), Field(min_length=1)]
     summary: Annotated[bool | str, Field(union_mode="left_to_right")] = True
@@ -178,6 +184,8 @@ class Phase(_Part):
 
 
 class Plan(_Part):
+    """A job as phases of steps, which are done in order."""
+
     goal: str = ""
     phases: Annotated[tuple[Phase, ...], Field(min_length=1, fail_fast=True), BeforeValidator(_as_list)]
     parameters: Annotated[dict[ParameterName, JsonValue], BeforeValidator(_parameters)] = {}

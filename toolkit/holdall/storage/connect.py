@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
 
 Location: TypeAlias = "str | os.PathLike[str] | AbstractFileSystem | Backend"
+"""A path, an fsspec URL or an fsspec filesystem."""
 
 # Each kind of object store has an extra of that name, and a module beside this one.
 _KINDS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "gcs": "gcs", "az": "azure", "abfs": "azure", "abfss": "azure"}

@@ -110,6 +110,7 @@ class Files:
             return place.backend.local_path(place.inner)
 
     def stat(self, path: str) -> Info | None:
+        """What is at `path`, or None if there is nothing."""
         path = normalise(path)
         mounts = self.mounts_for(path)
         if any(within(at, path) for at in mounts):
@@ -147,6 +148,7 @@ class Files:
         return heapq.merge(*walks, key=lambda info: info.path.split("/"))
 
     def read(self, path: str, start: int = 0, end: int | None = None) -> bytes:
+        """A file's bytes, or those from `start` up to `end`."""
         with self._at(path) as place:
             return place.backend.read(place.inner, start, end)
 

@@ -25,6 +25,7 @@ class Mount:
     """
 
     SECRETS: ClassVar[tuple[str, ...]] = CREDENTIAL_FILES
+    """Patterns of the files that usually hold credentials. It is the default for `hide`."""
 
     location: Location
     writable: bool = False

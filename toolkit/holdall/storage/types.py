@@ -15,6 +15,8 @@ OnStop = Callable[[], object]
 
 
 class Info(NamedTuple):
+    """A file or folder. `size` is in bytes, and `modified` in seconds since 1970."""
+
     path: str
     size: int = 0
     is_dir: bool = False
