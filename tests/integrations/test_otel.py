@@ -1,6 +1,7 @@
 import asyncio
 import json
 import pickle
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -112,6 +113,22 @@ def test_subagents_on_an_executor_stay_in_the_trace(ws, traces):
     assert len({span.context.trace_id for span in traces.spans()}) == 1
     assert paths(traces).count("invoke_agent holdall > invoke_agent holdall") == 2
     assert pickle.loads(pickle.dumps(Tracing(traces, name="scout"))).name == "scout"
+
+
+def test_a_subagent_joins_the_trace_of_its_own_user(ws, traces):
+    both_are_running = threading.Barrier(2, timeout=30)
+
+    def script(request):
+        if request.messages[-1].text == "outer":
+            both_are_running.wait()
+            return call("task", description="inner")
+        return "Done."
+
+    with ThreadPoolExecutor(2) as executor, ThreadPoolExecutor(2) as requests:
+        agent = Agent(ScriptedModel(script), ws, executor=executor, middleware=[Tracing(traces)])
+        list(requests.map(lambda user: agent.run("outer", "chat", user=user), ["ann", "bob"]))
+    runs = [span.context.trace_id for span in traces.spans() if span.name == "invoke_agent holdall"]
+    assert [runs.count(trace) for trace in set(runs)] == [2, 2]
 
 
 def test_a_pause_is_no_error(ws, traces):

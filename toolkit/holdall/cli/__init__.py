@@ -7,12 +7,12 @@ from typing import Any
 
 import click
 
-from holdall.cli import agents, clients, finding, measuring, remembering, settings, upkeep
+from holdall.cli import agents, clients, finding, measuring, remembering, settings, terminal, upkeep
 from holdall.cli.common import config_option, printable, workspace_option
 from holdall.errors import HoldallError
 
 # Each subject is a folder that lists its commands. A command is the function of its name, in the module of its name.
-_SUBJECTS = (agents, remembering, finding, measuring, clients, upkeep, settings)
+_SUBJECTS = (terminal, agents, remembering, finding, measuring, clients, upkeep, settings)
 COMMANDS = {name: summary for subject in _SUBJECTS for name, summary in subject.COMMANDS.items()}
 
 

@@ -1,1 +1,3 @@
-"""The interactive screen of `holdall chat`."""
+"""`holdall chat`, and its interactive screen."""
+
+COMMANDS = {"chat": "Talk with an agent."}
