@@ -1,7 +1,7 @@
-"""Holdall beside Deep Agents, both with default settings: uv run python -m benchmarks.compare [--seed N] [PART...]
+"""Holdall's overhead beside Deep Agents', both with default settings: python -m benchmarks.compare [PART...]
 
 Each product is installed in an environment of its own, and talks to a scripted model behind the tests' strict loopback
-server. This measures the machinery, not any model. docs/benchmarks.md has the method.
+server. This measures the machinery, not any model. recorded.py compares what they cost, on runs of real agents.
 """
 
 import argparse
@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from pydoc_data.topics import topics
 from statistics import mean, median
@@ -20,61 +20,54 @@ from holdall.testing import call
 from tests.support.provider import Provider, count
 
 ROOT = Path(__file__).parent.parent
-PACKAGES = {"holdall": [ROOT], "deepagents": ["deepagents==0.7.32"]}
-TO_RUN_THE_PEER = ["langchain-openai", "langgraph-checkpoint-sqlite"]
-CACHED, UNCACHED, OUTPUT = 0.1, 1.25, 5  # prices, with a plain input token as 1
+WINDOW = 200_000
+DOCUMENT_TOKENS = 400
 PROSE = [paragraph for topic in topics.values() for paragraph in topic.split("\n\n") if len(paragraph) > 200]
 
 
-def documents(rng, number, typical, spread=0.0, tables=0.0):
-    """Prose and tables of log-normal sizes in tokens. Each has a label in its middle."""
+def documents(number, seed):
+    """Prose from Python's own manual."""
+    rng = random.Random(seed)
     for index in range(number):
-        size, lines, table = min(typical * rng.lognormvariate(0, spread), 40_000), [], rng.random() < tables
-        while size > 0:
-            row = f"{rng.getrandbits(40):010x},{rng.randrange(10**4)},{rng.uniform(0, 9999):.2f}"
-            lines.append(row if table else " ".join(rng.choice(PROSE).split()))
-            size -= count(lines[-1]) + 1
-        lines.insert(len(lines) // 2, f"<label {index}>")
+        lines = [f"Document {index}"]
+        size = 0
+        while size < DOCUMENT_TOKENS:
+            lines.append(" ".join(rng.choice(PROSE).split()))
+            size += count(lines[-1]) + 1
         yield "\n".join(lines)
 
 
-@dataclass
-class Reader:
-    """Opens each document in turn. Now and then it wants an earlier one, and opens it again if it is out of view."""
+def size_of(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
-    total: int
-    look_back: float
-    rng: random.Random
-    opened: int = 0
-    decided: int = 0
-    in_view: list[bool] = field(default_factory=list)
+
+class Reader:
+    """A model that opens each document in turn."""
+
+    def __init__(self, total):
+        self.unopened = list(reversed(range(total)))
 
     def __call__(self, seen):
         if seen.is_summary:
             return "The documents are being read in order, and nothing stands out so far. " * 25
-        if self.decided < self.opened:
-            self.decided = self.opened
-            if self.rng.random() < self.look_back:
-                wanted = self.opened - int(self.opened ** self.rng.random())  # log-uniform: mostly a recent one
-                self.in_view.append(seen.shows(f"<label {wanted}>"))
-                if not self.in_view[-1]:
-                    return call("open_document", number=wanted)
-        self.opened += 1
-        return call("open_document", number=self.opened - 1) if self.opened <= self.total else "All read."
+        if self.unopened:
+            return call("open_document", number=self.unopened.pop())
+        return "All read."
 
 
-class Meter(Provider):
-    """Bills each request, and times the product from each reply to the next request."""
+class TimingProvider(Provider):
+    """Times the product from each reply to its next request."""
 
-    def __init__(self, script, window):
-        super().__init__(script, window=window)
-        self.billed, self.sizes, self.gaps, self._since = 0.0, [], [], time.perf_counter()
+    def __init__(self, script):
+        super().__init__(script, window=WINDOW)
+        self.sizes = []
+        self.gaps = []
+        self._since = time.perf_counter()
 
     def _next(self, seen):
         reply = super()._next(seen)
-        self.billed += seen.cached * CACHED + (seen.tokens - seen.cached) * UNCACHED + reply.tokens * OUTPUT
         self.sizes.append(seen.tokens)
-        self.requests.clear()
+        self.requests.clear()  # Thousands of them would fill the memory.
         return reply
 
     def _answer(self, *request):
@@ -84,104 +77,114 @@ class Meter(Provider):
         return answer
 
 
-def run(product, texts, window, seed, look_back=0.0, told=None):
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        for inner in ("documents", "state/workspace/skills", "state/workspace/memories"):
-            (folder / inner).mkdir(parents=True)
-        (folder / "state/workspace/memories/AGENTS.md").write_text("- Use bullet points.\n")
-        for number, text in enumerate(texts):
-            (folder / f"documents/{number}").write_text(text)
-        reader = Reader(len(texts), look_back, random.Random(seed))
-        with Meter(reader, window) as meter:
-            command = [python(product), ROOT / "benchmarks/compare_run.py", product, folder, str(told or window)]
-            subprocess.run(command, env=os.environ | meter.env | {"LANGSMITH_TRACING": "false"}, check=True)
-        assert reader.opened > len(texts), f"{product} did not finish"
-        meter.stored, meter.in_view = size_of(folder / "state") / size_of(folder / "documents"), reader.in_view
-    return meter
+@dataclass(frozen=True)
+class Job:
+    start: float
+    """Seconds from the start of the process to its first request."""
+    steps: list[float]
+    """Seconds from each reply to the next request."""
+    first_request: int
+    stored: float
+    """Bytes stored for one byte of results."""
 
 
-def size_of(folder):
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+@dataclass(frozen=True)
+class Product:
+    name: str
+    environment: Path
 
+    @property
+    def python(self):
+        return self.environment / "bin/python"
 
-def python(product):
-    return Path(environments, product, "bin/python")
+    def install(self, package, needed_to_run=()):
+        """Return the number of packages and the megabytes of the base install."""
+        subprocess.run(["uv", "venv", "-q", "-p", sys.executable, self.environment], check=True)
+        install = ["uv", "pip", "install", "-q", "-p", self.python]
+        subprocess.run([*install, "--no-config", package], check=True)
+        library = self.environment / "lib"
+        packages = len(list(library.glob("*/*/*.dist-info")))
+        megabytes = size_of(library) / 1e6
+        subprocess.run([*install, "--compile-bytecode", package, *needed_to_run], check=True)
+        return packages, megabytes
 
+    def run(self, texts):
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            for inner in ("documents", "state/workspace/skills", "state/workspace/memories"):
+                (folder / inner).mkdir(parents=True)
+            (folder / "state/workspace/memories/AGENTS.md").write_text("- Use bullet points.\n")
+            for number, text in enumerate(texts):
+                (folder / f"documents/{number}").write_text(text)
 
-def pip(product, *arguments):
-    done = subprocess.run(["uv", "pip", *arguments, "-q", "-p", python(product)], check=True, stdout=subprocess.PIPE)
-    return done.stdout.decode()
+            reader = Reader(len(texts))
+            with TimingProvider(reader) as provider:
+                command = [self.python, ROOT / "benchmarks/compare_run.py", self.name, folder, str(WINDOW)]
+                subprocess.run(command, env=os.environ | provider.env | {"LANGSMITH_TRACING": "false"}, check=True)
+            assert not reader.unopened, f"{self.name} did not finish."
+            stored = size_of(folder / "state") / size_of(folder / "documents")
+        return Job(provider.gaps[0], provider.gaps[1:], provider.sizes[0], stored)
 
 
 def show(measure, ours, theirs, unit, digits=0):
     print(f"| {measure} | {ours:,.{digits}f}{unit} | {theirs:,.{digits}f}{unit} | {theirs / ours:.2f}x |", flush=True)
 
 
-def install():
-    sizes = []
-    for product, packages in PACKAGES.items():
-        subprocess.run(["uv", "venv", "-q", "-p", sys.executable, Path(environments, product)], check=True)
-        pip(product, "install", "--no-config", *packages)
-        library = Path(environments, product, "lib")
-        sizes.append((len(list(library.glob("*/*/*.dist-info"))), size_of(library) / 1e6))
-        pip(product, "install", "--compile-bytecode", *packages, *TO_RUN_THE_PEER * (product != "holdall"))
-    show("Base install, packages", sizes[0][0], sizes[1][0], "")
-    show("Base install", sizes[0][1], sizes[1][1], " MB")
+def in_turn(holdall, peer, texts, times):
+    """The jobs of each. They alternate, so that a busy spell of the machine slows both."""
+    ours = []
+    theirs = []
+    for _ in range(times):
+        ours.append(holdall.run(texts))
+        theirs.append(peer.run(texts))
+    return ours, theirs
 
 
-def cost(seed, window, steps):
-    texts = list(documents(random.Random(seed), steps, typical=750, spread=1.3, tables=0.25))
-    ours, theirs = (run(product, texts, window, seed, look_back=0.2) for product in PACKAGES)
-    rows = {f"{window:,} window": theirs}
-    if window == 200_000:  # Deep Agents' peak is set by telling it of a smaller window
-        told = (int(max(ours.sizes) * factor) for factor in (0.86, 0.93, 1.0, 1.07, 1.14))
-        tries = [run("deepagents", texts, window, seed, look_back=0.2, told=size) for size in told]
-        rows["same peak"] = min(tries, key=lambda peer: abs(max(peer.sizes) - max(ours.sizes)))
-    for label, peer in rows.items():
-        show(f"Billed tokens, {steps} documents, {label}", ours.billed / 1e6, peer.billed / 1e6, " M", 2)
-        print(f"| - largest request | {max(ours.sizes):,} | {max(peer.sizes):,} | |")
-        print(f"| - look-backs in view | {mean(ours.in_view):.2f} | {mean(peer.in_view):.2f} | |")
-        print(f"| - requests refused | {len(ours.refused)} | {len(peer.refused)} | |")
+def steady(holdall, peer, seed):
+    def milliseconds(jobs):
+        return median(mean(job.steps) for job in jobs) * 1e3
+
+    ours, theirs = in_turn(holdall, peer, list(documents(1_000, seed)), times=3)
+    show("Time per step, mean of 1,000, median of 3 runs", milliseconds(ours), milliseconds(theirs), " ms", 1)
+    show("First request", ours[0].first_request, theirs[0].first_request, " tokens")
+    show("Bytes stored over bytes of results", ours[0].stored, theirs[0].stored, "", 2)
 
 
-def steady(seed):
-    texts = list(documents(random.Random(seed), 1_000, typical=400))
-    pairs = [[run(product, texts, 200_000, seed) for product in PACKAGES] for _ in range(3)]
-    times = (median(mean(meter.gaps[1:]) for meter in runs) * 1e3 for runs in zip(*pairs, strict=True))
-    show("Time per step, mean of 1,000, median of 3 runs", *times, " ms", 1)
-    ours, theirs = pairs[0]
-    show("Fixed prompt", ours.sizes[0], theirs.sizes[0], " tokens")
-    show("Bytes stored over bytes of results", ours.stored, theirs.stored, "", 2)
+def start(holdall, peer, seed):
+    def seconds(jobs):
+        return median(job.start for job in jobs)
+
+    ours, theirs = in_turn(holdall, peer, ["Hello"], times=7)
+    show("Process start to first request, median of 7", seconds(ours), seconds(theirs), " s", 2)
 
 
-def start(seed):
-    starts = [[run(product, ["Hello"], 200_000, seed).gaps[0] for product in PACKAGES] for _ in range(7)]
-    show("Process start to first request, median of 7", *map(median, zip(*starts, strict=True)), " s", 2)
-
-
-def flat(seed):
-    gaps = run("holdall", list(documents(random.Random(seed), 10_000, typical=400)), 200_000, seed).gaps
-    for label, part in (("1 to 1,000", gaps[1:1_000]), ("9,001 to 10,000", gaps[-1_000:])):
+def flat(holdall, peer, seed):
+    steps = holdall.run(list(documents(10_000, seed))).steps
+    for label, part in (("1 to 1,000", steps[:1_000]), ("9,001 to 10,000", steps[-1_000:])):
         print(f"| Time per step, steps {label} of one run | {mean(part) * 1e3:.1f} ms | | |")
 
 
-PARTS = {
-    "cost-200k": lambda seed: cost(seed, 200_000, 300),
-    "cost-1m": lambda seed: cost(seed, 1_000_000, 600),
-    "steady": steady,
-    "start": start,
-    "flat": flat,
-    "files": lambda _: subprocess.run([sys.executable, Path(__file__).with_name("files.py")], check=True),
-}
+PARTS = {"steady": steady, "start": start, "flat": flat}
 
-if __name__ == "__main__":
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"By default all: {', '.join(PARTS)}")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as environments:
+    parts = [PARTS[name] for name in options.parts or PARTS]
+    with tempfile.TemporaryDirectory() as folder:
+        holdall = Product("holdall", Path(folder, "holdall"))
+        peer = Product("deepagents", Path(folder, "deepagents"))
+        our_packages, our_megabytes = holdall.install(ROOT)
+        packages, megabytes = peer.install("deepagents==0.7.32", ["langchain-openai", "langgraph-checkpoint-sqlite"])
+
         print("| Measure | Holdall | Deep Agents | Ratio |\n|---|---|---|---|")
-        install()
-        for part in options.parts or PARTS:
-            PARTS[part](options.seed)
+        show("Base install, packages", our_packages, packages, "")
+        show("Base install", our_megabytes, megabytes, " MB")
+        for part in parts:
+            part(holdall, peer, options.seed)
+
+
+if __name__ == "__main__":
+    main()

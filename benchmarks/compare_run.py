@@ -3,31 +3,44 @@
 import sys
 from pathlib import Path
 
-product, folder, window = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
-workspace, task = folder / "state/workspace", "Go through the documents one by one."
+PRODUCT = sys.argv[1]
+FOLDER = Path(sys.argv[2])
+WINDOW = int(sys.argv[3])
+WORKSPACE = FOLDER / "state/workspace"
+TASK = "Go through the documents one by one."
 
 
 def open_document(number: int) -> str:
     """Return the document with this number."""
-    return (folder / f"documents/{number}").read_text()
+    return (FOLDER / f"documents/{number}").read_text()
 
 
-if product == "holdall":
+def run_holdall():
     from holdall import Agent
 
-    Agent("openai-chat:scripted", workspace, tools=[open_document], window=window).run(task)
-else:
+    Agent("openai-chat:scripted", WORKSPACE, tools=[open_document], window=WINDOW).run(TASK)
+
+
+def run_deep_agents():
     from deepagents import create_deep_agent
     from deepagents.backends import FilesystemBackend
     from langchain_openai import ChatOpenAI
     from langgraph.checkpoint.sqlite import SqliteSaver
 
-    with SqliteSaver.from_conn_string(str(folder / "state/checkpoints.db")) as saver:  # so that each step is stored
-        create_deep_agent(
-            ChatOpenAI(model="scripted", use_responses_api=False, profile={"max_input_tokens": window}),
+    # Holdall stores every step, so Deep Agents gets a checkpointer that does too.
+    with SqliteSaver.from_conn_string(str(FOLDER / "state/checkpoints.db")) as saver:
+        agent = create_deep_agent(
+            ChatOpenAI(model="scripted", use_responses_api=False, profile={"max_input_tokens": WINDOW}),
             [open_document],
             skills=["/skills/"],
             memory=["/memories/AGENTS.md"],
-            backend=FilesystemBackend(workspace, virtual_mode=True),
+            backend=FilesystemBackend(WORKSPACE, virtual_mode=True),
             checkpointer=saver,
-        ).invoke({"messages": [("user", task)]}, {"recursion_limit": 10**6, "configurable": {"thread_id": "job"}})
+        )
+        agent.invoke({"messages": [("user", TASK)]}, {"recursion_limit": 10**6, "configurable": {"thread_id": "job"}})
+
+
+if PRODUCT == "holdall":
+    run_holdall()
+else:
+    run_deep_agents()
