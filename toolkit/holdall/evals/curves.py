@@ -17,6 +17,8 @@ Point = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Trial:
+    """One task, done once under one policy."""
+
     family: str
     policy: str
     length: int
@@ -28,25 +30,33 @@ class Trial:
     """The share of the task's needs in the request that was answered."""
     calls: int
     looks: int
-    """Calls of read_file, grep and search."""
+    """Calls of the tools that read stored text."""
     usage: Usage
 
 
 def wilson(right: int, trials: int, z: float = 1.96) -> tuple[float, float]:
-    middle, scale = right + z * z / 2, trials + z * z
+    """The 95% Wilson interval of a share."""
+    middle = right + z * z / 2
     spread = z * sqrt(right * (trials - right) / trials + z * z / 4)
-    return max(round((middle - spread) / scale, 4), 0.0), min(round((middle + spread) / scale, 4), 1.0)
+    scale = trials + z * z
+    low = round((middle - spread) / scale, 4)
+    high = round((middle + spread) / scale, 4)
+    return max(low, 0.0), min(high, 1.0)
 
 
 def curves(trials: Sequence[Trial], families: Sequence[str], policies: Sequence[str]) -> list[dict[str, Any]]:
+    """One curve for each family and policy that has a trial that counts."""
+    counting = [trial for trial in trials if trial.outcome != "unavailable"]
     found = []
     for family, policy in product(families, policies):
-        own = [t for t in trials if (t.family, t.policy) == (family, policy) and t.outcome != "unavailable"]
-        points = [_point([t for t in own if t.length == length]) for length in sorted({t.length for t in own})]
-        if points:
-            bend = _bend(points)
-            verdict = _verdict(points, bend, own)
-            found.append({"family": family, "policy": policy, "points": points, "bend": bend, "verdict": verdict})
+        own = [trial for trial in counting if trial.family == family and trial.policy == policy]
+        if not own:
+            continue
+        lengths = sorted({trial.length for trial in own})
+        points = [_point([trial for trial in own if trial.length == length]) for length in lengths]
+        bend = _bend(points)
+        verdict = f"{_shape(points, bend)} {_failures(own, bend)}".strip()
+        found.append({"family": family, "policy": policy, "points": points, "bend": bend, "verdict": verdict})
     return found
 
 
@@ -69,24 +79,35 @@ def _point(trials: list[Trial]) -> Point:
 
 def _bend(points: list[Point]) -> dict[str, Any] | None:
     for index in range(1, len(points)):
-        best, later = max(points[:index], key=lambda point: point["success"]), points[index:]
-        if all(round(best["success"] - point["success"], 9) >= DROP for point in later):
-            clear = any(point["interval"][1] < best["interval"][0] for point in later)
-            return {"after": points[index - 1]["length"], "at": later[0]["length"], "clear": clear}
+        best = max(points[:index], key=lambda point: point["success"])
+        later = points[index:]
+        drops = [round(best["success"] - point["success"], 9) for point in later]  # As floats, 1 - 0.8 is below 0.2.
+        if min(drops) >= DROP:
+            is_clear = any(point["interval"][1] < best["interval"][0] for point in later)
+            return {"after": points[index - 1]["length"], "at": later[0]["length"], "clear": is_clear}
     return None
 
 
-def _verdict(points: list[Point], bend: dict[str, Any] | None, trials: list[Trial]) -> str:
-    if bend:
-        shape = f"Bends between {bend['after']} and {bend['at']}{', but the intervals overlap' * (not bend['clear'])}."
-    else:
+def _shape(points: list[Point], bend: dict[str, Any] | None) -> str:
+    if bend is None:
         right = sum(point["right"] for point in points)
-        shape = f"No bend up to {points[-1]['length']}: {right} of {len(trials)} right."
-    failed = [trial for trial in trials if trial.outcome != "right" and trial.length >= (bend["at"] if bend else 0)]
+        trials = sum(point["trials"] for point in points)
+        return f"No bend up to {points[-1]['length']}: {right} of {trials} right."
+    doubt = "" if bend["clear"] else ", but the intervals overlap"
+    return f"Bends between {bend['after']} and {bend['at']}{doubt}."
+
+
+def _failures(trials: list[Trial], bend: dict[str, Any] | None) -> str:
+    failed = [trial for trial in trials if trial.outcome != "right"]
+    title = "Failures"
+    if bend:
+        failed = [trial for trial in failed if trial.length >= bend["at"]]
+        title = "Failures from there"
+    shares_in_view = [trial.in_view for trial in failed if trial.in_view is not None]
     causes = {
-        "with needed material out of view": sum(t.in_view is not None and t.in_view < 1 for t in failed),
-        "with all needed material in view": sum(t.in_view == 1 for t in failed),
-        "stopped by a limit": sum(t.outcome == "stopped" for t in failed),
+        "with needed material out of view": sum(share < 1 for share in shares_in_view),
+        "with all needed material in view": shares_in_view.count(1),
+        "stopped by a limit": sum(trial.outcome == "stopped" for trial in failed),
     }
     named = ", ".join(f"{count} {cause}" for cause, count in causes.items() if count)
-    return f"{shape} Failures{' from there' * bool(bend)}: {named}." if named else shape
+    return f"{title}: {named}." if named else ""
