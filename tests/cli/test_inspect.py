@@ -113,3 +113,9 @@ def test_a_recorded_budget_wins(ws, tmp_path):
     part = tmp_path / "conversation_history/talk/0001.md"
     part.write_text(re.sub(r'("call":\{[^}]*)', r'\1,"limit":9000,"full":7000', part.read_text()))
     assert "requests up to 9,000; full at 7,000\n" in inspect(tmp_path).output
+
+
+def test_a_long_conversation_is_listed_from_start_to_end(ws, tmp_path):
+    ws.session("long").extend([{"role": role, "content": "Yes."} for role in ["user", "assistant"] * 200])
+    listed = [int(number) for number in re.findall(r"^ *(\d+) +[\d,]+  [█·]", inspect(tmp_path).output, re.MULTILINE)]
+    assert listed == [*range(1, 200, 20), 200]

@@ -288,7 +288,7 @@ def test_stored_text_stays_text(browser, page_of):
 def test_keyboard_and_pointer(browser, busy):
     browser.open(busy)
     chart = browser.box("#chart")
-    browser.click(chart["left"] + 70, chart["top"] + 200)
+    browser.click(chart["left"] + 76, chart["top"] + 200)
     assert browser.value(STEP) == 1
     browser.press("ArrowRight", "ArrowRight", "ArrowLeft")
     assert browser.value(STEP) == 2

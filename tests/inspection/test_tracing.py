@@ -84,12 +84,15 @@ def test_a_query_is_a_lookup_and_a_warning_does_not_hide_an_empty_grep(ws):
 
 def test_an_import_with_usage_keeps_what_its_messages_do_not_explain_apart(ws):
     first = replace(assistant(call("Task", prompt="Count the ships.")), usage=Usage(20_000))
-    ws.session("s").extend([user("Go."), first, result(first.calls[0], "Five."), assistant("Five.")])
+    ws.session("s").extend([user("Go."), first, result(first.calls[0], "Five.")])
+    ws.session("s").extend([replace(assistant("Five."), usage=Usage(size)) for size in (50_000, 25_000)])
     ws.session("helper", parent="s").extend([user("Count the ships."), assistant("Five.")])
     ws.session("s~no-child").extend([user("Hello."), assistant("Hello.")])
     timeline = check_against_the_requests(ws, "s")
     assert timeline.steps[0].kinds["user"] < 20
-    assert timeline.steps[0].kinds["prompt"] == timeline.steps[0].unassigned > 19_900
+    assert timeline.steps[0].unassigned > 19_900
+    assert {traced.kinds["prompt"] for traced in timeline.steps} == {timeline.steps[0].unassigned}
+    assert [(mark.before, mark.after) for mark in marks_of(timeline)] == [(50_000, 25_000)]
     assert [(child.name, child.started_at) for child in timeline.subagents] == [("helper", 1)]
 
 
@@ -115,6 +118,7 @@ def test_any_conversation_shows_what_its_requests_held(tmp_path_factory, message
 
 
 def test_memory_is_shown_as_it_was_at_each_step(ws):
+    ws.memory.add("Be brief.")
     context = Context(ws, "s")
     turn(context, "One.")
     ws.memory.add("Use metres.")
@@ -122,6 +126,8 @@ def test_memory_is_shown_as_it_was_at_each_step(ws):
     timeline = trace(ws, "s")
     seen = [any("Use metres." in form.text for _, form in timeline.contents(each)) for each in timeline.steps]
     assert seen == [False, True]
+    changes = {piece.who: [form.step for form in piece.forms] for piece in timeline.prompt}
+    assert changes == {"tools": [1], "instructions": [1], "skills menu": [], "memory": [1, 2]}
 
 
 def test_a_deleted_result_and_refused_media(ws):

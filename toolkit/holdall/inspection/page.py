@@ -91,7 +91,7 @@ class _Packer:
         forms = [form._replace(tokens=round(form.tokens))._asdict() for form in piece.forms]
         for form in forms:
             form["text"] = self._text(form["text"])
-        packed = {
+        packed: dict[str, Any] = {
             "record": piece.record,
             "who": piece.who,
             "place": piece.place,
@@ -118,7 +118,8 @@ class _Packer:
     def _attachment(self, files: Files, media: Media) -> dict[str, Any]:
         if not media.path:  # The page never fetches an address.
             return {"mime": media.mime, "place": media.url or media.name, "isElsewhere": True}
-        packed = _stored_file(files, media.path) | {"mime": media.mime}
+        packed = _stored_file(files, media.path)
+        packed["mime"] = media.mime
         if media.mime in _IMAGES and packed["size"] and packed["size"] <= min(FILE_BYTES, self._bytes_left):
             data = base64.b64encode(self._read(files, media.path, packed["size"])).decode()
             packed["image"] = self._text(f"data:{media.mime};base64,{data}")

@@ -128,6 +128,8 @@ class Step:
     """What `tokens` has beyond the sum of the pieces. It can be negative."""
     without: int
     """The size of all messages so far, whole."""
+    cached: int | None
+    """How many of `tokens` were read from the cache, if that is known."""
     usage: Usage
     """The reply's, and that of any summary written for it."""
     marks: list[Mark]
@@ -147,6 +149,7 @@ class Step:
             "kinds": self.kinds,
             "unassigned": self.unassigned,
             "without": self.without,
+            "cached": self.cached,
             "usage": asdict(self.usage),
             "marks": [mark.facts() for mark in self.marks],
         }

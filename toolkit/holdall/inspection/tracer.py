@@ -14,6 +14,8 @@ from holdall.messages import Text, Usage, user
 
 _SAMPLE_BYTES = 1_000_000
 """So much of an offloaded text is read to estimate all of it."""
+_SHRUNK_TO = 0.8
+"""An imported request that is smaller than this share of the one before was compacted."""
 
 
 class Tracer:
@@ -29,6 +31,7 @@ class Tracer:
         self._without = 0.0
         self._settled = 0  # Only a note can change the items before this one.
         self._last_reply: list[Record] = []
+        self._foreign_prompt: float | None = None  # The instructions and tools of the program that made an import.
 
     def take(self, call: PastCall) -> None:
         """Add the step of the next call."""
@@ -52,7 +55,20 @@ class Tracer:
         for piece in self.timeline.prompt:
             for form in piece.forms[-1:]:
                 kinds[form.kind] += form.tokens
-        self.timeline.steps.append(step.finish(kinds, round(self._without), self._order))
+        assigned = round(sum(kinds.values()))
+        if step.is_reported and not step.is_on_record:
+            kinds["prompt"] += self._explain_import(step, assigned)
+        self.timeline.steps.append(step.finish(kinds, assigned, round(self._without), self._order))
+
+    def _explain_import(self, step: "_StepBuilder", assigned: int) -> float:
+        """Mark where the other program made room, and return the likely size of its prompt."""
+        earlier = self.timeline.steps[-1] if self.timeline.steps else None
+        if earlier and earlier.source == "reported" and step.tokens < earlier.tokens * _SHRUNK_TO:
+            text = "the program that made this request left earlier text out"
+            step.marks.append(Mark("revision", text, saved=earlier.tokens - step.tokens))
+        if self._foreign_prompt is None:
+            self._foreign_prompt = max(step.tokens - assigned, 0)
+        return self._foreign_prompt
 
     def _see_window(self, step: "_StepBuilder") -> None:
         window = step.call.window
@@ -181,6 +197,7 @@ class _StepBuilder:
         self.saved: dict[Piece, float] = {}
         self.reasons: dict[int, str] = {}  # By the number of each record that was reduced.
         self.restart: RestartNote | None = None
+        self._summaries = Usage()
         for record in call.since:
             self._take_note(record)
 
@@ -201,13 +218,9 @@ class _StepBuilder:
             return size.tokens / size.margin
         return size.base
 
-    def finish(self, kinds: dict[str, float], without: int, order: list[Piece]) -> Step:
+    def finish(self, kinds: dict[str, float], assigned: int, without: int, order: list[Piece]) -> Step:
         recorded = self.call.reply.call
-        assigned = sum(kinds.values())
-        tokens = self.tokens or round(assigned)
-        if not self.is_on_record and tokens > assigned + 1:
-            kinds["prompt"] += tokens - assigned  # The other program's own instructions and tools.
-        scale = tokens / max(sum(kinds.values()), 1)
+        tokens = self.tokens or assigned
 
         after = tokens
         for mark in reversed(self.marks):
@@ -224,10 +237,11 @@ class _StepBuilder:
             budget=Budget(recorded["limit"], recorded["full"]) if has_budget else None,
             tokens=tokens,
             source="reported" if self.is_reported else "estimated",
-            kinds={kind: round(size * scale) for kind, size in kinds.items()},
-            unassigned=tokens - round(assigned),
+            kinds=_scaled(kinds, tokens),
+            unassigned=tokens - assigned,
             without=without,
-            usage=self.usage,
+            cached=self.usage.cached if self.usage.input else None,
+            usage=self.usage + self._summaries,
             marks=self.marks,
             order=order,
             reply=describing.as_text(self.reply),
@@ -238,8 +252,18 @@ class _StepBuilder:
             case ClearNote() as note:
                 self.reasons |= dict.fromkeys(note.reductions, describing.reason(note.why))
             case RestartNote() as note:
-                self.usage += note.usage
+                self._summaries += note.usage
                 if self.restart is None or self.restart.kind != "handoff":
                     self.restart = note
             case RecallNote():
                 self.marks.append(Mark("recall", "recalled earlier text for the user's message"))
+
+
+def _scaled(kinds: dict[str, float], total: int) -> dict[str, int]:
+    """Sizes that add up to `total`. The prompt keeps its own if it can, since it is the same from step to step."""
+    prompt = kinds["prompt"]
+    others = sum(kinds.values()) - prompt
+    if prompt >= total or others < 1:
+        return dict.fromkeys(kinds, 0) | {"prompt": total}
+    scale = (total - prompt) / others
+    return {kind: round(size * scale) for kind, size in kinds.items()} | {"prompt": round(prompt)}

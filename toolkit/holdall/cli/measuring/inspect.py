@@ -23,7 +23,7 @@ from holdall.cli.common import (
     say_table,
     workspace_option,
 )
-from holdall.cli.measuring.showing import ROWS, gauge, html_option, save_page
+from holdall.cli.measuring.showing import ROWS, gauge, html_option, save_page, steps_to_list
 from holdall.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -104,12 +104,9 @@ def _show_overview(timeline: "Timeline") -> None:
 
 
 def _show_steps(steps: "list[Step]", totals: dict[str, Any]) -> None:
-    if len(steps) > ROWS:
-        notable = [step for step in steps if step.marks or step.number in (1, totals["steps"])]
-        steps = notable[-ROWS:]
-        say(f"The latest {len(steps)} steps where something happened; --json and --html have them all.")
+    listed = steps_to_list(steps, lambda step: bool(step.marks))
     largest = max(totals["largest"], 1)
-    rows = [[step.number, step.tokens, gauge(step.tokens, step.window or largest), _story(step)] for step in steps]
+    rows = [[step.number, step.tokens, gauge(step.tokens, step.window or largest), _story(step)] for step in listed]
     say_table(["step", "tokens", "window" if totals["window"] else "size", "what happened"], rows)
 
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from holdall.cli.common import counted, say, say_table
-from holdall.cli.measuring.showing import ROWS, gauge
+from holdall.cli.measuring.showing import gauge, percent, steps_to_list
 from holdall.events import Cleared, Event, HandedOff, Notice, Offloaded
 
 if TYPE_CHECKING:
@@ -57,11 +57,7 @@ def _step_as_json(step: "ReplayedStep") -> dict[str, Any]:
 
 
 def _show_steps(report: "Replay") -> None:
-    steps = report.steps
-    if len(steps) > ROWS:
-        notable = [step for step in steps[:-1] if step.events or step is steps[0]]
-        steps = [*notable, steps[-1]][-ROWS:]
-        say(f"Of {len(report.steps):,} steps, the latest where something happened; --json has them all.")
+    steps = steps_to_list(report.steps, lambda step: bool(step.events))
     rows = [[step.number, step.without, step.tokens, gauge(step.tokens, report.window), _story(step)] for step in steps]
     say_table(["step", "without", "with Holdall", "window", "what happened"], rows)
 
@@ -71,7 +67,7 @@ def _show_conversations(reports: "Sequence[Replay]") -> None:
     for report in reports:
         peak_without = max((step.without for step in report.steps), default=0)
         peak = max((step.tokens for step in report.steps), default=0)
-        figures = [_percent(report.cost), _percent(report.in_view, digits=1), _tally(report.steps)]
+        figures = [percent(report.cost), percent(report.in_view, digits=1), _tally(report.steps)]
         rows.append([report.session, len(report.steps), peak_without, peak, *figures])
     say_table(["conversation", "steps", "peak without", "peak with", "bill", "in view", "moved out"], rows)
 
@@ -114,10 +110,6 @@ def _show_findings(reports: "Sequence[Replay]", steps: "Sequence[ReplayedStep]")
     unrecorded = max(report.calibration.unrecorded for report in reports)
     if unrecorded:
         say(f"Both bills include about {unrecorded:,} tokens a request that only the recording's usage shows.")
-
-
-def _percent(share: float | None, digits: int = 0) -> str:
-    return "-" if share is None else f"{share:.{digits}%}"
 
 
 def _kind(event: Event) -> str:

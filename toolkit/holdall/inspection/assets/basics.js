@@ -30,6 +30,7 @@ const largest = (list, size) => list.reduce((top, one) => Math.max(top, size(one
 
 const currentStep = () => view.conversation.steps[view.step - 1];
 const formAt = (piece, step) => piece.forms.findLast((form) => form.step <= step);
+const cacheNote = (step) => step.cached !== null && `${percent(step.cached / step.tokens)} cached`;
 const isReplayed = (conversation) => conversation.totals.models.includes("replay");
 
 /** An element. Children that are empty or false are left out. */

@@ -1,7 +1,7 @@
 // The chart: one bar for each step, with events, cache and cost in strips below it.
 
 const chart = byId("chart");
-const AXIS_WIDTH = 58;
+const AXIS_WIDTH = 64;
 const NARROWEST_BAR = 2;
 const FEWEST_STEPS = 20;
 const LANES = ["offload", "clear", "handoff", "revision", "prompt", "restore", "search", "query", "recall", "subagent"];
@@ -195,9 +195,9 @@ function drawCache() {
   }
   const heightOf = plot.panel(`Read from cache: ${percent(share)} in all`, 30, 1, [0, 1], percent);
   plot.boxes("cache", (bar) => {
-    const input = sum(bar.group, (step) => step.usage.input);
-    const cached = sum(bar.group, (step) => step.usage.cached);
-    return input ? plot.box(bar, heightOf(0), heightOf(cached / input)) : "";
+    const sent = sum(bar.group, (step) => step.tokens);
+    const cached = sum(bar.group, (step) => step.cached);
+    return cached ? plot.box(bar, heightOf(0), heightOf(cached / sent)) : "";
   });
 }
 
@@ -210,13 +210,12 @@ function drawCost() {
 
 function showTooltip(event) {
   const bar = plot.barAt(event.clientX);
-  const { input, cached } = bar.usage;
   const tooltip = byId("tooltip");
   tooltip.hidden = false;
   tooltip.textContent = joined(
     `Step ${number(bar.step)}: ${number(bar.tokens)} tokens`,
     bar.group.length > 1 && `the largest of ${bar.group.length} steps`,
-    input && `${percent(cached / input)} cached`,
+    cacheNote(bar),
     savesTokens(view.conversation.totals) && `${number(bar.without)} without Holdall`,
   );
   tooltip.style.left = `${clamp(event.clientX + 12, 0, innerWidth - tooltip.offsetWidth - 20)}px`;

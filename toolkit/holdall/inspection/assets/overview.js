@@ -65,14 +65,16 @@ function tiles(conversation) {
   const { totals, steps, largestSteps } = conversation;
   const saves = savesTokens(totals);
   const peak = largestSteps[0].step;
-  const peakNote = joined(`at step ${number(peak)}`, saves && `${large(totals.largest_without)} without Holdall`);
+  const without = (tokens) => (saves ? `${large(tokens)} without Holdall` : "tokens");
+  const toPeak = stepLink(number(totals.largest), peak);
   const nodes = [
-    tile("Largest request", stepLink(number(totals.largest), peak), peakNote),
-    tile("Tokens sent in all", large(totals.sent), saves && `${large(totals.sent_without)} without Holdall`),
+    tile(`Largest request, step ${number(peak)}`, toPeak, without(totals.largest_without)),
+    tile("Tokens sent in all", large(totals.sent), without(totals.sent_without)),
   ];
   if (totals.window) {
     const over = (size) => number(steps.filter((step) => step.window && step[size] > step.window).length);
-    nodes.push(tile("Over the window", over("tokens"), `${over("without")} of ${number(totals.steps)} without Holdall`));
+    const note = `${over("without")} of ${number(totals.steps)} without Holdall`;
+    nodes.push(tile("Over the window", over("tokens"), note));
     nodes.push(tile("Offloaded, cleared, cut", movedOut(totals), "messages, all kept in files"));
   }
   const lookups = Object.values(totals.lookups);
@@ -92,14 +94,15 @@ function movedOut(totals) {
     node.setAttribute("aria-label", `List the ${number(totals[title])} ${title}`);
     return node;
   }
-  return make("span", "", count("offloaded", "previewed"), " · ", count("cleared", "cleared"), " · ", count("cut", "cut"));
+  const offloaded = count("offloaded", "previewed");
+  return make("span", "", offloaded, " · ", count("cleared", "cleared"), " · ", count("cut", "cut"));
 }
 
 function sideLists({ steps, tasks, largestSteps }) {
   const events = steps.flatMap(({ marks, step }) => marks.map((mark) => ({ mark, step })));
   const ofKinds = (...wanted) => events.filter(({ mark }) => wanted.includes(mark.kind));
   const lists = {
-    "Offloads, clears and handoffs": ofKinds("offload", "clear", "handoff", "revision"),
+    "What left the window": ofKinds("offload", "clear", "handoff", "revision"),
     "Changes to the prompt": ofKinds("prompt"),
     "Look-ups": ofKinds("restore", "search", "query", "recall"),
     Subagents: tasks,

@@ -28,6 +28,10 @@ function pieceRow(piece, step, isOpen = false) {
 
 function glimpseOf(piece, form) {
   if (piece.about.length > "{}".length) return piece.about;
+  if (!piece.record && piece.who === "tools") {
+    const names = texts[form.text].matchAll(/^\{"name": "([^"]*)"/gm); // Each line is one definition.
+    return Array.from(names, (match) => match[1]).join(", ");
+  }
   return texts[piece.record ? piece.original : form.text].slice(0, GLIMPSE_CHARACTERS);
 }
 
@@ -60,7 +64,8 @@ function highlighted(text) {
 
 function messageDetails(piece, form) {
   const since = stepLink(`step ${number(form.step)}`, form.step, piece);
-  const opening = form.state === "whole" ? "In view since " : `${form.state[0].toUpperCase()}${form.state.slice(1)} at `;
+  const state = form.state[0].toUpperCase() + form.state.slice(1);
+  const opening = form.state === "whole" ? "In view since " : `${state} at `;
   const nodes = [caption(opening, since, form.why && `: ${form.why}`, ".")];
   if (form.state in SHOWN_AS) nodes.push(caption(SHOWN_AS[form.state]));
   if (form.state !== "cut") nodes.push(textBox(texts[form.text]));

@@ -41,11 +41,15 @@ function search() {
   // No request has held the last reply, so it is no piece.
   const lastReply = texts[steps.at(-1).reply];
   const isInLastReply = view.query.test(lastReply);
-  if (isInLastReply) rows.push(make("div", "hit", make("p", "", stepLink("The last reply", steps.length)), snippet(lastReply)));
+  if (isInLastReply) {
+    const title = make("p", "", stepLink("The last reply", steps.length));
+    rows.push(make("div", "hit", title, snippet(lastReply)));
+  }
 
   const count = hits.length + Number(isInLastReply);
   const ranges = merged(hits.flatMap((hit) => hit.ranges));
-  const seen = ranges.length ? `In view at ${rangesText(ranges)}.` : "Never in a request.";
+  let seen = ranges.length ? `In view at ${rangesText(ranges)}.` : "Never in a request.";
+  if (!view.conversation.totals.window) seen = "What the model saw of an import is not on record.";
   showFound(count ? `Found in ${counted(count, "message")}. ${seen}` : "Not found in this conversation.", rows);
 }
 
@@ -79,7 +83,8 @@ function merged(ranges) {
 }
 
 function rangesText(ranges) {
-  const words = ranges.map(({ first, last }) => (first === last ? number(first) : `${number(first)}–${number(last)}`));
+  const inWords = ({ first, last }) => (first === last ? number(first) : `${number(first)}–${number(last)}`);
+  const words = ranges.map(inWords);
   const isOneStep = ranges.length === 1 && ranges[0].first === ranges[0].last;
   const more = words.length > MOST_RANGES ? " and later ones" : "";
   return `${isOneStep ? "step" : "steps"} ${words.slice(0, MOST_RANGES).join(", ")}${more}`;
@@ -88,7 +93,8 @@ function rangesText(ranges) {
 function hitRow({ piece, text, ranges }) {
   const first = piece.forms[0];
   const name = piece.record ? `#${piece.record} ${piece.who}` : piece.who;
-  const seen = ranges.length ? `in view at ${rangesText(ranges)}` : "stored, but never in view here";
+  let seen = ranges.length ? `in view at ${rangesText(ranges)}` : "stored, but never in view here";
+  if (!view.conversation.totals.window) seen = `came before step ${number(first.step)}`;
   const title = stepLink(name, ranges[0]?.first ?? first.step, piece);
   return make("div", "hit", make("p", `dot ${first.kind}`, title, make("span", "soft", ` · ${seen}`)), snippet(text));
 }

@@ -26,11 +26,11 @@ function showLegend(step) {
 }
 
 function factsOf(step) {
-  const { input, cached, output, cost } = step.usage;
+  const { output, cost } = step.usage;
   return joined(
     `${number(step.tokens)} tokens, ${step.source}`,
     step.window ? `${percent(step.tokens / step.window)} of the window` : "imported: the request is not on record",
-    input && `${percent(cached / input)} cached`,
+    cacheNote(step),
     output && `${number(output)} out`,
     cost && dollars(cost),
     step.model,
@@ -112,7 +112,8 @@ function unassignedTokens(step) {
   if (Math.abs(step.unassigned) <= step.tokens * 0.02) return [];
   const amount = number(Math.abs(step.unassigned));
   if (step.window) {
-    return [caption(`Sizes of rows are estimates: the request had ${amount} tokens ${step.unassigned > 0 ? "more" : "fewer"}.`)];
+    const direction = step.unassigned > 0 ? "more" : "fewer";
+    return [caption(`The sizes of rows are estimates. The request had ${amount} ${direction} tokens than their sum.`)];
   }
   if (step.unassigned > 0) {
     return [caption(`The request had ${amount} more tokens, such as instructions and tools that are not on record.`)];
@@ -126,7 +127,8 @@ function keepingPlace(redraw, { mayScroll }) {
   const anchors = mayScroll ? placesOnScreen() : [];
   const scrolled = new Map();
   for (const piece of view.openPieces) {
-    for (const box of rowsInView.get(piece)?.querySelectorAll("pre") ?? []) scrolled.set(box.textContent, box.scrollTop);
+    const boxes = rowsInView.get(piece)?.querySelectorAll("pre") ?? [];
+    for (const box of boxes) scrolled.set(box.textContent, box.scrollTop);
   }
 
   redraw();
