@@ -89,6 +89,7 @@ class Adapter(Serialiser):
         *,
         on_reasoning: Callable[[str], None] | None = None,
     ) -> Message:
+        """Send a request and return the whole reply. The two functions get its text and reasoning as they arrive."""
         listener = Listener(on_text, on_reasoning)
         try:
             reply = self._ask(request, listener)

@@ -58,6 +58,8 @@ class AnthropicCollector(Collector):
 
 
 class Anthropic(Adapter):
+    """Anthropic's Messages API, which `anthropic:NAME` stands for."""
+
     provider = "anthropic"
     vendor = "anthropic"
     service = Service(

@@ -59,6 +59,8 @@ class ChatCollector(Collector):
 
 
 class OpenAIChat(OpenAIAdapter):
+    """Chat Completions, at OpenAI or any compatible server, which `openai-chat:NAME` stands for."""
+
     provider = "openai-chat"
     output_settings = ("max_completion_tokens", "max_tokens")
     optional_fields: ClassVar = {"stream_options": "stream_options", "prompt_cache_key": "prompt_cache_key"}

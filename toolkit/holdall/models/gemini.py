@@ -49,6 +49,8 @@ class GeminiCollector(Collector):
 
 
 class Gemini(Adapter):
+    """Google's generateContent API, which `gemini:NAME` stands for."""
+
     provider = "gemini"
     vendor = "google"
     service = Service(

@@ -44,6 +44,8 @@ class OllamaCollector(Collector):
 
 
 class Ollama(Adapter):
+    """Ollama's own chat API, which `ollama:NAME` stands for."""
+
     provider = "ollama"
     vendor = "ollama"
     service = Service(

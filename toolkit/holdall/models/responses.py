@@ -37,6 +37,8 @@ class ResponsesCollector(Collector):
 
 
 class OpenAIResponses(OpenAIAdapter):
+    """OpenAI's Responses API, which `openai:NAME` stands for."""
+
     provider = "openai"
     output_settings = ("max_output_tokens", "max_tokens")
     optional_fields: ClassVar = {
