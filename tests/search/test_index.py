@@ -142,6 +142,8 @@ def test_the_cache_is_private_and_memory_stays_off_the_disk(ws):
     say(fleeting, "s", "hello")
     assert texts(fleeting, "hello") and not cache().exists()
     ws.search("hello")
+    if os.name == "nt":  # which has no such modes, and keeps the home folder private itself
+        return
     assert (index_file().parent.stat().st_mode & 0o777, index_file().stat().st_mode & 0o777) == (0o700, 0o600)
 
 

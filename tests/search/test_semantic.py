@@ -19,6 +19,7 @@ def test_meaning_is_found_with_no_shared_word(tmp_path, monkeypatch):
 
 
 def test_a_folder_with_no_model_is_named(tmp_path, monkeypatch):
+    pytest.importorskip("fastembed")
     monkeypatch.setenv("HOLDALL_EMBEDDING_MODEL", str(tmp_path))
     with pytest.raises(HoldallError, match="HOLDALL_EMBEDDING_MODEL"):
         Workspace(tmp_path, semantic=True).search("anything")

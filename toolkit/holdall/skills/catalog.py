@@ -22,6 +22,8 @@ MAX_LISTED_FILES = 50
 _MANY_SKILLS = 100
 _MOUNTS_HOLD_SECONDS = 1.0
 """With many skills a look for changes can be slow, so the use of a file goes by a look up to this old."""
+_HOLD_PER_LOOK = 10
+"""On a slow disk, it goes by the last look for this many times as long as that took."""
 
 
 @dataclass
@@ -123,13 +125,15 @@ class Skills:
 
     def _current(self) -> _Choice:
         with self._lock:
+            started = time.monotonic()
             is_first_look = self._folders is None
             if self._folders is None:
                 self._folders = [*find_folders(self._root, self.files, self._sources)]
             changes = [folder.update() for folder in self._folders]
             if is_first_look or any(changes):
                 self._choose(self._folders)
-            self._mounts_hold_until = time.monotonic() + _MOUNTS_HOLD_SECONDS
+            took = time.monotonic() - started
+            self._mounts_hold_until = started + max(_MOUNTS_HOLD_SECONDS, _HOLD_PER_LOOK * took)
             return self._choice
 
     def _choose(self, folders: Sequence[SkillFolder]) -> None:
