@@ -193,6 +193,9 @@ def test_retry_undo_attach_and_sessions(terminal, serve, folder, damaged):
 
     assert "no file" in chat.type("/attach missing.csv\r")
     assert "my sums.csv" in chat.type("/attach my\\ sums.csv\r")
+    assert "cannot be read" in chat.type(f"/attach {'x' * 300}\r")
+    with Workspace(folder).session("talk").hold():
+        assert "in use" in chat.type("The sum?\r")
     chat.type("The sum?\r")
     assert provider.requests[-1].shows("Attached file my sums.csv") and provider.requests[-1].shows("Müller,7")
     assert "Blue." in chat.type("/undo\r")

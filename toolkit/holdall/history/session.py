@@ -36,6 +36,13 @@ logger = logging.getLogger("holdall")
 class Session:
     """A conversation, stored or new. Get one from `Workspace.session`."""
 
+    name: str
+    """Its name, as given or made."""
+    folder: str
+    """The folder of its history, as the agent sees it."""
+    results: str
+    """The folder of its offloaded results, as the agent sees it."""
+
     def __init__(
         self, files: Files, name: str | None = None, redact: Redact | None = None, parent: str | None = None
     ) -> None:
@@ -65,6 +72,7 @@ class Session:
         write_title(self.files, self.folder, self.redact(title) if self.redact else title)
 
     def exists(self) -> bool:
+        """Whether anything has been stored under this name."""
         return next(iter(self.log), None) is not None
 
     def child(self, name: str) -> "Session":

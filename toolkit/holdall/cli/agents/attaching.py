@@ -26,9 +26,9 @@ _NO_PROMPT = 'Give a prompt, as in: holdall run "What is in /files?"'
 
 
 def attachment_from(path: Path) -> Media:
-    if not path.is_file():
-        raise InvalidInput(f"There is no file {path}.")
     try:
+        if not path.is_file():
+            raise InvalidInput(f"There is no file {path}.")
         with path.open("rb") as file:
             data = file.read(MAX_ATTACHMENT + 1)
     except OSError as error:

@@ -8,6 +8,7 @@ from holdall.cli.agents.turns import Turns
 from holdall.cli.terminal.screen import Screen
 from holdall.context import Context
 from holdall.context.engine import Driver
+from holdall.errors import Conflict
 from holdall.events import Event, Replied
 from holdall.messages import Media, Message, Usage
 from holdall.request import Model, Request
@@ -33,7 +34,11 @@ class Conversation:
     def send(self, text: str) -> None:
         attachments = self.attachments
         self.attachments = []
-        self.take_turn([text, *attachments])
+        try:
+            self.take_turn([text, *attachments])
+        except Conflict:  # Nothing was stored, so the files still wait for a message.
+            self.attachments = attachments
+            raise
 
     def take_turn(self, prompt: Prompt | None) -> None:
         """With no prompt, go on with the last turn."""
