@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from itertools import islice
 from typing import NamedTuple
 
 from holdall.messages import sendable
@@ -13,6 +14,10 @@ _LEGACY = ("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030",
 _SAMPLE_LINES = 500
 _WORD_OUTSIDE_ASCII = re.compile(rb"[\x80-\xff]{3}")
 _LINE_THAT_IS_NOT_UTF8 = re.compile("^[^\n\udc80-\udcff]*+[\udc80-\udcff].*", re.MULTILINE)
+# Such a line, with all that follow it up to the next one in real UTF-8. One call for each line would be far slower.
+_RUN_THAT_IS_NOT_UTF8 = re.compile(
+    f"{_LINE_THAT_IS_NOT_UTF8.pattern}(?:\n(?:[\x00-\t\x0b-\x7f]*+$|{_LINE_THAT_IS_NOT_UTF8.pattern}))*+", re.MULTILINE
+)
 
 
 class Decoded(NamedTuple):
@@ -32,11 +37,11 @@ def decode(data: bytes) -> Decoded:
     import chardet
 
     text = data.decode("utf-8", "surrogateescape")
-    sample = "\n".join(_LINE_THAT_IS_NOT_UTF8.findall(text)[:_SAMPLE_LINES])
+    sample = "\n".join(line[0] for line in islice(_LINE_THAT_IS_NOT_UTF8.finditer(text), _SAMPLE_LINES))
     # A lone accent tells too little to guess from: "Mül" would be taken for Cyrillic.
     candidates = _LEGACY if _WORD_OUTSIDE_ASCII.search(_as_stored(sample)) else _LEGACY[:1]
     encoding = chardet.detect(_as_stored(sample), include_encodings=candidates)["encoding"] or _LEGACY[0]
-    text = _LINE_THAT_IS_NOT_UTF8.sub(lambda line: _as_stored(line[0]).decode(encoding, "replace"), text)
+    text = _RUN_THAT_IS_NOT_UTF8.sub(lambda lines: _as_stored(lines[0]).decode(encoding, "replace"), text)
     return Decoded(text, encoding)
 
 
