@@ -8,6 +8,8 @@ _WINDOWS_PER_EXCERPT = 8
 
 @dataclass(frozen=True, slots=True)
 class Hit:
+    """One passage that a search found."""
+
     path: str
     line: int
     """Where `text` starts, counted from 1. `read_file(path, offset=line - 1)` opens it."""

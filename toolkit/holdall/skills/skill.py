@@ -33,6 +33,8 @@ _NOT_PROSE = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Skill:
+    """A skill that has loaded."""
+
     name: str
     description: str
     path: str
@@ -44,10 +46,13 @@ class Skill:
 
     @property
     def folder(self) -> str:
+        """The folder of its SKILL.md, as the agent sees it."""
         return self.path.rpartition("/")[0]
 
 
 class Problem(NamedTuple):
+    """Something wrong with a skill's file."""
+
     path: str
     line: int
     """Counted from 1, or 0 for a problem of the whole file."""
