@@ -51,6 +51,30 @@ def test_subagents_at_once_have_conversations_of_their_own(ws):
     assert all(name.startswith("monday~") for name in children)
 
 
+@pytest.mark.parametrize("backend_knows_the_user", [True, False])
+def test_one_users_files_do_not_reach_another(ws, backend_knows_the_user):
+    def user(config):
+        return config["configurable"]["user_id"]
+
+    script = [
+        call("write_file", file_path="/files/diary.md", content="Ann's secret"),
+        "Saved.",
+        [call("read_file", file_path="/files/diary.md"), call("grep", pattern="secret", output_mode="content")],
+        "Nothing.",
+    ]
+    backend = HoldallBackend(ws, user=user if backend_knows_the_user else None)
+    with Provider(script) as provider:
+        agent = create_deep_agent(chat_model(provider), backend=backend, middleware=[HoldallMiddleware(ws, user=user)])
+        for name in ("ann", "bob"):
+            agent.invoke({"messages": [("user", "Go.")]}, {"configurable": {"thread_id": "tab-1", "user_id": name}})
+    assert not provider.requests[-1].shows("Ann's secret")
+    assert ws.files.list("/files") == []
+    if backend_knows_the_user:
+        assert ws.user("ann").files.read("/files/diary.md") == b"Ann's secret"
+    else:
+        assert "has users" in provider.requests[1].last_result
+
+
 def test_its_permissions_hold_under_the_middleware(ws):
     ws.files.write("/files/pay.csv", b"salaries")
     rule = FilesystemPermission(operations=["read"], paths=["/files/**"], mode="deny")

@@ -17,7 +17,7 @@ from holdall.storage.pages import CURSOR
 from holdall.storage.paths import HISTORY, MEMORIES, RESULTS, normalise, within
 from holdall.tools import grep, listing, reading
 from holdall.tools.editing import Editor
-from holdall.workspace import Workspace, as_workspace
+from holdall.workspace import User, Workspace, as_workspace
 
 with needs_extra("langchain"):
     from deepagents.backends import protocol as da
@@ -50,21 +50,27 @@ def _reporting(result: Any) -> Callable[[Callable[P, R]], Callable[P, R]]:
 
 
 class HoldallBackend(da.BackendProtocol):
-    """Pass it as `backend=` to keep a Deep Agent's files in a workspace, on any storage."""
+    """Pass it as `backend=` to keep a Deep Agent's files in a workspace, on any storage.
 
-    def __init__(self, workspace: "Workspace | Location | None" = None) -> None:
+    Args:
+        workspace: A `Workspace`, or its location.
+        user: Whose files these are, or a function that tells it from the run's `config`.
+    """
+
+    def __init__(
+        self, workspace: "Workspace | Location | None" = None, *, user: User | Callable[[Any], User] | None = None
+    ) -> None:
         self.workspace = as_workspace(workspace)
-        self._owner = copy(self.workspace)
-        self._owner.files = self.workspace.storage
+        self._user = user
         self._editors = lru_cache(OPEN_CONVERSATIONS)(self._new_editor)
 
     @_reporting(da.LsResult)
     def ls(self, path: str) -> da.LsResult:
-        return da.LsResult(entries=[_entry(info) for info in listing.ls(self.workspace.files, path)])
+        return da.LsResult(entries=[_entry(info) for info in listing.ls(self._space().files, path)])
 
     @_reporting(da.GlobResult)
     def glob(self, pattern: str, path: str | None = None) -> da.GlobResult:
-        infos = listing.glob(self.workspace.files, pattern, path or "/")
+        infos = listing.glob(self._space().files, pattern, path or "/")
         return da.GlobResult(matches=[_entry(info) for info in infos])
 
     @_reporting(da.GrepResult)
@@ -73,7 +79,7 @@ class HoldallBackend(da.BackendProtocol):
     ) -> da.GrepResult:
         most = grep.MAX_HITS if max_count is None else max_count
         found = grep.grep(
-            self.workspace.files,
+            self._space().files,
             pattern,
             path or "/",
             glob,
@@ -92,7 +98,7 @@ class HoldallBackend(da.BackendProtocol):
     @_reporting(da.ReadResult)
     def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> da.ReadResult:
         # Deep Agents' read_file has no way to ask for a file as it is, so that is what it always gets.
-        shown = reading.read(self.workspace, file_path, max(offset, 0), limit, budget=_PAGE_TOKENS, raw=True)
+        shown = reading.read(self._space(), file_path, max(offset, 0), limit, budget=_PAGE_TOKENS, raw=True)
         if isinstance(shown.content, Media):
             content = base64.b64encode(shown.content.data).decode()
             return da.ReadResult(file_data={"content": content, "encoding": "base64"})
@@ -126,7 +132,7 @@ class HoldallBackend(da.BackendProtocol):
     @_reporting(da.DeleteResult)
     def delete(self, file_path: str) -> da.DeleteResult:
         editor = self._editor(file_path)
-        path = listing.find(self.workspace.files, file_path).path
+        path = listing.find(self._space().files, file_path).path
         editor.delete(path)
         _report_what_was_held_back(editor, path)
         return da.DeleteResult(path=file_path)
@@ -157,12 +163,17 @@ class HoldallBackend(da.BackendProtocol):
             if _is_folder(files, path):
                 return da.FileUploadResponse(given, error=da.IS_DIRECTORY)
             if within(path, MEMORIES):
-                self.workspace.memory.update(path, lambda _: data)
+                self._space().memory.update(path, lambda _: data)
             else:
                 files.write(path, data)
             return da.FileUploadResponse(given)
         except HoldallError as error:
             return da.FileUploadResponse(given, error=_code_of(error))
+
+    def _space(self) -> Workspace:
+        """The workspace of the run's user. Naming nobody is refused once there are users."""
+        user = self._user(get_config()) if callable(self._user) else self._user
+        return self.workspace.for_user(user)
 
     def _editor(self, path: str) -> Editor:
         """One for each thread and subagent, since each knows only what it has read itself."""
@@ -172,12 +183,15 @@ class HoldallBackend(da.BackendProtocol):
         thread = settings.get("thread_id")
         subagent = settings.get("checkpoint_ns", "").rpartition("|")[0]
         is_archive = bool(_ARCHIVE.fullmatch(normalise(path)))
-        return self._editors(str(thread) if thread else None, subagent, is_archive)
+        return self._editors(self._space(), str(thread) if thread else None, subagent, is_archive)
 
-    def _new_editor(self, thread: str | None, subagent: str, is_archive: bool) -> Editor:
+    def _new_editor(self, workspace: Workspace, thread: str | None, subagent: str, is_archive: bool) -> Editor:
         # Memory judges a new fact by the conversation. A subagent's is not known here, so its facts wait for review.
         conversation = None if "tools:" in subagent else thread or _NO_THREAD
-        return Editor(self._owner if is_archive else self.workspace, conversation)
+        if is_archive:
+            workspace = copy(workspace)
+            workspace.files = workspace.storage
+        return Editor(workspace, conversation)
 
 
 def _report_what_was_held_back(editor: Editor, path: str) -> None:
