@@ -11,8 +11,8 @@ ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/api.md"
 _TOP = """# Python reference
 
-This page lists every public name, under the path that you import it from. A name that is not here may change in any release.
-The [glossary](concepts.md#glossary) explains the terms.
+This page lists every public name, under the path that you import it from. A name that is not here may change in any
+release. The [glossary](concepts.md#glossary) explains the terms.
 
 It is generated from the docstrings: `python -m tests.manual.api`.
 """

@@ -13,6 +13,10 @@ def _in(module, names):
     return [f"{module}.{name}" for name in names.split()]
 
 
+def _names(text):
+    return set(text.split())
+
+
 SUBJECTS = [
     Subject(
         "Agents",
@@ -205,20 +209,20 @@ INTERNAL = {
 }
 """Members of each class that only Holdall's other parts or a framework use. Any other with no underscore is public."""
 
-WITHOUT_MEMBERS = set(
+WITHOUT_MEMBERS = _names(
     """
     Approval Tracing OpenAIResponses OpenAIChat Anthropic Gemini Ollama Damaged
     HoldallMiddleware HoldallCapability HoldallBackend
-    """.split()
+    """
 )
 """Classes that only fill in what their base class asks for."""
 
-MADE_BY_HOLDALL = set(
+MADE_BY_HOLDALL = _names(
     """
     Result RunStopped Paused Run Tool Files Info Session Overview Damage Record Note Copied Garbage Finding Erased
     Memory Fact Stamp Change Proposal Estimate Learnt Dropped Skills Skill Problem Search Hit Reading Found
     Event TextDelta ReasoningDelta Replied Retrying ToolCalled ToolReturned Offloaded Cleared HandedOff Recalled Notice
     Damaged SyncReport PlanResult Progress Timeline Trial
-    """.split()
+    """
 )
 """Classes that users are given and do not make, so their constructors are not shown."""
