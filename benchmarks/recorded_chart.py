@@ -20,12 +20,11 @@ class Point(NamedTuple):
 def chart(products, subtitle):
     """`products` has the points of each, with its default setting first."""
     points = [point for own in products.values() for point in own]
-    first_tenth = floor(10 * min(point.cost for point in points) - 0.3)
     last_tenth = ceil(10 * max(1, *(point.cost for point in points)) + 0.3)
     lowest_percent = floor(100 * min(point.in_view for point in points) - 0.5)
 
     def x_of(cost):
-        return round(LEFT + WIDTH * (10 * cost - first_tenth) / (last_tenth - first_tenth), 1)
+        return round(LEFT + WIDTH * 10 * cost / last_tenth, 1)
 
     def y_of(in_view):
         return round(TOP + HEIGHT * (100 - 100 * in_view) / (100 - lowest_percent), 1)
@@ -36,7 +35,7 @@ def chart(products, subtitle):
         text(LEFT + WIDTH / 2, TOP + HEIGHT + 42, "billed tokens, as a share of those with no management", "middle"),
         f'<g transform="translate(20 {TOP + HEIGHT / 2}) rotate(-90)">{text(0, 0, "in view", "middle")}</g>',
     ]
-    for tenth in range(first_tenth, last_tenth + 1):
+    for tenth in range(last_tenth + 1):
         parts.append(f'<path d="M{x_of(tenth / 10)} {TOP}v{HEIGHT}" stroke="#eee"/>')
         parts.append(text(x_of(tenth / 10), TOP + HEIGHT + 18, f"{tenth / 10:.0%}", "middle"))
     for percent in range(100, lowest_percent - 1, -ceil((100 - lowest_percent) / 8)):

@@ -195,6 +195,7 @@ class Timeline:
         return cut + shown
 
     def totals(self) -> dict[str, Any]:
+        """The conversation's figures as JSON data, as `holdall inspect` shows them."""
         steps = self.steps
         usage = sum((step.usage for step in steps), Usage())
         windows = [step.window for step in steps if step.window]
