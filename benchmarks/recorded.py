@@ -81,7 +81,7 @@ class Provider:
 
 
 def holdall(budget, messages, window):
-    report = replay(messages, window, policy=Policy(tokenizer=count, working_budget=budget))
+    report = replay(messages, window, policy=Policy(tokenizer=count, working_budget=budget), session="run")
     return Outcome(report.billed, report.visibility, report.summaries, [step.tokens for step in report.steps])
 
 
