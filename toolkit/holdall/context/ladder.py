@@ -184,12 +184,12 @@ def _in_use(window: Window, limits: Limits, staying: set[Item]) -> set[Item]:
     points = usefulness.points(window.items)
     used = [item for item in window.items if item.is_bulky and points[item] >= policy.IN_USE_POINTS]
     current = _without_old_copies([item for item in used if item not in staying], staying)
-    room = min(limits.in_use, _room_beside(window, limits, staying))
-    chosen = set()
+    room = _room_beside(window, limits, staying)
+    chosen: set[Item] = set()
     for item in sorted(current, key=lambda item: points[item], reverse=True):
-        if item.size.tokens <= room:
+        headroom = 0 if chosen else limits.room * policy.HEADROOM
+        if weigh([*chosen, item]) <= min(limits.in_use, room + headroom):
             chosen.add(item)
-            room -= item.size.tokens
     return chosen
 
 
