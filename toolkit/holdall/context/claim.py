@@ -7,9 +7,11 @@ from weakref import WeakValueDictionary
 
 from holdall import concurrency
 from holdall.history import Session
+from holdall.storage.forks import after_fork
 
 _claims: "WeakValueDictionary[tuple[str, str], Claim]" = WeakValueDictionary()
 """The claims that are held in this process."""
+after_fork(_claims.clear)
 
 
 class Claim:

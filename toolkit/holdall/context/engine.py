@@ -30,10 +30,10 @@ from holdall.history.notes import Author, TypedNote
 from holdall.messages import Json, Message, ToolCall, user
 from holdall.models import resolve
 from holdall.request import Model, Request, ToolSpec
-from holdall.storage.paths import HANDOFF_FILE
+from holdall.storage.paths import HANDOFF_FILE, HISTORY
 from holdall.tools import Tool
 from holdall.tools.builtin import workspace_tools
-from holdall.tools.function import Function, named_tools, require_distinct
+from holdall.tools.function import Function, calling_user, named_tools, require_distinct
 from holdall.workspace import User, Workspace
 
 
@@ -49,6 +49,15 @@ class Driver:
     """Writes summaries if the context has no model."""
     on_stop: Callable[[], object] | None = None
     """Called, in any thread, when someone asks this loop to stop."""
+
+
+def session_in(workspace: Workspace, session: str | Session | None) -> Session:
+    """A `Session` from elsewhere is refused: it would put one user's words before another's model and tools."""
+    if not isinstance(session, Session):
+        return workspace.session(session)
+    if session.files.backend(HISTORY).url != workspace.storage.backend(HISTORY).url:
+        raise InvalidInput(f"{session!r} belongs to another workspace or user than {workspace.root.url}.")
+    return session
 
 
 class Context:
@@ -83,7 +92,7 @@ class Context:
         if window is not None and not (isinstance(window, int) and window > 0):
             raise InvalidInput(f"The window is a number of tokens, not {window!r}.")
         self.workspace = workspace.for_user(user)
-        self.session = session if isinstance(session, Session) else self.workspace.session(session)
+        self.session = session_in(self.workspace, session)
         self.policy = policy or Policy()
         self.model = resolve(model) if model else None
         self.claim = Claim(self.session, self.workspace.root.url)
@@ -164,7 +173,11 @@ class Context:
 
     def call(self, call: ToolCall) -> Message:
         """Run a tool, and return the result for `add`. Calls may run in parallel."""
-        return run_call(call, self._tools, self.session, self._composer.limits.preview, self._streams)
+        token = calling_user.set(self.workspace.user_name)
+        try:
+            return run_call(call, self._tools, self.session, self._composer.limits.preview, self._streams)
+        finally:
+            calling_user.reset(token)
 
     def compact(self, focus: str = "") -> None:
         """Hand off now, or once the calls under way have their results. `focus` says what the summary must keep."""
@@ -199,14 +212,15 @@ class Context:
 
     def undo(self, turns: int = 1) -> None:
         """Take the user's last messages out of view, with all that followed them. The history keeps them."""
-        with self._journal.writing():
-            for _ in range(turns):
-                self._rewind(keep_message=False)
+        if turns < 1:
+            raise InvalidInput(f"Undo takes back at least 1 turn, not {turns}.")
+        with self.driven_by(Driver()):
+            self.rewind(turns, keep_message=False)
 
     def undo_answer(self) -> None:
         """Take out of view all that followed the user's last message."""
-        with self._journal.writing():
-            self._rewind(keep_message=True)
+        with self.driven_by(Driver()):
+            self.rewind(1, keep_message=True)
 
     def flush(self) -> None:
         """Store what was added with `flush=False`, or could not be written before."""
@@ -281,6 +295,14 @@ class Context:
             self._journal.stage_note(revision(self.view, kept, dropped, added))
             self._journal.reload()
 
+    def rewind(self, turns: int, *, keep_message: bool) -> None:
+        """`undo` or `undo_answer`, for the loop that drives the conversation."""
+        with self._journal.writing():
+            self._journal.flush()
+            self._journal.refresh()
+            self._journal.stage_note(rewind(self.session, self.view, turns, keep_message=keep_message))
+            self._journal.reload()
+
     def record(self, note: TypedNote, *, flush: bool = True) -> None:
         with self._journal.writing(now=flush):
             self._journal.stage_note(note)
@@ -290,11 +312,6 @@ class Context:
             self._driver.emit(event)
         else:
             report(event, self._listeners)
-
-    def _rewind(self, *, keep_message: bool) -> None:
-        self._journal.flush()
-        self._journal.stage_note(rewind(self.session, self.view, keep_message=keep_message))
-        self._journal.reload()
 
     def _fit(self) -> None:
         window = self.view

@@ -1,5 +1,6 @@
 """The conversations that a long-lived object has open, so that a new turn need not read its history again."""
 
+import os
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from threading import Lock
@@ -21,10 +22,16 @@ class OpenContexts(Generic[Entry]):
 
     def __init__(self, most: int) -> None:
         self._most = most
+        self._start_empty()
+
+    def _start_empty(self) -> None:
+        self._process = os.getpid()
         self._entries: OrderedDict[Hashable, Entry] = OrderedDict()
         self._lock = Lock()
 
     def get(self, key: Hashable, open_anew: Callable[[], Entry]) -> Entry:
+        if self._process != os.getpid():  # After a fork, these are the parent's runs, locks and unwritten records.
+            self._start_empty()
         entry = self._entries.get(key) or open_anew()  # Opening may wait for storage, so it takes no lock.
         with self._lock:
             entry = self._entries.setdefault(key, entry)

@@ -1,15 +1,22 @@
 """What comes along with a user's message: facts from memory that bear on it, and earlier text that it names."""
 
 from functools import cache
+from typing import TYPE_CHECKING
 
 from holdall import tokens
 from holdall.context.composer import Composer
 from holdall.context.prompt import MEMORY
 from holdall.errors import HoldallError
 from holdall.events import Event, Notice, Recalled
+from holdall.history import Session
+from holdall.history.attachments import stored_paths
 from holdall.history.escaping import fenced
 from holdall.history.notes import MemoryNote, RecallNote, read_note
+from holdall.history.turns import taken_back
 from holdall.workspace import Workspace
+
+if TYPE_CHECKING:
+    from holdall.search.hit import Hit
 
 _HITS = 3
 _QUESTION_CHARACTERS = 2_000
@@ -51,12 +58,29 @@ def _recall_messages(question: str, workspace: Workspace, composer: Composer) ->
         texts = [message.text + "".join(call.arguments for call in message.calls) for message in shown]
         return "\n".join(texts).replace(" ".join(window.state.names), "").casefold()
 
+    # An edited message names what its old form named, so the old form is often among the best hits.
+    wanted = _HITS * 3 if window.state.has_taken_back else _HITS
     hits = workspace.search.recall(
-        question, journal.session.name, lambda term: term.casefold() in text_in_view(), _HITS
+        question, journal.session.name, lambda term: term.casefold() in text_in_view(), wanted
     )
+    if hits and window.state.has_taken_back:
+        hits = _still_standing(hits, journal.session)[:_HITS]
     if not hits:
         return []
     size = composer.limits.recalled_hit
     quotes = [f"{hit.path} offset={hit.line - 1}\n{fenced(tokens.cut(hit.text, size))}" for hit in hits]
     journal.stage_note(RecallNote("\n".join([_OPENING, *quotes])))
     return [Recalled(tuple(hit.path for hit in hits))]
+
+
+def _still_standing(hits: "list[Hit]", session: Session) -> "list[Hit]":
+    """Without the hits in messages that were taken back, or in their files."""
+    records = list(session.records())
+    numbers = taken_back(records)
+    gone = [record for record in records if record.number in numbers]
+
+    def is_gone(hit: "Hit") -> bool:
+        in_message = any(record.path == hit.path and record.line <= hit.line <= record.end for record in gone)
+        return in_message or any(hit.path in stored_paths(record) for record in gone)
+
+    return [hit for hit in hits if not is_gone(hit)]

@@ -1,13 +1,23 @@
 """When the caller takes back or changes messages, the window follows. The history keeps both versions."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from holdall.context.meter import Meter
 from holdall.context.past import apply_from_start
 from holdall.context.window import UNKNOWN_OUTCOME, Window
 from holdall.errors import InvalidInput
-from holdall.history import Session
-from holdall.history.notes import PinNote, RestartNote, StateNote, TodoNote, TypedNote, read_note
+from holdall.history import Record, Session
+from holdall.history.notes import (
+    MemoryNote,
+    PinNote,
+    RecallNote,
+    RestartNote,
+    StateNote,
+    TodoNote,
+    TypedNote,
+    read_note,
+)
 
 Records = Mapping[int, str]
 """The numbers of stored messages, in order, each with the path of its history file."""
@@ -34,6 +44,8 @@ def revision(window: Window, kept: Records, dropped: Collection[int], added: Rec
         state = window.state.without_history()
         before.update(kept)
     after.update(added)
+    if dropped:
+        state = replace(state, has_taken_back=True)
 
     staying = before | after
     reductions = {item.record.number: item.reduction for item in items if item.reduction}
@@ -49,19 +61,33 @@ def revision(window: Window, kept: Records, dropped: Collection[int], added: Rec
     )
 
 
-def rewind(session: Session, window: Window, *, keep_message: bool) -> RestartNote:
-    """A note that puts the window back as it was when the user's last message came, or just before that."""
-    said = [item.record.number for item in window.items if item.is_from_user]
-    if not said:
-        raise InvalidInput(f"The conversation {session.name!r} has no message of the user's to go back to.")
-    last_kept = said[-1] if keep_message else said[-1] - 1
-    then = Window(Meter())
-    for record in session.records():
-        # What the caller has pinned or set since, such as a revoked permission, holds whatever is taken back.
-        if record.number <= last_kept or _is_the_callers(read_note(record.note)):
-            apply_from_start(then, record, session)
+def rewind(session: Session, window: Window, turns: int, *, keep_message: bool) -> RestartNote:
+    """A note that puts the window back as it was when one of the user's messages came, or just before that."""
+    records = list(session.records())
+    then = window
+    for _ in range(turns):
+        said = [item.record.number for item in then.items if item.is_from_user]
+        if not said:
+            what = "no message" if then is window else f"fewer than {turns} messages"
+            raise InvalidInput(f"The conversation {session.name!r} has {what} of the user's to go back to.")
+        last_kept = said[-1] if keep_message else _first_of_turn(records, said[-1]) - 1
+        then = Window(Meter())
+        for record in records:
+            # What the caller has pinned or set since, such as a revoked permission, holds whatever is taken back.
+            if record.number <= last_kept or _is_the_callers(read_note(record.note)):
+                apply_from_start(then, record, session)
     then.state.tools = window.state.tools
+    then.state.has_taken_back = True
     return revision(then, {}, (), {})
+
+
+def _first_of_turn(records: Sequence[Record], message: int) -> int:
+    """What was recalled for a user's message is stored just before it, and goes with it."""
+    recalled = {record.number for record in records if isinstance(read_note(record.note), RecallNote | MemoryNote)}
+    first = message
+    while first - 1 in recalled:
+        first -= 1
+    return first
 
 
 def _is_the_callers(note: TypedNote | None) -> bool:

@@ -53,6 +53,8 @@ class HandoffState:
     """When the conversation's first record was stored."""
     day: str = ""
     """The newest date that the model was told after that."""
+    has_taken_back: bool = False
+    """Whether a retry, undo or edit has left messages in the history that no longer stand."""
 
     @classmethod
     def from_json(cls, data: Json) -> Self:

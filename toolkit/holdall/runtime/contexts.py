@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from holdall.context import Context
+from holdall.context.engine import session_in
 from holdall.context.open_contexts import OpenContexts
 from holdall.history import Session
 from holdall.runtime.settings import Settings
@@ -27,8 +28,8 @@ class AgentContexts:
 
     def open(self, settings: Settings, session: str | Session | None) -> Context:
         """The conversation with these settings. While a run has it, it keeps that run's."""
-        if session is None:
-            session = settings.workspace.session()
+        if not isinstance(session, str):
+            session = session_in(settings.workspace, session)
         key = (settings.workspace.root.url, session if isinstance(session, str) else session.name)
         opened = self._open.get(key, lambda: self._open_anew(settings, session))
         opened.context.claim.wait_if_cancelled()

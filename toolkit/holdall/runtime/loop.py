@@ -6,7 +6,7 @@ from typing import Any
 from holdall.concurrency import Cancelled, await_sync, check_cancelled, current, own_scope
 from holdall.context import Exchange
 from holdall.context.engine import Driver
-from holdall.errors import ModelError, NotFound, Pause
+from holdall.errors import InvalidInput, ModelError, NotFound, Pause
 from holdall.events import Replied, ToolCalled, ToolReturned
 from holdall.messages import Message, ToolCall, user
 from holdall.runtime import output
@@ -52,7 +52,7 @@ class AgentLoop:
             raise NotFound(f"There is no conversation {run.session.name!r} to resume.")
         self.context.set_instructions(instructions_for(run, self.settings.instructions))
         if retry:
-            self.context.undo_answer()
+            self.context.rewind(1, keep_message=True)
 
     def _loop(self, _: Run) -> Result:
         self._begin()
@@ -167,5 +167,7 @@ class AgentLoop:
 
 
 def instructions_for(run: Run, instructions: Instructions) -> str:
-    text: str = await_sync(instructions(run)) if callable(instructions) else instructions
+    text = await_sync(instructions(run)) if callable(instructions) else instructions
+    if not isinstance(text, str):
+        raise InvalidInput(f"Instructions are text, or a function that returns text, not {type(text).__name__}.")
     return text

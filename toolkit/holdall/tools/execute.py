@@ -23,7 +23,7 @@ from holdall.skills.catalog import contents
 from holdall.storage import Files
 from holdall.storage.fetch import check_size
 from holdall.storage.paths import FILES, MEMORIES, normalise, relative, within
-from holdall.tools.function import Tool, tool
+from holdall.tools.function import Tool, calling_user, tool
 from holdall.tools.listing import find_file
 from holdall.workspace import Workspace
 
@@ -47,7 +47,7 @@ def execute_tool(
     """A tool that runs shell commands as you. An agent has it only if you add it.
 
     Args:
-        workspace: Where the command's folder and input are.
+        workspace: Where the command's folder and input are. In a run for a user, they are in that user's space.
         approve: Is shown each command, after a line each for its folder, skill and input if it has any. Only True lets
             it run.
         timeout: Seconds after which the command is killed, with its process group.
@@ -63,22 +63,24 @@ def execute_tool(
     def execute(command: str, cwd: str = FILES, stdin: str | None = None) -> Iterator[str]:
         """Run a shell command in the workspace folder cwd (a skill's, for its scripts). Workspace paths do not exist \
 in the shell: use relative ones, $FILES for /files, or name a workspace file as stdin."""
+        user = calling_user.get()
+        own = workspace if user is None else workspace.user(user)
         if "\0" in command:
             raise ToolError("A command cannot hold a NUL character.")
         cwd = normalise(cwd)
         if within(cwd, MEMORIES):
             raise ToolError(f"Commands cannot run in {MEMORIES}. Use the file tools, which keep a record of changes.")
-        stdin = find_file(workspace.files, stdin).path if stdin else None
-        skill = _skill_named_by(workspace, command, cwd)
-        variables = _variables(workspace.files, command) | dict(env or {})
+        stdin = find_file(own.files, stdin).path if stdin else None
+        skill = _skill_named_by(own, command, cwd)
+        variables = _variables(own.files, command) | dict(env or {})
         with ExitStack() as stack:
-            folders = _Folders(workspace, stack)
+            folders = _Folders(own, stack)
             # With /files stored elsewhere, a skill's script still runs: in its own folder.
             runs_in_skill = skill and cwd == FILES and "FILES" not in variables
             folder = folders.on_disk(skill if skill and runs_in_skill else cwd)
             if skill:
                 variables[_SKILL_DIR] = folders.on_disk(skill)
-            feed = stack.enter_context(_input(workspace.files, stdin)) if stdin else subprocess.DEVNULL
+            feed = stack.enter_context(_input(own.files, stdin)) if stdin else subprocess.DEVNULL
             if approve(_for_approval(command, cwd, skill, stdin)) is not True:
                 raise ToolError("The user did not approve this command. Do not try to get the same effect another way.")
             # Bytes that are not UTF-8 come back as \xNN, so that none is lost.

@@ -6,6 +6,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, fields, replace
 from functools import cache, partial, update_wrapper
 from types import FunctionType
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from pydantic import ValidationError
 
 Function = Callable[..., Any]
+
+calling_user: ContextVar[str | None] = ContextVar("holdall_user", default=None)
+"""During a call: whose conversation it is in. It is for tools that were made before any user was known."""
 
 _FAULTS_SHOWN = 10
 _described: "WeakKeyDictionary[Function, dict[bool, schemas.Description]]" = WeakKeyDictionary()

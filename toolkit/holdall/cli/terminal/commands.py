@@ -33,14 +33,12 @@ class Command:
 
 
 def _retry(chat: Conversation, _: str) -> None:
-    with chat.holding() as context:
-        context.undo_answer()
+    chat.context().undo_answer()
     chat.take_turn(None)
 
 
 def _undo(chat: Conversation, _: str) -> None:
-    with chat.holding() as context:
-        context.undo()
+    chat.context().undo()
     chat.screen.say("Your last message and its answer are taken back. What tools did is not undone.", DECISION)
     chat.recap()
 
