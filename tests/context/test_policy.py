@@ -235,3 +235,14 @@ def test_the_budgets_of_a_policy_hold(ws):
     requests = [step(context, log(number), target="src/freight.py", line=number) for number in range(40)]
     assert max(map(true_size, requests)) < 13_000
     assert SOURCE not in shown(requests[-1])
+
+
+def test_a_mark_stands_where_a_handoff_left_out_steps(context, ws):
+    step(context, SOURCE, name="open", target="src/freight.py")
+    while not context.view.handoff:
+        step(context, "Changed.", name="patch", target="src/freight.py", note=text("english", 5))
+        step(context, log(len(context.view.items)), name="build")
+    request = context.prepare()
+    texts = [message.text for message in request.messages]
+    assert texts[texts.index(SOURCE) + 1] == "[The steps between these have left the window.]"
+    assert Context(ws, "s", 200_000).prepare().messages == request.messages

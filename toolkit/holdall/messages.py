@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NoReturn
 
 Json = Mapping[str, Any]
+"""A JSON object."""
 Role = Literal["system", "developer", "user", "assistant", "tool"]
+"""Who a message is from."""
 
 
 def _refuse_change(*_: object, **__: object) -> NoReturn:
@@ -115,6 +117,7 @@ class Opaque:
 
 
 Part = Text | Media | ToolCall | Opaque
+"""One piece of a message."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,14 +171,17 @@ class Message(_WithExtra):
 
     @property
     def text(self) -> str:
+        """All its text. Of an offloaded text, that is the preview."""
         return "\n".join(part.text for part in self.parts if isinstance(part, Text) and part.text)
 
     @property
     def calls(self) -> list[ToolCall]:
+        """The tool calls in a reply."""
         return [part for part in self.parts if isinstance(part, ToolCall)]
 
     @property
     def media(self) -> list[Media]:
+        """Its images and other attached files."""
         return [part for part in self.parts if isinstance(part, Media)]
 
     def map_text(self, change: Callable[[str], str]) -> "Message":
@@ -192,14 +198,17 @@ class Message(_WithExtra):
 
 
 def user(*content: str | Media, synthetic: bool = False) -> Message:
+    """A message from the user."""
     return Message("user", _parts(content), synthetic=synthetic)
 
 
 def assistant(*content: str | Part) -> Message:
+    """A reply of the model."""
     return Message("assistant", _parts(content))
 
 
 def result(call: ToolCall, *content: str | Part, is_error: bool = False) -> Message:
+    """A tool's answer to `call`."""
     return Message("tool", _parts(content), call_id=call.id, is_error=is_error)
 
 

@@ -9,6 +9,8 @@ from holdall.messages import Json, Message
 
 @dataclass(frozen=True, slots=True)
 class ToolSpec:
+    """What the model is told of a tool. `parameters` is a JSON Schema."""
+
     name: str
     description: str
     parameters: Json
@@ -42,7 +44,9 @@ class Model(Protocol):
     """Anything that can answer a request. It may also have `window`: its size in tokens, or None if unknown."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """It is stored with each reply, and shown in errors."""
+        ...
 
     def complete(self, request: Request, on_text: Callable[[str], None] | None = None) -> Message:
         """Return the whole reply, or raise a `ModelError`. With `on_text`, also pass it text as it arrives."""

@@ -43,6 +43,7 @@ class ScriptedModel:
         self._script = script if callable(script) else iter([script] if isinstance(script, str) else script)
 
     def complete(self, request: Request, on_text: Callable[[str], None] | None = None) -> Message:
+        """Keep the request in `requests`, and give the script's next reply."""
         self.requests.append(request)
         reply = self._next(request)
         if isinstance(reply, BaseException):

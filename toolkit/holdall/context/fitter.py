@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from holdall.context import handoff, ladder, naming, policy
 from holdall.context.composer import Composer
 from holdall.context.items import Item, weigh
 from holdall.context.journal import Journal
 from holdall.context.ladder import Cut, Decision
-from holdall.context.summary import Summariser, Summary, summarise
+from holdall.context.summary import Subject, Summariser, Summary, summarise
 from holdall.errors import ContextTooLarge
 from holdall.events import Cleared, Event, HandedOff, Notice
 from holdall.history.escaping import is_verbatim
@@ -70,8 +71,11 @@ class Fitter:
         # The summary is written before anything is cleared, so that its model reads it all, and from the cache.
         self.journal.flush()
         composer = self.composer
-        seen = composer.request(self.journal.window.end_of_last_request())
-        summary = summarise(self.summariser(), seen, composer.limits.summary, focus, composer.capacity.window)
+        window = self.journal.window
+        end = window.end_of_last_request()
+        newest_step = [item.shown for item in window.items[end:] if item.is_reply or item.call]
+        subject = Subject(composer.request(end), newest_step, focus, composer.capacity.window)
+        summary = summarise(self.summariser(), subject, composer.limits.summary)
         if summary.warning:
             self.emit(Notice(summary.warning, warning=True))
         tokens_before = composer.tokens
@@ -92,6 +96,7 @@ class Fitter:
             text=writer.render(state, cut),
             before=tuple(item.record.number for item in before),
             after=tuple(item.record.number for item in after),
+            gaps=_gaps(window.items, after),
             parts=tuple(sorted({item.record.path.rpartition("/")[2] for item in before + after})),
             reductions=_reductions_after(cut),
             state=state.to_json(),
@@ -200,6 +205,17 @@ class Fitter:
             f"No request fits the limit of {limits.limit:,} tokens. The largest part is the {largest} ({sizes}). "
             f"Shorten it, or use a larger window. The work so far is kept in {self.journal.session.folder}."
         )
+
+
+def _gaps(items: list[Item], staying: list[Item]) -> tuple[int, ...]:
+    """Without a mark there, a reply would seem to be about the result that now stands before it."""
+    later = set(staying[1:])
+    kept = set(staying)
+    return tuple(item.record.number for before, item in pairwise(items) if item in later and _is_gone(before, kept))
+
+
+def _is_gone(item: Item, kept: set[Item]) -> bool:
+    return item not in kept and (item.is_aside or not item.is_placeholder)
 
 
 def _reductions_after(cut: Cut) -> dict[int, Reduction]:

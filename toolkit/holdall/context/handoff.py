@@ -76,7 +76,7 @@ class HandoffWriter:
         sentences = [
             f"# Handoff {state.handoffs}\nWritten by the program, not the user.",
             f"Earlier messages left the window and are whole in {self.session.folder}/.",
-            "After this come any older steps that are still of use, and then the newest, which the summary may lack.",
+            "After this come any older steps that are still of use, and then the newest.",
             "Go on with the latest request; do not redo finished work.",
         ]
         if state.day:

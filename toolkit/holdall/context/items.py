@@ -30,7 +30,7 @@ class Item:
     path: str = ""
     """The file that this call was about, if it is one of the file tools."""
     is_placeholder: bool = False
-    """It stands in for a call or a result that the history lacks."""
+    """It stands in for steps that were cut, or for a call or a result that the history lacks."""
     reduction: Reduction | None = None
     is_bulky: bool = False
     """Clearing it would free a good deal more than its pointer takes."""

@@ -16,6 +16,8 @@ from holdall.request import Request
 _SMALLEST_BUDGET = 50
 _SMALLEST_CHUNK = 250
 _MOST_WORDS = 500
+_NEWEST_MESSAGES = 4
+_START_CHARACTERS = 240
 _THINKING = re.compile(r"\A.*</(?:think|thinking|thought|reasoning)>|\[THINK\].*?\[/THINK\]", re.DOTALL)
 _UNFINISHED_THINKING = re.compile(r"\s*(?:<(?:think|thinking|thought|reasoning)>|\[THINK\])")
 # How models write a call when the server does not parse it: in tags, in special tokens, or as bare JSON.
@@ -48,18 +50,34 @@ class Summary:
     warning: str | None = None
 
 
-def summarise(summariser: Summariser | None, seen: Request, budget: int, focus: str, window: int) -> Summary:
-    """A summary of the request `seen`, within `budget` tokens. `window` is the conversation's."""
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """What is to be summarised."""
+
+    seen: Request
+    """The last request, which the provider has in its cache."""
+    newest_step: Sequence[Message]
+    """The reply to it, with its results. These stay in view, so the summariser is shown only how they begin."""
+    focus: str
+    window: int
+
+
+def summarise(summariser: Summariser | None, subject: Subject, budget: int) -> Summary:
+    """A summary within `budget` tokens."""
     summary = Summary()
+    seen = subject.seen
     if summariser is None or budget < _SMALLEST_BUDGET or not seen.messages:
         return summary
     lines = [summariser.prompt]
-    if focus:
-        lines.append(f"Be sure to keep: {focus}")
+    if subject.focus:
+        lines.append(f"Be sure to keep: {subject.focus}")
+    if subject.newest_step:
+        starts = [message.map_text(_start) for message in subject.newest_step[:_NEWEST_MESSAGES]]
+        lines.append(f"One more step has run since, and stays in view whole. It begins:\n{fenced(_transcript(starts))}")
     lines.append(f"Use at most {min(budget // 2, _MOST_WORDS)} words.")
     attempt = _Attempt(summariser, "\n".join(lines), budget, summary)
     try:
-        summary.text = attempt.from_cache(seen) or attempt.from_transcript(seen, window)
+        summary.text = attempt.from_cache(seen) or attempt.from_transcript(seen, subject.window)
     except StorageError:
         raise
     except Exception as error:
@@ -132,6 +150,12 @@ def _prose(reply: Message) -> str:
     if not text:
         raise ModelError("it returned no text")
     return text
+
+
+def _start(text: str) -> str:
+    if len(text) <= _START_CHARACTERS:
+        return text
+    return f"{text[:_START_CHARACTERS]}…"
 
 
 def _ends(text: str, most_tokens: int) -> str:

@@ -32,6 +32,7 @@ from holdall.storage.paths import normalise
 UNKNOWN_OUTCOME = (
     "The run was interrupted and this call has no result: its outcome is unknown. Check before you make it again."
 )
+_GAP = "[The steps between these have left the window.]"
 _FILE_TOOLS = ("read_file", "write_file", "edit_file")
 
 
@@ -145,6 +146,8 @@ class Window:
             self.handoff = self._append(record, user(note.text, synthetic=True))
             self.has_stored_text = True
         for number in note.after:
+            if number in note.gaps and not self._open_calls:
+                self._append(record, user(_GAP, synthetic=True)).is_placeholder = True
             self._place(by_number.get(number))
         self._reduce(note.reductions)
 

@@ -61,6 +61,8 @@ class RestartNote:
     text: str = ""
     before: tuple[int, ...] = ()
     after: tuple[int, ...] = ()
+    gaps: tuple[int, ...] = ()
+    """The records in `after` that no longer follow the one before them."""
     parts: tuple[str, ...] = ()
     """The names of the history files that hold those records."""
     reductions: Reductions = field(default_factory=dict)
@@ -72,6 +74,7 @@ class RestartNote:
     def stored(self) -> Note:
         optional = {
             "why": self.why,
+            "gaps": list(self.gaps),
             **_dump_reductions(self.reductions),
             "usage": _without_empty(asdict(self.usage)),
         }
@@ -93,6 +96,7 @@ class RestartNote:
             text=note.text,
             before=tuple(note.data.get("before", ())),
             after=tuple(note.data.get("after", ())),
+            gaps=tuple(note.data.get("gaps", ())),
             parts=tuple(note.data.get("parts", ())),
             reductions=_read_reductions(note.data),
             state=note.data.get("carried", {}),

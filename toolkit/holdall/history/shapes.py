@@ -57,7 +57,15 @@ _CARRIED = {
     "words": [{"n": int, "text": str, "place": str, "whole": bool, "day": str | None}],
     "words_lost": int,
 }
-_RESTART = {**_CLEAR, "before": [int], "after": [int], "parts": [str], "carried": _CARRIED, "usage": _USAGE}
+_RESTART = {
+    **_CLEAR,
+    "before": [int],
+    "gaps": [int],
+    "after": [int],
+    "parts": [str],
+    "carried": _CARRIED,
+    "usage": _USAGE,
+}
 _NOTE_DATA: dict[str, Any] = {
     "clear": _CLEAR,
     "handoff": _RESTART,

@@ -25,7 +25,9 @@ from holdall.runtime.subagents import tools_for
 from holdall.workspace import User
 
 Prompt = str | Media | Message | Sequence[str | Media]
+"""What the user says: text, a file, or several of those."""
 SessionName = str | Session
+"""A conversation, or its name."""
 _Start = Callable[[Callable[[Event], object] | None], Result]
 """Does one run. It takes the function that gets the run's stream of events, if anyone listens."""
 

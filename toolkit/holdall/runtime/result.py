@@ -19,6 +19,7 @@ class Result(Event):
     usage: Usage
     """Of this run, with its summaries and subagents."""
     steps: int
+    """Replies of the model in this run."""
     output: Any = None
     """The validated answer, where the agent has an `output_type`."""
 

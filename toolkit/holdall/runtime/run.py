@@ -67,6 +67,7 @@ class Run:
     agent: RunSettings
     """The agent's settings as they were when the run began."""
     context: Context
+    """The conversation's engine: to pin a note or set state."""
     messages: list[Message]
     """The input. It is not stored until `around_run` middleware has proceeded."""
     deps: Any = None
@@ -80,6 +81,7 @@ class Run:
     usage: Usage = field(default_factory=Usage)
     """So far, with summaries and subagents."""
     steps: int = 0
+    """Replies of the model so far."""
     _subagents: int = 0
     _lock: Lock = field(default_factory=Lock)
 
@@ -88,6 +90,7 @@ class Run:
 
     @property
     def session(self) -> Session:
+        """The conversation."""
         return self.context.session
 
     @property
@@ -97,6 +100,7 @@ class Run:
 
     @property
     def user(self) -> str | None:
+        """The id of the run's user, if it has one."""
         return self.workspace.user_name
 
     @contextmanager

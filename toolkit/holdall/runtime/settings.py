@@ -70,21 +70,27 @@ class Settings:
     """A `Workspace`, or its folder or URL."""
     _: KW_ONLY
     tools: Sequence[Tool | Function] = ()
+    """Plain or async functions, or `Tool`s. One with a built-in's name replaces it."""
     instructions: Instructions = ""
     """The start of the system prompt, or a function of the run that gives it."""
     window: int | None = None
     """Overrides the model's known window."""
     policy: Policy = field(default_factory=Policy)
+    """What stays in view, and when the rest leaves."""
     middleware: Sequence[Middleware] = ()
+    """The first is outermost."""
     exclude_tools: Collection[str] = ()
     """Names of built-in tools to leave out."""
     output_type: Any = None
     """A type that pydantic can validate. The answer is then `Result.output`."""
     on_event: Callable[[Event], object] | None = None
+    """Told of each event, except pieces of streamed text and the `Result`."""
     subagents: Sequence[Subagent] = ()
+    """Kinds of helper for the `task` tool, beside the general-purpose one."""
     executor: Executor | None = None
     """Runs the subagents. By default they run in threads."""
     max_steps: int | None = None
+    """Replies of the model in one run."""
     max_tokens: int | None = None
     """Input and output of one run, with its subagents."""
     max_repeats: int | None = 10

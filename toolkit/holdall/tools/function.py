@@ -52,6 +52,7 @@ class Tool:
 
     @property
     def name(self) -> str:
+        """The name by which the model calls it."""
         return self.spec.name
 
     def __reduce__(self) -> tuple[Callable[..., "Tool"], tuple[Any, ...]]:
