@@ -269,3 +269,8 @@ def test_a_call_in_place_of_a_summary_is_asked_for_again(ws, not_a_summary):
     written, warnings = hand_off(ws, not_a_summary, not_a_summary)
     assert "## Summary" not in written
     assert "summariser failed" in warnings[0]
+
+
+@pytest.mark.parametrize("summary", ["Goal: share one Arc<Channel>.", "Goal: strip </think> tags in parser.py."])
+def test_a_summary_may_speak_of_tags(ws, summary):
+    assert summary in hand_off(ws, summary)[0]

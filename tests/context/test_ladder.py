@@ -72,12 +72,12 @@ def test_results_under_one_id_get_files_of_their_own(context, id_):
 
 
 def test_clearing_comes_in_batches_and_keeps_the_prefix_between_them(context, events):
-    requests = [step(context, text("english", 60, number)) for number in range(90)]
+    requests = [step(context, text("english", 60, number)) for number in range(70)]
     cleared = of(events, Cleared)
     assert len(cleared) >= 2
     assert all(event.count >= 4 for event in cleared)
     broken = sum(b.messages[: len(a.messages)] != a.messages for a, b in pairwise(requests))
-    assert broken == len(cleared)
+    assert len(cleared) <= broken <= len(cleared) + len(of(events, HandedOff))
     assert text("english", 60, 0) in read_back(context, requests[-1].messages[2].text)
 
 

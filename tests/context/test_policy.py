@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 
-from holdall import Context, Policy
+from holdall import Context, Policy, tool
 from holdall.events import Cleared, HandedOff
 from holdall.messages import Opaque, Usage, assistant, result, user
 from holdall.testing import ScriptedModel, call
@@ -200,7 +200,9 @@ def test_a_handoff_has_an_index_of_names_within_its_budget(context):
 )
 def test_noise_is_left_out_of_requests_but_not_of_the_history(context, output, tidy):
     step(context, output)
-    assert context.prepare().messages[-1].text == tidy
+    shown_text, *notice = context.prepare().messages[-1].parts
+    assert shown_text.text == tidy
+    assert bool(notice) == ("\x1b" in output or "\r" in output)
     assert context.session.export()[-1]["content"] == output
 
 
@@ -210,9 +212,10 @@ def test_noise_is_left_out_of_requests_but_not_of_the_history(context, output, t
         "def f():  \r\n\treturn   1\r\n\r\n\r\n" * 40,
         "".join(f"shop {number},{number}%\r" for number in range(90)),
         "".join(f"  {number * 7}\tcrates\n" for number in range(90)),
+        "".join(f"{number:4}\tcrates\n" for number in range(90)),
         json.dumps({"rows": list(range(90))}, indent=8),
     ],
-    ids=["spaces and CRLF", "CR as line end", "a column of numbers", "indented JSON"],
+    ids=["spaces and CRLF", "CR as line end", "a column of numbers", "aligned ids", "indented JSON"],
 )
 def test_text_that_may_be_copied_into_an_edit_stays_exact(context, exact):
     step(context, exact)
@@ -246,3 +249,24 @@ def test_a_mark_stands_where_a_handoff_left_out_steps(context, ws):
     texts = [message.text for message in request.messages]
     assert texts[texts.index(SOURCE) + 1] == "[The steps between these have left the window.]"
     assert Context(ws, "s", 200_000).prepare().messages == request.messages
+
+
+def test_a_result_that_changed_and_changed_back_is_shown_again(context):
+    for output in (failed := f"FAILED\n{log(1)}", f"PASSED\n{log(2)}", failed):
+        step(context, output, name="shell", command="pytest")
+    assert context.prepare().messages[-1].text == failed
+
+
+def test_a_repeat_by_a_keep_tool_is_kept(ws):
+    context = Context(ws, "s", 200_000, tools=[tool(lambda: SOURCE, name="rules", keep=True)])
+    context.add(user("Go."))
+    step(context, SOURCE, name="open")
+    step(context, SOURCE, name="rules")
+    assert SOURCE in busy(context, 60)
+
+
+def test_results_that_are_only_new_do_not_empty_the_cache_at_every_step(ws):
+    context = Context(ws, "s", 32_000)
+    context.add(user("Go."))
+    requests = [step(context, text("english", 200, number), key=number) for number in range(30)]
+    assert sum(b.messages[: len(a.messages)] != a.messages for a, b in pairwise(requests)) <= 8

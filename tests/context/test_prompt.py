@@ -182,3 +182,11 @@ def test_any_series_of_prompts_reads_back(series):
     for prompt in series:
         names.append(snapshots.save(Snapshot(prompt), names[-1]))
     assert [Snapshots(session).load(name).sections for name in names[1:]] == series
+
+
+def test_loading_more_tools_than_fit_does_not_end_the_conversation(ws):
+    tools = many_tools(300)
+    context = Context(ws, "s", 8_000, tools=tools)
+    context.add(user("Go."))
+    assert "no room for the last" in use(context, "load_tools", names=[tool.name for tool in tools[:100]]).text
+    assert tools[0].name in offered(context.prepare())

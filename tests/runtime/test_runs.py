@@ -9,7 +9,21 @@ from dataclasses import FrozenInstanceError
 
 import pytest
 
-from holdall import Agent, Approval, Context, Message, Paused, Result, RunStopped, Workspace, current_run, errors, tool
+from holdall import (
+    Agent,
+    Approval,
+    Context,
+    Media,
+    Message,
+    Middleware,
+    Paused,
+    Result,
+    RunStopped,
+    Workspace,
+    current_run,
+    errors,
+    tool,
+)
 from holdall.errors import HoldallError, Overflow
 from holdall.messages import Opaque, Usage, assistant, user
 from holdall.testing import ScriptedModel, call
@@ -259,3 +273,24 @@ def test_values_for_one_run_reach_only_that_run(ws, tmp_path):
     assert model.requests[1].messages[-1].text == "7"
     assert "Be brief." not in model.requests[2].system[0]
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+
+
+def test_async_middleware_may_set_state_while_a_summary_is_written(ws):
+    class Counting(Middleware):
+        async def around_model(self, request, proceed):
+            reply = await proceed(request)
+            current_run().context.set_state("calls", len(model.requests))
+            return reply
+
+    model = ScriptedModel([call("ls"), call("ls"), call("compact"), "Done."])
+    assert Agent(model, ws, middleware=[Counting()]).run("Go.", "s").text == "Done."
+    assert model.requests[-1].messages[-1].text == "[State] calls: 4"
+
+
+def test_a_retry_still_shows_the_preview_of_an_attachment(ws):
+    model = ScriptedModel(["One.", "Two."])
+    agent = Agent(model, ws)
+    agent.run(["Sum it.", Media("text/csv", b"day,total\nMonday,20\n", name="sales.csv")], "s")
+    agent.retry("s")
+    assert model.requests[1].messages == model.requests[0].messages
+    assert "sales.csv" in model.requests[1].messages[0].text

@@ -94,7 +94,7 @@ class Composer:
             toolbox.offer_named_in("\n".join(item.shown.text for item in window.opening + window.items))
 
         cache_is_lost |= self.prompt.read_workspace(window, limits, emit)
-        toolbox.offer_what_is_needed(window, limits)
+        toolbox.offer_what_is_needed(window)
         if cache_is_lost or (window.state.written and weigh(window.items) < policy.CHEAP_TO_RESEND):
             toolbox.offer_what_is_useful(window)
         self.prompt.describe_tools(window)

@@ -68,6 +68,10 @@ class Fitter:
         if decision.cut is None:
             self.clear(decision.clear, decision.why)
             return
+        with self.journal.postponing_notes():
+            self._summarise_and_cut(decision, decision.cut, focus)
+
+    def _summarise_and_cut(self, decision: Decision, cut: Cut, focus: str) -> None:
         # The summary is written before anything is cleared, so that its model reads it all, and from the cache.
         self.journal.flush()
         composer = self.composer
@@ -80,7 +84,7 @@ class Fitter:
             self.emit(Notice(summary.warning, warning=True))
         tokens_before = composer.tokens
         self.clear(decision.clear, "full" if decision.why == "full" else "budget")
-        self._hand_off(decision.cut, decision.why, summary, tokens_before)
+        self._hand_off(cut, decision.why, summary, tokens_before)
 
     def _hand_off(self, cut: Cut, why: str, summary: Summary, tokens_before: int) -> None:
         window = self.journal.window

@@ -1,6 +1,7 @@
 """What happens to a message as it arrives. It has not been sent yet, so making it smaller now costs no cache."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from holdall import clock
 from holdall.context import naming, policy, recall
@@ -9,6 +10,7 @@ from holdall.context.dates import day_of
 from holdall.context.items import Item
 from holdall.context.meter import media_tokens
 from holdall.context.noise import without_noise
+from holdall.errors import StorageError
 from holdall.events import Event, Offloaded
 from holdall.history import Record
 from holdall.history.escaping import is_verbatim
@@ -100,10 +102,9 @@ class Intake:
         return next(item for item in items if item.record is record and not item.is_placeholder)
 
     def _smaller_form(self, item: Item, arrived: Message, events: list[Event]) -> Reduction | None:
-        window = self.journal.window
         text = item.original.text
-        first_copy = window.same_result(text) if item.call and not arrived.media else None
-        if first_copy and first_copy.call and first_copy is not item and _comes_before(first_copy, item, window.items):
+        first_copy = _first_copy(item, self.journal.window.items)
+        if first_copy and first_copy.call:
             file = None if is_verbatim(text) else self._side_file(item)
             return Reduction(file, label=naming.describe(first_copy.call), repeats=first_copy.record.number)
 
@@ -134,12 +135,28 @@ class Intake:
     def _side_file(self, item: Item) -> str | None:
         assert item.call
         label = f"{item.record.number:04}-{item.call.name}"
-        return self.journal.session.attachments.save_text(item.original.text, label)[0]
+        with suppress(StorageError):  # The result itself must not be lost for that. The history has it, escaped.
+            return self.journal.session.attachments.save_text(item.original.text, label)[0]
+        return None
 
 
-def _comes_before(first: Item, second: Item, items: list[Item]) -> bool:
-    """Results are shown in the order of their calls, so one that was stored first may stand later."""
-    return items.index(first) < items.index(second)
+def _first_copy(item: Item, items: list[Item]) -> Item | None:
+    """An earlier result that shows the same text whole, if naming its call leaves no doubt which is meant."""
+    if not (item.call and item.is_bulky) or item.original.media:
+        return None
+    text = item.original.text
+    since: list[ToolCall] = []
+    for earlier in reversed(items[: items.index(item)]):
+        if earlier.call is None:
+            continue
+        is_whole = earlier.is_bulky and not (earlier.reduction and earlier.reduction.preview)
+        if earlier.original.text != text:
+            since.append(earlier.call)
+        elif is_whole and not earlier.original.media:
+            # A test that fails, passes and fails again must not be said to give "the same as earlier".
+            is_in_doubt = naming.describe(earlier.call) in map(naming.describe, since)
+            return None if is_in_doubt else earlier
+    return None
 
 
 def _why(reduction: Reduction) -> str:

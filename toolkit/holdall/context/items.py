@@ -64,6 +64,7 @@ class Item:
 
     @property
     def is_cleared(self) -> bool:
+        """Whether a pointer stands for its bulk, because it was cleared or repeats an earlier result."""
         return self.reduction is not None and self.reduction.is_pointer
 
     @property
@@ -83,7 +84,7 @@ class Item:
         return self.reduction.file if self.reduction else None
 
     @property
-    def lines(self) -> str:
+    def place_in_history(self) -> str:
         """The arguments with which `read_file` finds it in the history."""
         record = self.record
         return f"{record.path} offset={record.line} limit={record.end - record.line}"
@@ -91,7 +92,7 @@ class Item:
     @property
     def place(self) -> str:
         """The arguments with which `read_file` brings it back."""
-        return self.file or self.lines
+        return self.file or self.place_in_history
 
     @property
     def mentions(self) -> Mentions:

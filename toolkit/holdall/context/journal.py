@@ -29,6 +29,7 @@ class Journal:
         self.unmeasured: tuple[Message, list[Size]] | None = None
         """After loading: the newest reply, and the sizes of the messages in its request."""
         self._window: Window | None = None
+        self._postponed: list[TypedNote] | None = None
 
     @property
     def window(self) -> Window:
@@ -65,6 +66,26 @@ class Journal:
             with self.claim:
                 yield
                 self.flush()
+
+    def store_note(self, note: TypedNote) -> None:
+        postponed = self._postponed
+        if postponed is not None:
+            postponed.append(note)
+            return
+        with self.writing():
+            self.stage_note(note)
+
+    @contextmanager
+    def postponing_notes(self) -> Iterator[None]:
+        """A handoff holds the lock while it waits for its summary, whose middleware may pin from another thread."""
+        postponed: list[TypedNote] = []
+        self._postponed = postponed
+        try:
+            yield
+        finally:
+            self._postponed = None
+            for note in postponed:
+                self.stage_note(note)
 
     def flush(self) -> None:
         """After a failure the records stay staged, and in the window, for the next flush."""

@@ -1,4 +1,4 @@
-"""What leaves the window, and when. These are pure functions of the window and the limits: `Fitter` acts on them.
+"""What leaves the window, and when. These functions only read the window and the limits: `Fitter` acts on them.
 
 The ladder has three rungs. Clearing replaces bulky messages by pointers. A handoff cuts old rounds, and puts one text
 in their place. Squeezing shortens even the newest messages, when nothing else makes a request fit.
@@ -11,9 +11,6 @@ from holdall.context import policy, usefulness
 from holdall.context.items import Item, weigh
 from holdall.context.policy import Limits
 from holdall.context.window import Window
-
-_GREETINGS = 3
-"""This many messages may come before the user's first, and still stay with it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +40,7 @@ def decide(window: Window, limits: Limits, keep_tools: Collection[str], tokens: 
         return None
 
     budget = _working_budget(window, limits)
-    needed = _unseen(window) | protected(window, limits, keep_tools)
+    needed = _newest_step(window) | protected(window, limits, keep_tools)
     recent = _recent(window, limits, needed)
     # Finding what is in use takes the most time, and can only make less leave.
     if not is_full and not _may_be_due(window, needed | recent, budget):
@@ -72,12 +69,13 @@ def decide(window: Window, limits: Limits, keep_tools: Collection[str], tokens: 
 
 def asked_for(window: Window, limits: Limits, keep_tools: Collection[str]) -> Decision | None:
     """A handoff at a change of topic, which keeps only the newest round and what is protected."""
-    cut = _cut(window, protected(window, limits, keep_tools), _newest_round(window))
+    first_copies = {window.first_copy(item) for item in window.items[_newest_round(window) :]}
+    cut = _cut(window, first_copies | protected(window, limits, keep_tools), _newest_round(window))
     return Decision("asked", [], cut) if cut.dropped else None
 
 
 def newest_round_only(window: Window, limits: Limits, keep_tools: Collection[str]) -> Cut:
-    return _cut(window, _unseen(window) | protected(window, limits, keep_tools), _newest_round(window))
+    return _cut(window, _newest_step(window) | protected(window, limits, keep_tools), _newest_round(window))
 
 
 def last_resort(window: Window) -> Cut:
@@ -93,9 +91,10 @@ def protected(window: Window, limits: Limits, keep_tools: Collection[str]) -> se
         if not item.call or not (item.call.name in keep_tools or item.is_skill):
             continue
         key = (item.call.name, item.call.arguments)
-        if key not in by_call and not item.is_cleared and not item.original.is_error and item.size.tokens <= room:
-            by_call[key] = item
-            room -= item.size.tokens
+        whole = window.first_copy(item)
+        if key not in by_call and not whole.is_cleared and not whole.original.is_error and whole.size.tokens <= room:
+            by_call[key] = whole
+            room -= whole.size.tokens
     return set(by_call.values())
 
 
@@ -118,7 +117,7 @@ def media_to_clear(window: Window, budget: int) -> list[Item]:
 def least_used(window: Window, limits: Limits, keep_tools: Collection[str], excess: float) -> list[Item]:
     """The older messages to clear so that the newest can be shown whole, if that frees `excess`."""
     points = usefulness.points(window.items)
-    older = _clearable(window, _unseen(window) | protected(window, limits, keep_tools))
+    older = _clearable(window, _newest_step(window) | protected(window, limits, keep_tools))
     chosen: list[Item] = []
     for item in sorted(older, key=lambda item: points[item]):
         chosen.append(item)
@@ -130,7 +129,11 @@ def least_used(window: Window, limits: Limits, keep_tools: Collection[str], exce
 def to_squeeze(window: Window, excess: float, preview: int) -> list[Item]:
     """The largest messages that together free `excess`. Results go first, and the user's words last."""
     size_after = 2 * preview + policy.POINTER
-    large = [item for item in window.items if item.size.tokens > size_after + 30 and not item.is_placeholder]
+    large = [
+        item
+        for item in window.items
+        if item.size.tokens > size_after + policy.WORTH_SQUEEZING and not item.is_placeholder
+    ]
     large.sort(key=lambda item: (item.original.role == "user", -item.size.tokens))
     chosen = []
     for item in large:
@@ -173,10 +176,10 @@ def _handoff(why: str, clear: list[Item], cut: Cut) -> Decision:
 # What stays whole.
 
 
-def _unseen(window: Window) -> set[Item]:
+def _newest_step(window: Window) -> set[Item]:
     """The newest reply and all after it, with the first copy of any result that is repeated there."""
-    unseen = window.items[max(window.last_reply, 0) :]
-    return {*unseen, *map(window.first_copy, unseen)}
+    step = window.items[max(window.last_reply, 0) :]
+    return {*step, *map(window.first_copy, step)}
 
 
 def _in_use(window: Window, limits: Limits, staying: set[Item]) -> set[Item]:
@@ -185,10 +188,15 @@ def _in_use(window: Window, limits: Limits, staying: set[Item]) -> set[Item]:
     used = [item for item in window.items if item.is_bulky and points[item] >= policy.IN_USE_POINTS]
     current = _without_old_copies([item for item in used if item not in staying], staying)
     room = _room_beside(window, limits, staying)
+    touched = usefulness.touched(window.items)
     chosen: set[Item] = set()
     for item in sorted(current, key=lambda item: points[item], reverse=True):
-        headroom = 0 if chosen else limits.room * policy.HEADROOM
-        if weigh([*chosen, item]) <= min(limits.in_use, room + headroom):
+        most = room
+        if not chosen:
+            most += limits.room * policy.HEADROOM
+        elif item not in touched:  # It is only new. A window full of such results would be cleared at every step.
+            most -= limits.room * policy.UNTOUCHED_GIVES_WAY
+        if weigh([*chosen, item]) <= min(limits.in_use, most):
             chosen.add(item)
     return chosen
 
@@ -287,7 +295,7 @@ def _first_messages(window: Window) -> list[Item]:
         ahead = window.items[: window.items.index(window.handoff)]
         return [item for item in ahead if not item.is_aside]
     turns = [item for item in window.items if not item.is_aside]
-    for index, item in enumerate(turns[: _GREETINGS + 1]):
+    for index, item in enumerate(turns[: policy.GREETINGS + 1]):
         if item.original.calls:
             break
         if item.is_from_user:

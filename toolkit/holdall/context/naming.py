@@ -9,7 +9,7 @@ from functools import lru_cache
 from holdall import tokens
 from holdall.context import policy
 from holdall.context.items import Item, values_of
-from holdall.messages import ToolCall
+from holdall.messages import ToolCall, sendable
 
 _CALL_CHARACTERS = 60
 _OPENING_CHARACTERS = 50
@@ -52,7 +52,7 @@ def describe(call: ToolCall) -> str:
     if len(arguments) > _CALL_CHARACTERS:
         half = _CALL_CHARACTERS // 2
         arguments = f"{arguments[:half]}…{arguments[-half:]}"
-    return f"{call.name}({arguments})"
+    return sendable(f"{call.name}({arguments})")
 
 
 def _new_names(names: Iterable[str], in_view: set[str]) -> Iterator[str]:

@@ -1,4 +1,7 @@
-"""What a terminal would not show of a program's output. Lines that the model may copy into an edit stay exact."""
+"""What a terminal would not show of a program's output. Lines that the model may copy into an edit stay exact.
+
+Stored notes say only that a result was tidied, so these rules must not change. A new rule needs a new `Reduction`.
+"""
 
 import re
 from itertools import pairwise
@@ -6,7 +9,7 @@ from itertools import pairwise
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[mKGhl]")
 _REDRAWN_LINE = re.compile(r"^[^\n]*\r[^\n][^\n]*", re.MULTILINE)
 _PERCENTAGE = re.compile(r"\d%")
-_PADDED_NUMBER = re.compile(r"^ +(\d+)(?=[\t→])", re.MULTILINE)
+_PADDED_NUMBER = re.compile(r"^(?=[ \d]{6}[\t→]) +(\d+)(?=[\t→])", re.MULTILINE)  # As `cat -n` writes it.
 _SHORTEST_LISTING = 10
 
 
@@ -18,6 +21,11 @@ def without_noise(text: str) -> str:
     if _is_numbered_listing(text):
         text = _PADDED_NUMBER.sub(r"\1", text)
     return text
+
+
+def has_control_codes(text: str) -> bool:
+    """Whether tidying takes out characters that could also be a file's own."""
+    return bool(_COLOUR.search(text)) or "progress updates] " in without_noise(text)
 
 
 def _last_drawing(line: re.Match[str]) -> str:

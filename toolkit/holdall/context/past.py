@@ -51,6 +51,7 @@ def past_calls(session: Session) -> Iterator[PastCall]:
     window = Window(Meter())
     snapshots = Snapshots(session)
     since: list[Record] = []
+    all_records: list[Record] = []  # Read only if the conversation has a revision.
     step = 0
     for record in session.records():
         if record.message and record.message.role == "assistant":
@@ -59,16 +60,12 @@ def past_calls(session: Session) -> Iterator[PastCall]:
             since = []
         else:
             since.append(record)
-        apply_from_start(window, record, session)
-
-
-def apply_from_start(window: Window, record: Record, session: Session) -> None:
-    """Take in the next record of a history that is read from its start."""
-    note = read_note(record.note)
-    if isinstance(note, RestartNote) and note.kind == "revision":  # It may bring back what had left the window.
-        window.restart(record, note, session.records())
-    else:
-        window.apply(record)
+        note = read_note(record.note)
+        if isinstance(note, RestartNote) and note.kind == "revision":  # It may bring back what had left the window.
+            all_records = all_records or list(session.records())
+            window.restart(record, note, all_records)
+        else:
+            window.apply(record)
 
 
 def past_request(session: Session, step: int) -> Request:

@@ -1,4 +1,4 @@
-"""Every number that decides what a request holds: `Policy` has those that users may set, and the rest follow it."""
+"""The numbers that decide what stays in view. `Policy` has those that users may set, and the others follow it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -193,7 +193,9 @@ RECENT_CALLS = 0.2
 """The newest long replies with calls stay whole, up to this share of what the newest results may take."""
 MAX_RESTORED_GROWTH = 2
 """While the model reads old text back, the working budget grows by up to this many times its size."""
-WORTH_TIDYING = 20
+WORTH_SQUEEZING = 30
+"""Tokens that a preview must save."""
+WORTH_TIDYING = 40
 """Characters of noise from which a result is shown without it."""
 
 # What is in use. Each later reply gives a result points, which fade as that reply gets older.
@@ -206,6 +208,10 @@ FRESH_POINTS = 2.3
 """What a new result of 1,000 tokens starts with. A larger one takes longer to work through, and gets more."""
 FRESH_HALF_LIFE = 4
 """Replies after which those first points count half."""
+TOUCH = 0.5
+"""One reply must give a result this many points for it to count as used, and not only as new."""
+UNTOUCHED_GIVES_WAY = 0.4
+"""The further share of the room that results which are only new must leave free."""
 SHORTEST_QUOTE = 16
 """Characters. Shorter lines, such as a closing brace, are found in any text."""
 SUPERSEDED = 0.7
@@ -230,6 +236,8 @@ TURN_KEEPS = 0.6
 
 # What a handoff and a pointer hold.
 
+GREETINGS = 3
+"""This many messages may come before the user's first, and still stay with it."""
 MAX_PATHS = 40
 """Of each kind, in a handoff."""
 LONG_QUOTE = 120

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from holdall.context import policy
 from holdall.context.items import Item, arguments_of, values_of
-from holdall.context.noise import without_noise
+from holdall.context.noise import has_control_codes, without_noise
 from holdall.history.notes import Reduction
 from holdall.history.preview import PreviewBuilder
 from holdall.messages import Media, Message, Part, Text, ToolCall, sendable
@@ -19,7 +19,7 @@ def reduced(item: Item, reduction: Reduction) -> Message:
     """The message as the model is shown it."""
     message = item.original
     if reduction.tidied or reduction.attachments:
-        return _on_arrival(message, reduction)
+        return _on_arrival(item, reduction)
     if reduction.repeats:
         text = f"[The same text as {reduction.label} gave earlier. If that has left your window: {item.place}]"
         return replace(message, parts=(Text(text),), form=None)
@@ -39,7 +39,8 @@ def has_pointer(call: ToolCall) -> bool:
     return "[Cleared: " in call.arguments and any(map(_POINTER_START.match, values_of(call)))
 
 
-def _on_arrival(message: Message, reduction: Reduction) -> Message:
+def _on_arrival(item: Item, reduction: Reduction) -> Message:
+    message = item.original
     parts: list[Part] = []
     for part in message.parts:
         if isinstance(part, Media) and part.path and part.path in reduction.attachments:
@@ -47,6 +48,8 @@ def _on_arrival(message: Message, reduction: Reduction) -> Message:
         elif isinstance(part, Text) and reduction.tidied:
             part = replace(part, text=without_noise(part.text))
         parts.append(part)
+    if reduction.tidied and has_control_codes(message.text):
+        parts.append(Text(f"[Terminal codes are left out. With them: {item.place}]"))
     return replace(message, parts=tuple(parts))
 
 
@@ -67,7 +70,7 @@ def _first_place(item: Item, reduction: Reduction) -> str:
 
 
 def _without_bulk(part: Part, item: Item, reduction: Reduction) -> Part:
-    pointer = f"[Cleared: {item.lines}]"
+    pointer = f"[Cleared: {item.place_in_history}]"
     if isinstance(part, Media):
         label = reduction.label if reduction.is_pointer and not item.is_reply else None
         return Text(f"[Cleared: {_media_place(part)}] {label or ''}".rstrip())
@@ -92,7 +95,7 @@ def _short_arguments(call: ToolCall, pointer: str) -> str:
 
 def _with_label(parts: list[Part], item: Item, label: str) -> list[Part]:
     """A reply may have several pointers, and the first gets the label."""
-    pointer = f"[Cleared: {item.lines}]"
+    pointer = f"[Cleared: {item.place_in_history}]"
     for index, part in enumerate(parts):
         if isinstance(part, Text) and part.text.endswith(f"[Cleared: {item.place}]"):
             parts[index] = replace(part, text=f"{part.text} {label}")

@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from holdall.context.meter import Meter
-from holdall.context.past import apply_from_start
 from holdall.context.window import UNKNOWN_OUTCOME, Window
 from holdall.errors import InvalidInput
 from holdall.history import Record, Session
 from holdall.history.notes import (
+    ClearNote,
     MemoryNote,
     PinNote,
     RecallNote,
@@ -70,15 +70,34 @@ def rewind(session: Session, window: Window, turns: int, *, keep_message: bool) 
         if not said:
             what = "no message" if then is window else f"fewer than {turns} messages"
             raise InvalidInput(f"The conversation {session.name!r} has {what} of the user's to go back to.")
-        last_kept = said[-1] if keep_message else _first_of_turn(records, said[-1]) - 1
-        then = Window(Meter())
-        for record in records:
-            # What the caller has pinned or set since, such as a revoked permission, holds whatever is taken back.
-            if record.number <= last_kept or _is_the_callers(read_note(record.note)):
-                apply_from_start(then, record, session)
+        last_kept = _last_of_message(records, said[-1]) if keep_message else _first_of_turn(records, said[-1]) - 1
+        then = _window_at(records, last_kept)
     then.state.tools = window.state.tools
     then.state.has_taken_back = True
     return revision(then, {}, (), {})
+
+
+def _window_at(records: Sequence[Record], last_kept: int) -> Window:
+    """What the caller has pinned or set since, such as a revoked permission, holds whatever is taken back."""
+    kept = [record for record in records if record.number <= last_kept or _is_the_callers(read_note(record.note))]
+    window = Window(Meter())
+    for index in reversed(range(len(kept))):
+        note = read_note(kept[index].note)
+        if isinstance(note, RestartNote):
+            window.restart(kept[index], note, records)
+            del kept[: index + 1]
+            break
+    for record in kept:
+        window.apply(record)
+    return window
+
+
+def _last_of_message(records: Sequence[Record], message: int) -> int:
+    """The note with the previews of a message's attachments is stored just after it, and stays with it."""
+    following = [read_note(record.note) for record in records if record.number == message + 1]
+    if following and isinstance(following[0], ClearNote) and following[0].why == "attachment":
+        return message + 1
+    return message
 
 
 def _first_of_turn(records: Sequence[Record], message: int) -> int:

@@ -45,8 +45,7 @@ class Steering:
         growth = count(note.text) - count(replaces)
         if growth > 0 and count(self._state.notes) + growth > budget:
             raise InvalidInput(f"Pins, to-do list and state may take {budget:,} tokens. Shorten or remove some.")
-        with journal.writing():
-            journal.stage_note(note)
+        journal.store_note(note)
 
 
 class SteeringTools:
@@ -63,7 +62,7 @@ class SteeringTools:
     def compact(self, focus: str = "") -> str:
         """At a change of topic, replace the conversation by a summary that keeps `focus`."""
         self._steering.focus = focus
-        return "The conversation will be compacted before your next step."
+        return "Done. Go on from the handoff above, if there was anything to replace."
 
     def pin(self, note: str, remove: bool = False) -> str:
         """Keep a short note in view, word for word, for the rest of this conversation."""

@@ -18,11 +18,18 @@ _SMALLEST_CHUNK = 250
 _MOST_WORDS = 500
 _NEWEST_MESSAGES = 4
 _START_CHARACTERS = 240
-_THINKING = re.compile(r"\A.*</(?:think|thinking|thought|reasoning)>|\[THINK\].*?\[/THINK\]", re.DOTALL)
+# Some servers leave out the opening tag. A closing tag in the middle of a sentence is only a mention of it.
+_THINKING = re.compile(
+    r"""\A\s*<(think|thinking|thought|reasoning)>.*?</\1>
+    | \A\s*\[THINK\].*?\[/THINK\]
+    | \A.*?</think>[ \t]*(?:\n|\Z)""",
+    re.VERBOSE | re.DOTALL,
+)
 _UNFINISHED_THINKING = re.compile(r"\s*(?:<(?:think|thinking|thought|reasoning)>|\[THINK\])")
 # How models write a call when the server does not parse it: in tags, in special tokens, or as bare JSON.
 _CALL_AS_TEXT = re.compile(
-    r"""<[|｜]?[\w:｜▁]*(?:tool[_▁]?(?:call|use|code)|function|invoke|python_tag|channel)
+    r"""<[|｜][\w:｜▁]*(?:tool|python_tag|channel)
+    | (?<![\w`])<(?:\w+:)?(?:tool_?(?:calls?|use|code)>|function_calls?>|function=|invoke\ name=)
     | \[TOOL_(?:CALLS|REQUEST)\]
     | ^```tool_(?:code|call)
     | ^(?:```\w*\s*)?\[?\s*\{\s*"(?:name|tool|function|tool_calls|type)"\s*:
@@ -140,7 +147,7 @@ class _Attempt:
 
 def _prose(reply: Message) -> str:
     """What a reply says, without the model's thinking or a tool call that it wrote as text."""
-    text = _THINKING.sub("", reply.text).strip()
+    text = _THINKING.sub("", reply.text, count=1).strip()
     if _UNFINISHED_THINKING.match(text):
         raise BadReply("it did not finish thinking")
     call = _CALL_AS_TEXT.search(text)

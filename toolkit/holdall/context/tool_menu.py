@@ -1,7 +1,9 @@
 """Many tools as a short list in the system prompt, from which the model loads those that it needs."""
 
+import json
 import re
 from collections.abc import Iterable
+from dataclasses import asdict
 
 from holdall import tokens
 from holdall.errors import ToolError
@@ -15,25 +17,34 @@ _WORD = re.compile(r"[^\W_]+")
 
 
 class ToolMenu(dict[str, ToolSpec]):
-    """The tools by name. `text` is the section of the system prompt, within `budget` tokens."""
+    """The tools by name. `text` is the section of the system prompt."""
 
-    def __init__(self, specs: Iterable[ToolSpec], budget: int = 0) -> None:
+    def __init__(self, specs: Iterable[ToolSpec] = (), *, for_text: int = 0, for_loaded: int = 0) -> None:
         super().__init__({spec.name: spec for spec in specs})
-        self.text = self._render(budget) if self else ""
+        self.text = self._render(for_text) if self else ""
+        self.for_loaded = for_loaded
+        """The tokens that the definitions of all loaded tools may take."""
 
-    def matching(self, names: object) -> list[str]:
-        """Those of `names`, as the model gave them, that are on the menu."""
-        if not isinstance(names, list):
-            return []
-        return [name for name in names if isinstance(name, str) and name in self]
+    def loadable(self, names: Iterable[object]) -> list[str]:
+        """Those of `names`, as the model gave them, that are on the menu and fit together. The first always does."""
+        chosen: list[str] = []
+        room = self.for_loaded
+        for name in names:
+            if isinstance(name, str) and name in self and name not in chosen:
+                room -= size_of(self[name])
+                if room >= 0 or not chosen:
+                    chosen.append(name)
+        return chosen
 
     def answer(self, names: list[str]) -> str:
         """What `load_tools` tells the model. Anything that is not a tool's name is searched for."""
         if not names:
             raise ToolError("Give the names of tools, or words to search for.")
         lines = []
-        if loaded := self.matching(names):
+        if loaded := self.loadable(names):
             lines.append(f"Loaded: {', '.join(loaded)}.")
+        if too_many := [name for name in names if name in self and name not in loaded]:
+            lines.append(f"There was no room for the last {len(too_many)}. Load each when you need it.")
         for words in names:
             if words in self:
                 continue
@@ -64,6 +75,10 @@ class ToolMenu(dict[str, ToolSpec]):
             return f"{opening}\n{names}"
         listed = tokens.cut(names, budget).split()[:-1]
         return f"{opening}\n{' '.join(listed)}\n({len(self) - len(listed):,} more are found only by words.)"
+
+
+def size_of(spec: ToolSpec) -> int:
+    return tokens.count(json.dumps(asdict(spec), ensure_ascii=False))
 
 
 def _line(spec: ToolSpec) -> str:

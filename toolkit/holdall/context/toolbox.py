@@ -4,17 +4,14 @@ Changing the list empties the provider's cache. So a tool that was offered stays
 the cache is small or lost anyway, unless the model needs the tool at once. Any tool runs when it is called by name.
 """
 
-import json
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import asdict
 from weakref import WeakKeyDictionary
 
-from holdall import tokens
 from holdall.context import policy
 from holdall.context.items import Item, arguments_of
 from holdall.context.policy import PromptLimits
-from holdall.context.tool_menu import LOAD_TOOLS, ToolMenu
+from holdall.context.tool_menu import LOAD_TOOLS, ToolMenu, size_of
 from holdall.context.window import Window
 from holdall.request import ToolSpec
 from holdall.storage.paths import FILES, HISTORY
@@ -36,13 +33,13 @@ class Toolbox:
     def __init__(self, workspace: Workspace, folder: str) -> None:
         self.on_demand: list[str] = []
         """The built-in tools and the tools on the menu that are offered, in the order in which they came."""
-        self.menu = ToolMenu(())
+        self.menu = ToolMenu()
         self._workspace = workspace
         self._folder = folder
         self._built_in: dict[str, ToolSpec] = {}
         self._own: tuple[ToolSpec, ...] = ()
         self._always: frozenset[str] = frozenset()
-        self._own_sizes: dict[str, int] = {}
+        self._own_names: set[str] = set()
         self._has_looked = False
 
     @property
@@ -68,11 +65,11 @@ class Toolbox:
             return False
         self._own = tuple(specs)
         self._always = frozenset(always)
-        self._own_sizes = {spec.name: tokens.count(json.dumps(asdict(spec), ensure_ascii=False)) for spec in specs}
+        self._own_names = {spec.name for spec in specs}
         listed = [spec for spec in specs if spec.name not in always]
-        is_large = sum(self._own_sizes[spec.name] for spec in listed) > limits.tools
+        is_large = sum(map(size_of, listed)) > limits.tools
         has_menu = is_large and len(listed) > policy.FEW_TOOLS and LOAD_TOOLS in self._built_in
-        self.menu = ToolMenu(listed if has_menu else (), limits.tool_menu)
+        self.menu = ToolMenu(listed if has_menu else (), for_text=limits.tool_menu, for_loaded=limits.tools)
         return True
 
     def resume(self, window: Window) -> None:
@@ -80,12 +77,12 @@ class Toolbox:
         self.on_demand = list(window.state.tools)
         self._has_looked = False
 
-    def offer_what_is_needed(self, window: Window, limits: PromptLimits) -> None:
+    def offer_what_is_needed(self, window: Window) -> None:
         """Add what the model needs for its next step, whatever that costs the cache."""
         if window.has_stored_text:
             self._offer(_FOR_STORED_TEXT)
         unseen = window.items[window.last_reply + 1 :]
-        self._load_from_menu(unseen, limits)
+        self._load_from_menu(unseen)
         is_told_of_files = any(map(_mentions_files, unseen))
         if not self._has_looked or is_told_of_files or window.is_at_new_turn:
             self.offer_what_is_useful(window)
@@ -111,7 +108,7 @@ class Toolbox:
         self._offer([name for name in self._built_in if name in words])
 
     def _is_offered(self, name: str) -> bool:
-        if name in self._own_sizes:
+        if name in self._own_names:
             return False  # The caller's tool of that name takes its place.
         if name == LOAD_TOOLS:
             return bool(self.menu)
@@ -125,26 +122,19 @@ class Toolbox:
             if name in self._built_in and name not in self.on_demand:
                 self.on_demand.append(name)
 
-    def _load_from_menu(self, results: Sequence[Item], limits: PromptLimits) -> None:
+    def _load_from_menu(self, results: Sequence[Item]) -> None:
         if not self.menu:
             return
-        wanted: list[str] = []
-        for item in results:
-            if item.call and item.call.name == LOAD_TOOLS:
-                wanted += self.menu.matching(arguments_of(item.call).get("names"))
-            elif item.call and item.call.name in self.menu:
-                wanted.append(item.call.name)
-        new = [name for name in dict.fromkeys(wanted) if name not in self.on_demand]
-        if not new:
+        asked: list[object] = []
+        for call in (item.call for item in results if item.call):
+            names = arguments_of(call).get("names") if call.name == LOAD_TOOLS else [call.name]
+            asked += names if isinstance(names, list) else []
+        if set(self.menu.loadable(asked)) <= set(self.on_demand):
             return
-        self.on_demand += new
         # The cache is lost now anyway, so this is the time to put the oldest back on the menu.
-        loaded = [name for name in self.on_demand if name in self.menu]
-        excess = sum(self._own_sizes[name] for name in loaded) - limits.tools
-        for name in loaded:
-            if excess > 0 and name not in wanted:
-                self.on_demand.remove(name)
-                excess -= self._own_sizes[name]
+        staying = self.menu.loadable([*asked, *reversed(self.on_demand)])
+        built_in = [name for name in self.on_demand if name not in self.menu]
+        self.on_demand = [*built_in, *reversed(staying)]
 
     def _has_entries(self, folder: str) -> bool:
         seen = _seen_in.setdefault(self._workspace, set())

@@ -29,6 +29,12 @@ def points(items: Sequence[Item]) -> dict[Item, float]:
     return totals
 
 
+def touched(items: Sequence[Item]) -> set[Item]:
+    """The messages that any later call has quoted or named."""
+    _work_out_uses(items)
+    return {used for item in items for used, earned in (item.uses or {}).items() if earned >= policy.TOUCH}
+
+
 def _work_out_uses(items: Sequence[Item]) -> None:
     """Give `uses` to each reply that has none yet."""
     sources: list[Item] = []

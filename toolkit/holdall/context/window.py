@@ -65,7 +65,6 @@ class Window:
         self._call_ids: set[str] = set()
         self._waiting_notes: list[Record] = []  # Nothing may come between a call and its result.
         self._with_media: list[Item] = []
-        self._results: dict[str, Item] = {}  # The newest bulky result with each text.
 
     @property
     def pending(self) -> list[ToolCall]:
@@ -107,16 +106,13 @@ class Window:
         """The items that show an image or another attachment."""
         return [item for item in self._with_media if item.shown.media]
 
-    def same_result(self, text: str) -> Item | None:
-        """A result with this text that is in view whole."""
-        found = self._results.get(text)
-        return found if found and found.is_bulky else None
-
     def first_copy(self, item: Item) -> Item:
         """The result that shows this item's text: an earlier one if this is a repeat, or else itself."""
-        if item.reduction and item.reduction.repeats:
-            return self.same_result(item.original.text) or item
-        return item
+        repeats = item.reduction and item.reduction.repeats
+        if not repeats:
+            return item
+        copies = (other for other in reversed(self.items) if other.record.number == repeats and other.is_bulky)
+        return next(copies, item)
 
     def apply(self, record: Record) -> None:
         """Take in the next record."""
@@ -230,8 +226,6 @@ class Window:
         item = self._item(record, replace(message, call_id=call.id))
         item.call = call
         item.path = _file_path(call)
-        if item.is_bulky and not message.media and not self.same_result(item.original.text):
-            self._results[item.original.text] = item
 
         # Results are stored as they finish, and shown in the order of their calls.
         rank = self._call_order.index(call.id)
@@ -282,8 +276,6 @@ class Window:
             item.is_bulky = bool(can_shrink_again) and is_bulky(item.shown, item.size)
             if reduction.attachments or not (reduction.tidied or reduction.repeats):
                 self.has_stored_text = True
-            if reduction.preview and self._results.get(item.original.text) is item:
-                del self._results[item.original.text]
         self.meter.forget_surplus()
 
 

@@ -19,7 +19,7 @@ class Reduction:
     preview: int = 0
     """How many tokens of the text are still shown."""
     label: str | None = None
-    """What the pointer says about the text that it hides, or the text of the preview."""
+    """Words to show: what a pointer hides, the call that a repeat names, or a whole preview."""
     repeats: int | None = None
     """The number of an earlier result with the same text."""
     tidied: bool = False
