@@ -198,6 +198,8 @@ def test_retry_undo_attach_and_sessions(terminal, serve, folder, damaged):
         assert "in use" in chat.type("The sum?\r")
     chat.type("The sum?\r")
     assert provider.requests[-1].shows("Attached file my sums.csv") and provider.requests[-1].shows("Müller,7")
+    assert "fewer than 3" in chat.type("/undo 3\r")
+    assert "as in /undo 2" in chat.type("/undo all\r")
     assert "Blue." in chat.type("/undo\r")
     chat.type("A shape?\r")
     assert provider.requests[-1].shows("Blue.") and not provider.requests[-1].shows("sum")

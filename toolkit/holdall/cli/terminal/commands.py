@@ -37,9 +37,13 @@ def _retry(chat: Conversation, _: str) -> None:
     chat.take_turn(None)
 
 
-def _undo(chat: Conversation, _: str) -> None:
-    chat.context().undo()
-    chat.screen.say("Your last message and its answer are taken back. What tools did is not undone.", DECISION)
+def _undo(chat: Conversation, number: str) -> None:
+    try:
+        turns = int(number or 1)
+    except ValueError:
+        raise InvalidInput("Give the number of messages to take back, as in /undo 2") from None
+    chat.context().undo(turns)
+    chat.screen.say(f"Took back {counted(turns, 'turn')}. What tools did is not undone.", DECISION)
     chat.recap()
 
 
@@ -237,7 +241,7 @@ def _row(name: str, about: str) -> str:
 COMMANDS = {
     "help": Command(_help, "", "List the commands and keys."),
     "retry": Command(_retry, "", "Get a new answer to your last message."),
-    "undo": Command(_undo, "", "Take back your last message and its answer."),
+    "undo": Command(_undo, "[NUMBER]", "Take back your last message, or several, with the answers."),
     "resume": Command(_resume, "", "Go on with a turn that was stopped."),
     "attach": Command(_attach, "[FILE]", "Send a file with your next message."),
     "detach": Command(_detach, "", "Drop the files that wait to be sent."),
