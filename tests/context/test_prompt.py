@@ -190,3 +190,11 @@ def test_loading_more_tools_than_fit_does_not_end_the_conversation(ws):
     context.add(user("Go."))
     assert "no room for the last" in use(context, "load_tools", names=[tool.name for tool in tools[:100]]).text
     assert tools[0].name in offered(context.prepare())
+
+
+def test_a_large_prompt_is_never_sent_anew_for_the_sake_of_tools(ws):
+    context = Context(ws, window=200_000, instructions=text("english", 900))
+    context.add(user("Go."))
+    requests = [step(context, text("english", 110, number)) for number in range(25)]
+    assert "[Cleared: /" in shown(requests[-1])
+    assert len({(request.system, len(request.tools)) for request in requests}) == 1

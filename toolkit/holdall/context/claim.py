@@ -35,7 +35,7 @@ class Claim:
     def __enter__(self) -> None:
         self.open()
 
-    def open(self, on_stop: Callable[[], object] | None = None) -> None:
+    def open(self, on_stop: Callable[[], None] | None = None) -> None:
         """Enter a block. `on_stop` is called if another process asks this writer to stop."""
         with self._lock:
             if self._hold is None:
@@ -65,7 +65,7 @@ class Claim:
         if self._scope and self._scope.is_cancelled and self._scope is not concurrency.current.get():
             self._is_free.wait(concurrency.WIND_DOWN_SECONDS)
 
-    def _take(self, on_stop: Callable[[], object] | None) -> None:
+    def _take(self, on_stop: Callable[[], None] | None) -> None:
         if other := _claims.get(self._key):
             other.wait_if_cancelled()
             # A thread that has moved on to another writer is no longer in the middle of the first one's step.

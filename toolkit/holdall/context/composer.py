@@ -98,6 +98,9 @@ class Composer:
         if cache_is_lost or (window.state.written and weigh(window.items) < policy.CHEAP_TO_RESEND):
             toolbox.offer_what_is_useful(window)
         self.prompt.describe_tools(window)
+        if window.last_reply < 0 and self._meter.total(self._sizes(0)) > policy.LARGE_PROMPT:
+            toolbox.offer_for_stored_text()
+            self.prompt.describe_tools(window)
         self._measure_stored_reply()
 
     def ensure_fresh(self, emit: Callable[[Event], None]) -> None:

@@ -47,7 +47,7 @@ class Driver:
     """Makes the engine's own model calls, so that an agent can pass them through its middleware."""
     summariser: Model | None = None
     """Writes summaries if the context has no model."""
-    on_stop: Callable[[], object] | None = None
+    on_stop: Callable[[], None] | None = None
     """Called, in any thread, when someone asks this loop to stop."""
 
 

@@ -10,10 +10,10 @@ _ALWAYS = (
 )
 
 
-def guide(tools: Collection[str], mounted: Sequence[str], first_day: str, *, has_stored_text: bool) -> str:
+def guide(tools: Collection[str], mounted: Sequence[str], first_day: str, *, on_stored_text: bool) -> str:
     lines = [_ALWAYS]
-    if has_stored_text:
-        lines += _on_stored_text(tools)
+    if on_stored_text:
+        lines += _about_stored_text(tools)
     if "write_file" in tools:
         lines.append("Your own files go in /files.")
     if mounted:
@@ -22,7 +22,7 @@ def guide(tools: Collection[str], mounted: Sequence[str], first_day: str, *, has
     return "\n".join(lines)
 
 
-def _on_stored_text(tools: Collection[str]) -> list[str]:
+def _about_stored_text(tools: Collection[str]) -> list[str]:
     pointers = "- [Cleared: path offset=N limit=N] stands for text that has left. Never write such a marker yourself."
     if "read_file" in tools:
         pointers += " To see the text again, call read_file with those values; do not run its tool again."

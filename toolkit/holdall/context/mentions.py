@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import filterfalse
 
 from holdall.context import policy
 
@@ -55,9 +56,12 @@ class Mentions:
 
 
 def find_names(text: str) -> Counter[str]:
-    # Most words are plainly no names, and dropping them first halves the time.
-    unusual = [word for word in text.split() if len(word) >= _SHORTEST_NAME and not (word.isalpha() and word.islower())]
-    return Counter(filter(_is_name, _WORD.findall(" ".join(unusual))))
+    # Most words are plainly no names. Dropping them first, with string methods alone, saves most of the time.
+    words = text.replace(", ", " ").replace(". ", " ").split()
+    with_marks = filterfalse(str.isalpha, words)
+    with_inner_capitals = filterfalse(str.istitle, filterfalse(str.islower, filter(str.isalpha, words)))
+    candidates = _WORD.findall(" ".join([*with_marks, *with_inner_capitals]))
+    return Counter(filter(_is_name, candidates))
 
 
 def _is_name(word: str) -> bool:

@@ -253,6 +253,8 @@ WINDOWS_SUMMARISED = 4
 
 CHEAP_TO_RESEND = 4_000
 """Tokens. Up to this size a request is sent with other tools at once, though that empties the cache."""
+LARGE_PROMPT = 10_000
+"""Tokens. Sending a larger system prompt again costs more than offering the tools for stored text from the start."""
 FEW_TOOLS = 8
 """This many tools are always sent whole."""
 

@@ -68,7 +68,7 @@ class Prompt:
         timezone = self._workspace.timezone
         first_day = day_of(window.state.began, timezone) or clock.today(timezone).isoformat()
         names = [spec.name for spec in tools]
-        guidance = guide(names, self._workspace.mounted, first_day, has_stored_text=window.has_stored_text)
+        guidance = guide(names, self._workspace.mounted, first_day, on_stored_text=self.toolbox.offers_for_stored_text)
         parts = [self.instructions.strip(), self.toolbox.menu.text, guidance]
         self._set(INSTRUCTIONS, "\n\n".join(filter(None, parts)))
 

@@ -80,7 +80,7 @@ class Toolbox:
     def offer_what_is_needed(self, window: Window) -> None:
         """Add what the model needs for its next step, whatever that costs the cache."""
         if window.has_stored_text:
-            self._offer(_FOR_STORED_TEXT)
+            self.offer_for_stored_text()
         unseen = window.items[window.last_reply + 1 :]
         self._load_from_menu(unseen)
         is_told_of_files = any(map(_mentions_files, unseen))
@@ -95,6 +95,13 @@ class Toolbox:
             self._offer(_FOR_FILES)
         if self._lacks(_FOR_OTHER_CONVERSATIONS) and self._has_entries(HISTORY):
             self._offer(_FOR_OTHER_CONVERSATIONS)
+
+    @property
+    def offers_for_stored_text(self) -> bool:
+        return not self._lacks(_FOR_STORED_TEXT)
+
+    def offer_for_stored_text(self) -> None:
+        self._offer(_FOR_STORED_TEXT)
 
     def offer_for_prompt(self, *, has_skills: bool, has_memory: bool) -> None:
         if has_skills:
