@@ -152,7 +152,7 @@ SUBJECTS = [
         "Measuring",
         "[inspect and replay](inspect.md) and [success by task length](horizon.md)",
         [
-            *_in("holdall.inspection", "trace Timeline write_page"),
+            *_in("holdall.inspection", "replay Replay trace Timeline write_page"),
             *_in("holdall.evals", "Horizon Task Trial answers chart"),
         ],
     ),
@@ -205,6 +205,7 @@ INTERNAL = {
     "Step": "patterns",
     "Input": "label tool_name",
     "Progress": "results count step_session redact redacted save take",
+    "Replay": "calibration visibility",
     "Timeline": "task",
 }
 """Members of each class that only Holdall's other parts or a framework use. Any other with no underscore is public."""
@@ -222,7 +223,7 @@ MADE_BY_HOLDALL = _names(
     Result RunStopped Paused Run Tool Files Info Session Overview Damage Record Note Copied Garbage Finding Erased
     Memory Fact Stamp Change Proposal Estimate Learnt Dropped Skills Skill Problem Search Hit Reading Found
     Event TextDelta ReasoningDelta Replied Retrying ToolCalled ToolReturned Offloaded Cleared HandedOff Recalled Notice
-    Damaged SyncReport PlanResult Progress Timeline Trial
+    Damaged SyncReport PlanResult Progress Replay Timeline Trial
     """
 )
 """Classes that users are given and do not make, so their constructors are not shown."""
