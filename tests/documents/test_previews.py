@@ -45,6 +45,34 @@ def test_a_record_that_is_too_large_keeps_its_fields():
     assert "shortened" in shown and '"sku":0' in shown and '"last":1' in shown
 
 
+def test_a_wide_object_leaves_room_for_the_other_fields():
+    wide = {f"day ({n}, a)": [{"who": "Ann", "said": "word " * 50}] for n in range(200)}
+    shown = preview(json.dumps([{"days": wide, "qa": [{"question": "Why?", "score": 1.5}]}] * 3))
+    assert " more), qa STRUCT(question VARCHAR, score DECIMAL)[]" in shown
+    example = json.loads(shown.partition("shortened: ")[2])
+    assert example["qa"] == [{"question": "Why?", "score": 1.5}]
+    assert example["days"]["…"] == f"{201 - len(example['days'])} more"
+
+
+def test_a_record_that_cannot_be_shortened_enough_is_marked_as_cut():
+    shown = preview(json.dumps([{f"field_{n}": n for n in range(900)}] * 3))
+    assert "Record 1, only its start: {" in shown
+    assert shown.endswith("…")
+
+
+def test_a_csv_example_has_the_values_that_a_query_sees():
+    text = "code;count;amount;day;paid;rate\n007;1200;-1.234,50 €;31.01.2024;TRUE;n/a\n"
+    text += "008;3;2,00 €;01.02.2024;false;0,5\n" * 500
+    example = preview(text).partition("Record 1: ")[2].partition("\n")[0]
+    assert example == '{"code":"007","count":1200,"amount":-1234.5,"day":"2024-01-31","paid":true,"rate":null}'
+
+
+def test_a_log_names_its_columns_if_query_is_on_offer():
+    log = "12:00:01 started a worker\n" * 2000
+    assert "data(line BIGINT, text VARCHAR)" in preview(log)
+    assert "query" not in preview(log, tools=["grep", "read_file"])
+
+
 def test_csv_shows_the_same():
     shown = preview(CSV, piece=999)
     assert "CSV with 2,000 records" in shown and "code VARCHAR, amount DECIMAL" in shown and "01999;1999,50" in shown

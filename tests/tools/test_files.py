@@ -409,7 +409,10 @@ def test_a_pdf_is_read_and_searched_by_page(ws, model):
     assert re.findall(r"Clause (\d+)", "".join(model.pages("/files/a.pdf"))) == [str(n) for n in range(1, 71)]
     offset = re.search(r"Page 40 \(offset=(\d+)", model.read_file("/files/a.pdf", outline=True))[1]
     assert model.read_file("/files/a.pdf", int(offset)).startswith("[Page 40]\nClause 40")
-    assert f"{int(offset) + 2} (page 40): Clause 40" in model.grep("Clause 40")
+    found = model.grep("Clause 40", context=3)
+    assert f"{int(offset) + 2} (PDF page 40): Clause 40" in found
+    assert "(PDF page 39)- The parties agree." in found
+    assert "counted from the start of the file" in found
     assert model.read_file("/files/a.pdf", raw=True).data == pdf
     ws.files.write("/files/a.pdf", pdf[:300])
     with pytest.raises(InvalidInput, match=r"a\.pdf: The PDF cannot be read"):

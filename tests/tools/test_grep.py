@@ -1,3 +1,4 @@
+import json
 import re
 import unicodedata
 
@@ -88,3 +89,34 @@ def test_no_pattern_outlasts_the_time_limit(ws):
         grep.grep(ws.files, ".{1,1000}a" * 20)
     found = grep.grep(ws.files, ".{1,1000}a" * 2 + "z", seconds=0.2)
     assert not found.is_complete and re.match("Stopped after 0.2 s", found.notes[0])
+
+
+def read_back(ws, path, page, filler=""):
+    arguments = json.dumps({"file_path": path})
+    call = {"id": "1", "type": "function", "function": {"name": "read_file", "arguments": arguments}}
+    ws.session("later").extend([{"role": "assistant", "content": filler, "tool_calls": [call]}])
+    ws.session("later").extend([{"role": "tool", "tool_call_id": "1", "content": page}])
+    ws.session("later").extend([{"role": "assistant", "content": "It is code 7."}])
+
+
+@pytest.mark.parametrize("filler", ["", "The part ends after this call. " * 5000], ids=["one part", "two parts"])
+@pytest.mark.parametrize("source", ["/conversation_history/first/0001.md", "/large_tool_results/first/r.txt"])
+def test_pages_that_were_read_back_are_left_out_of_the_history(ws, model, source, filler):
+    ws.session("first").extend([{"role": "user", "content": "code 7\ncode 8"}])
+    ws.storage.write("/large_tool_results/first/r.txt", b"code 7\ncode 8")
+    read_back(ws, source, "code 7\ncode 8", filler)
+    found = model.grep(r"code \d", "/conversation_history")
+    assert "[3 matches in 2 files]" in found
+    assert "result of" not in found
+    assert "Left out: 2 match(es)" in found
+    line = int(re.search(r"(\d+) \(assistant\): It is code 7", found)[1])
+    part = re.search(r"/conversation_history/later/\S+", found)[0]
+    assert model.read_file(part, line - 1, 1).startswith("It is code 7.")
+    assert model.grep("code 8", "/conversation_history/later").startswith("No matches.\n[Left out: 1 ")
+
+
+@pytest.mark.parametrize("source", [FILE, "/conversation_history/deleted/0001.md"])
+def test_a_page_that_may_be_the_only_copy_is_searched(ws, model, source):
+    ws.files.write(FILE, b"It has been edited since.")
+    read_back(ws, source, "code 8")
+    assert model.grep("code 8", "/conversation_history").endswith("): code 8\n[1 match]")

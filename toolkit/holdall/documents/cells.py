@@ -69,6 +69,26 @@ class ColumnType:
     notes: list[str] = field(default_factory=list)
     """What a reader must know to trust a sum. Each goes on from the column's name."""
 
+    def value(self, cell: str) -> str | float | bool | None:
+        """A cell as a query sees it, for an example."""
+        cell = cell.strip()
+        if self.name == "VARCHAR":
+            return cell or None
+        if cell in MISSING:
+            return None
+        if self.name == "BOOLEAN":
+            return cell.lower() == "true"
+        if self.date_format != ISO:
+            return datetime.strptime(cell, self.date_format).date().isoformat()
+        number = _NUMBERS[self.decimal_mark].fullmatch(cell)
+        if number is None:
+            return cell
+        sign = "-" if re.search("(?<![eE])[-−(]", cell) else ""
+        whole = sign + re.sub(r"\D", "", number["whole"] or "0")
+        if self.name == "BIGINT":
+            return int(whole)
+        return float(f"{whole}.{number['fraction'] or 0}{number['exponent'] or ''}")
+
 
 class ColumnProfile:
     """Sees a column's cells in batches, in bounded memory.

@@ -2,8 +2,11 @@
 
 import csv
 import io
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 from holdall import tokens
 from holdall.documents import delimited, records
@@ -12,8 +15,21 @@ from holdall.errors import InvalidInput
 from holdall.messages import sendable
 
 _EXAMPLES_TRIED = 20
-# How far a record that does not fit is cut: the characters of a text, and the items of a list.
-_CUTS = ((200, 3), (60, 1), (15, 1))
+_FIELDS_SHOWN = (24, 12, 8, 4, 2)
+"""How many fields of each nested object are named, when all of them do not fit."""
+_TYPE_PIECE = re.compile(r'"[^"]*"|[(),]|[^"(),]+')
+
+
+class _Cut(NamedTuple):
+    """How much is kept of a record that does not fit."""
+
+    characters: int
+    items: int
+    fields: int
+    """Of each nested object. The record itself keeps all of its own."""
+
+
+_CUTS = (_Cut(200, 3, 50), _Cut(60, 1, 24), _Cut(60, 1, 8), _Cut(15, 1, 8), _Cut(15, 1, 4), _Cut(15, 1, 2))
 
 
 @dataclass(slots=True)
@@ -26,13 +42,20 @@ class DataSummary:
     labels: dict[str, Labels]
 
     def columns(self, budget: int) -> str:
-        """Names and types. Where those do not fit, the example must show what nested fields there are."""
-        flat = {name: _outer_type(kind) for name, kind in self.types.items()}
-        for types in (self._with_labels(self.types), self._with_labels(flat), flat):
+        """Names and types. Where those do not fit, the widest nested objects give up their last fields first."""
+        for types in self._shorter_and_shorter():
             listed = records.describe_columns(types)
             if tokens.count(listed) <= budget:
                 return listed
         return tokens.cut(listed, budget).rpartition(", ")[0] + f", ... ({len(self.types):,} in all)"
+
+    def _shorter_and_shorter(self) -> Iterator[dict[str, str]]:
+        yield self._with_labels(self.types)
+        for fields in _FIELDS_SHOWN:
+            yield self._with_labels({name: _with_fewer_fields(kind, fields) for name, kind in self.types.items()})
+        flat = {name: _outer_type(kind) for name, kind in self.types.items()}
+        yield self._with_labels(flat)
+        yield flat
 
     def _with_labels(self, types: dict[str, str]) -> dict[str, str]:
         labelled = dict(types)
@@ -49,11 +72,11 @@ class DataSummary:
                 return f"Record {number}: {text}"
         if not self.examples or budget <= 0:
             return ""
-        for characters, items in _CUTS:
-            text = records.as_json(_cut(self.examples[0], characters, items))
+        for cut in _CUTS:
+            text = records.as_json({name: _shortened(value, cut) for name, value in self.examples[0].items()})
             if tokens.count(text) <= budget:
-                break
-        return f"Record 1, shortened: {tokens.cut(text, budget)}"
+                return f"Record 1, shortened: {text}"
+        return f"Record 1, only its start: {tokens.cut(text, budget)}…"
 
 
 def summarise(path: str, text: str, *, is_whole: bool) -> DataSummary | None:
@@ -72,8 +95,12 @@ def summarise(path: str, text: str, *, is_whole: bool) -> DataSummary | None:
             pass
     except csv.Error:
         return None
-    types = {name: column.name for name, column in zip(layout.names, reader.types(), strict=True)}
-    examples = [dict(zip(layout.names, reader.first_row, strict=True))] if reader.first_row else []
+    columns = dict(zip(layout.names, reader.types(), strict=True))
+    types = {name: column.name for name, column in columns.items()}
+    examples = []
+    if reader.first_row:
+        cells = zip(layout.names, reader.first_row, strict=True)
+        examples.append({name: columns[name].value(cell) for name, cell in cells})
     labels = dict(zip(layout.names, reader.labels, strict=True))
     return DataSummary("CSV", reader.count, types, examples, reader.notes(), labels)
 
@@ -104,16 +131,35 @@ def _outer_type(kind: str) -> str:
     return "STRUCT" + kind.rpartition(")")[2]
 
 
-def _cut(value: Any, characters: int, items: int, depth: int = 8) -> Any:
+def _with_fewer_fields(kind: str, most: int) -> str:
+    """A type in which each STRUCT names at most so many fields, and says how many more it has."""
+    kept = []
+    fields_met: list[int] = []  # for each bracket that is open
+    for piece in _TYPE_PIECE.findall(kind):
+        if piece == ",":
+            fields_met[-1] += 1
+        elif piece == ")" and (left_out := fields_met.pop() - most) > 0:
+            piece = f", … {left_out:,} more)"
+        if all(count <= most for count in fields_met):
+            kept.append(piece)
+        if piece == "(":
+            fields_met.append(1)
+    return "".join(kept)
+
+
+def _shortened(value: Any, cut: _Cut, depth: int = 7) -> Any:
     if isinstance(value, dict | list) and not depth:
         return "…"
     if isinstance(value, dict):
-        return {key: _cut(inner, characters, items, depth - 1) for key, inner in value.items()}
+        fields = {key: _shortened(inner, cut, depth - 1) for key, inner in islice(value.items(), cut.fields)}
+        if len(value) > cut.fields:
+            fields["…"] = f"{len(value) - cut.fields:,} more"
+        return fields
     if isinstance(value, list):
-        kept = [_cut(inner, characters, items, depth - 1) for inner in value[:items]]
-        if len(value) > items:
-            kept.append(f"… {len(value) - items:,} more")
-        return kept
-    if isinstance(value, str) and len(value) > characters:
-        return value[:characters] + "…"
+        items = [_shortened(inner, cut, depth - 1) for inner in value[: cut.items]]
+        if len(value) > cut.items:
+            items.append(f"… {len(value) - cut.items:,} more")
+        return items
+    if isinstance(value, str) and len(value) > cut.characters:
+        return value[: cut.characters] + "…"
     return value

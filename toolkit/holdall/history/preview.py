@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 ALL = ("query", "grep", "read_file")
 """The tools that a preview may name."""
 _FOR_TEXT = ("grep", "read_file")
+_QUERY_ON_LINES = "To count or group its lines, query has them as the table data(line BIGINT, text VARCHAR)."
 
 # How many characters are kept of a text that comes whole, and of a stream. The records in more are estimated.
 _STUDIED_WHOLE = 32_000_000
@@ -82,7 +83,11 @@ class PreviewBuilder:
         elif start.lstrip("\ufeff \r\n").startswith("# ") and "read_file" in tools:
             shown = _heading(opening, "Markdown: read_file with outline=true lists its headings.", tools, _FOR_TEXT)
         else:
-            shown = _heading(opening, "", tools, _FOR_TEXT) + self._logged_errors(int(budget * _ERRORS_SHARE))
+            is_log = self._breaks >= _MIN_LOG_LINES
+            about = _QUERY_ON_LINES if is_log and "query" in tools else ""
+            shown = _heading(opening, about, tools, _FOR_TEXT)
+            if is_log:
+                shown += self._logged_errors(int(budget * _ERRORS_SHARE))
         return sendable(shown + _ends(start, self._tail, self.characters, budget - tokens.count(shown)))
 
     def _data(self, opening: str, data: "DataSummary", studied: int, budget: int, tools: Collection[str]) -> str:
@@ -100,8 +105,6 @@ class PreviewBuilder:
 
     def _logged_errors(self, budget: int) -> str:
         errors = self._errors.finish()
-        if self._breaks < _MIN_LOG_LINES:
-            return ""
         lines = {}
         for error in errors:
             line = f"{error.line}: {error.text[:_ERROR_CHARACTERS]}"

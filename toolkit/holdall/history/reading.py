@@ -1,12 +1,17 @@
 """A part as a reader wants it: who says each line, and which lines are only bookkeeping."""
 
+import json
 from bisect import bisect_right
 
+from holdall.errors import HistoryError, HoldallError
 from holdall.history import markdown, markers
 from holdall.history.markers import Section
-from holdall.history.parts import continuation, is_numbered, part_index, part_path
+from holdall.history.parts import continuation, is_numbered, part_index, part_path, read_part
+from holdall.messages import ToolCall
 from holdall.storage import Files
-from holdall.storage.paths import HISTORY
+from holdall.storage.paths import HISTORY, RESULTS, normalise, within
+
+_READ_FILE = "read_file"
 
 
 def is_part(path: str) -> bool:
@@ -18,6 +23,41 @@ def next_part(files: Files, path: str) -> str | None:
     """The part in which the conversation goes on, if there is one."""
     following = part_path(path.rpartition("/")[0], part_index(path) + 1)
     return following if files.stat(following) else None
+
+
+def pages_read_back(files: Files, path: str, data: bytes) -> list[range]:
+    """The lines of each page in a part that `read_file` only copied from the history or from an offloaded result."""
+    try:
+        records = list(markdown.parse(data, path, on_damage=lambda _: None))
+    except HistoryError:
+        return []
+    messages = [(record, record.message) for record in records if record.message]
+    calls: dict[str | None, ToolCall] = {}
+    if messages and messages[0][1].role == "tool":
+        calls = _calls_in_part_before(files, path)
+    pages = []
+    for record, message in messages:
+        calls |= {call.id: call for call in message.calls}
+        call = calls.get(message.call_id)
+        if call and not message.is_error and _reads_back(files, call):
+            pages.append(range(record.line + 1, record.end + 1))
+    return pages
+
+
+def _calls_in_part_before(files: Files, path: str) -> dict[str | None, ToolCall]:
+    records = read_part(files, part_path(path.rpartition("/")[0], part_index(path) - 1))
+    return {call.id: call for record in records if record.message for call in record.message.calls}
+
+
+def _reads_back(files: Files, call: ToolCall) -> bool:
+    """Once its source has been deleted, a page is the only copy."""
+    if call.name != _READ_FILE:
+        return False
+    try:
+        source = normalise(str(json.loads(call.arguments)["file_path"]))
+        return (within(source, HISTORY) or within(source, RESULTS)) and files.stat(source) is not None
+    except (HoldallError, ValueError, KeyError, TypeError, RecursionError):
+        return False
 
 
 class PartOutline:

@@ -13,17 +13,17 @@ from holdall.concurrency import check_cancelled
 from holdall.documents.encodings import UTF8
 from holdall.documents.views import view_of
 from holdall.errors import HoldallError, InvalidInput
-from holdall.history.reading import is_part
+from holdall.history.reading import is_part, pages_read_back
 from holdall.storage import Files, Info
 from holdall.storage.pages import PagedFile
-from holdall.storage.paths import RESULTS, within
+from holdall.storage.paths import HISTORY, RESULTS, within
 from holdall.tools import listing
 from holdall.tools.ignoring import IgnoredFolders
 from holdall.tools.masking import Redact
 from holdall.tools.patterns import Pattern
 from holdall.tools.reading import require_text
 from holdall.tools.scanning import BLOCK, MARGIN, Hit, Scan, Search
-from holdall.tools.views import View, open_view
+from holdall.tools.views import TRANSCRIPT, View, open_view
 
 MAX_HITS = 200
 MAX_CONTEXT = 50
@@ -108,6 +108,8 @@ class _Searcher:
         self._failures: list[str] = []
         self._encodings: dict[str, str] = {}
         self._has_html_source = False
+        self._has_pdf_pages = False
+        self._in_copies = 0
 
     def search(self, batch: list[Info], pool: ThreadPoolExecutor) -> None:
         share = max(self._room, self._most // (len(self.found.hits) + 1), 1)
@@ -119,6 +121,13 @@ class _Searcher:
 
     def notes(self) -> list[str]:
         notes = []
+        if self._in_copies:
+            notes.append(
+                f"Left out: {self._in_copies:,} match(es) in pages that read_file only copied "
+                f"from {HISTORY} or {RESULTS}, where the originals are."
+            )
+        if self._has_pdf_pages:
+            notes.append("PDF pages are counted from the start of the file. The numbers printed on them may differ.")
         if self._has_html_source:
             notes.append("Lines in HTML are of its source: open them with raw=true.")
         if self._encodings:
@@ -131,6 +140,7 @@ class _Searcher:
     def _take(self, path: str, scan: Scan, share: int) -> None:
         found = self.found
         found.is_complete &= scan.is_complete
+        self._in_copies += scan.in_copies
         if scan.encoding != UTF8:
             self._encodings[path] = scan.encoding
         if not scan.matches:
@@ -162,11 +172,17 @@ class _Searcher:
         # Most parts of a history have no match, and need not be parsed to show that.
         if is_part(info.path) and not (scan := self._search.scan(read, info.size, most=1)).matches:
             return scan
-        is_html = view_of(info.path, first_block) == documents.HTML
-        # A project's HTML is code. A page that a tool fetched is text, unless only its source matches.
-        view = open_view(files, info, first_block, raw=is_html and not within(info.path, RESULTS))
+        kind = view_of(info.path, first_block)
+        is_html = kind == documents.HTML
+        view = None
+        if kind or is_part(info.path):
+            # A project's HTML is code. A page that a tool fetched is text, unless only its source matches.
+            view = open_view(files, info, first_block, raw=is_html and not within(info.path, RESULTS))
         if view:
-            scan = self._scan_view(info, view, most)
+            copies: set[int] = set()
+            if view.kind == TRANSCRIPT:
+                copies.update(*pages_read_back(files, info.path, read(0, info.size)))
+            scan = self._scan_view(info, view, most, copies)
             if scan.matches or not is_html:
                 return scan
         require_text(info.path, first_block)
@@ -175,8 +191,14 @@ class _Searcher:
         self._has_html_source |= is_html and scan.matches > 0
         return scan
 
-    def _scan_view(self, info: Info, view: View, most: int) -> Scan:
+    def _scan_view(self, info: Info, view: View, most: int, copies: set[int]) -> Scan:
         position = view.paged(self._files, info).locate(self._offset) if self._offset else (0, 0)
-        scan = self._search.scan(lambda start, end: view.content[start:end], len(view.content), most, position)
-        scan.hits = [hit._replace(origin=view.origin(hit.line)) for hit in scan.hits]
+        scan = self._search.scan(lambda start, end: view.content[start:end], len(view.content), most, position, copies)
+        scan.hits = [_with_origins(hit, view) for hit in scan.hits]
+        self._has_pdf_pages |= view.kind == documents.PDF and scan.matches > 0
         return scan
+
+
+def _with_origins(hit: Hit, view: View) -> Hit:
+    around = tuple(line._replace(origin=view.origin(line.number)) for line in hit.around)
+    return hit._replace(origin=view.origin(hit.line), around=around)

@@ -8,7 +8,7 @@ from holdall.storage.pages import CURSOR
 from holdall.tools.grep import MAX_HITS, Found, Mode
 from holdall.tools.listing import fitting
 from holdall.tools.reading import BYTE_OFFSETS
-from holdall.tools.scanning import MAX_DISTINCT, Hit
+from holdall.tools.scanning import MAX_DISTINCT, Hit, Line
 
 _FOOTER_TOKENS = 150
 _FOLDERS_NAMED = 5
@@ -93,8 +93,8 @@ def _content(found: Found, budget: int) -> list[str]:
 def _hit_lines(hits: list[Hit]) -> list[str]:
     """As grep prints them: `12: ` before a match, and `13- ` before a line around one."""
     matching = {hit.line for hit in hits}
-    around = {number: text for hit in hits for number, text in hit.around if number not in matching}
-    lines = [(number, f"{number}- {text}") for number, text in around.items()]
+    around = {line.number: line for hit in hits for line in hit.around if line.number not in matching}
+    lines = [(number, _context_line(line)) for number, line in around.items()]
     for hit in hits:
         remarks = [hit.origin] if hit.origin else []
         if hit.offset >= CURSOR:
@@ -102,6 +102,12 @@ def _hit_lines(hits: list[Hit]) -> list[str]:
         label = f"{hit.line} ({', '.join(remarks)})" if remarks else hit.line
         lines.append((hit.line, f"{label}: {hit.text}"))
     return [text for _, text in sorted(lines, key=lambda line: line[0])]
+
+
+def _context_line(line: Line) -> str:
+    if line.origin and line.text:
+        return f"{line.number} ({line.origin})- {line.text}"
+    return f"{line.number}- {line.text}"
 
 
 def _onward(offset: int) -> str:

@@ -3,7 +3,7 @@
 import codecs
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -23,6 +23,12 @@ _CONTINUATION = bytes(range(0x80, 0xC0))
 Read = Callable[[int, int], bytes]
 
 
+class Line(NamedTuple):
+    number: int
+    text: str
+    origin: str = ""
+
+
 class Hit(NamedTuple):
     line: int
     """Counted from 1."""
@@ -30,8 +36,8 @@ class Hit(NamedTuple):
     """The line, or the part of a long one around the match, with "…" where it is cut."""
     offset: int
     """Opens the file where `text` starts."""
-    around: tuple[tuple[int, str], ...] = ()
-    """The lines before and after it, with their numbers."""
+    around: tuple[Line, ...] = ()
+    """The lines before and after it."""
     origin: str = ""
     """Its speaker in a conversation, or its page in a PDF."""
 
@@ -44,6 +50,8 @@ class Scan:
     matches: int = 0
     lines: int = 0
     """The lines with a match."""
+    in_copies: int = 0
+    """The matches that were left out, because their lines are copies."""
     texts: Counter[bytes] = field(default_factory=Counter)
     is_complete: bool = True
     encoding: str = UTF8
@@ -60,9 +68,14 @@ class Search:
     redact: Redact | None = None
     """The hook that the result will pass through."""
 
-    def scan(self, read: Read, size: int, most: int, start: tuple[int, int] = (0, 0)) -> Scan:
-        """Count every match and keep the first `most` hits. `start` is a byte, and the line breaks before it."""
-        scanner = _Scanner(self, most, start[1])
+    def scan(
+        self, read: Read, size: int, most: int, start: tuple[int, int] = (0, 0), copies: Container[int] = ()
+    ) -> Scan:
+        """Count every match and keep the first `most` hits.
+
+        `start` is a byte, and the line breaks before it. `copies` are the numbers of lines to leave out.
+        """
+        scanner = _Scanner(self, most, start[1], copies)
         try:
             for block in _blocks(read, size, start[0], decodes=not self.pattern.is_ascii_text):
                 scanner.scan(block)
@@ -126,10 +139,11 @@ def _next_character(data: bytes, place: int) -> int:
 
 
 class _Scanner:
-    def __init__(self, search: Search, most: int, breaks: int) -> None:
+    def __init__(self, search: Search, most: int, breaks: int, copies: Container[int]) -> None:
         self.found = Scan()
         self._search = search
         self._most = most
+        self._copies = copies
         self._breaks = breaks  # line breaks before the block
         self._carried_match = 0  # how far the last block's last match ran into this one
         self._line_is_counted = False  # the block starts inside a line that already has a match
@@ -147,6 +161,12 @@ class _Scanner:
         counted = block.begin
         end = 0
         for start, end in search.pattern.spans(data, block.begin + self._carried_match, stop, search.deadline):
+            if self._copies:
+                self._breaks += data.count(b"\n", counted, start)
+                counted = start
+                if self._breaks + 1 in self._copies:
+                    found.in_copies += 1
+                    continue
             if start > line_end:
                 found.lines += 1
                 line_end = _line_end(data, start)
@@ -215,7 +235,7 @@ def _shown(data: bytes, start: int, reach: int, redact: Redact | None) -> str:
     return documents.decode(data[start:end]).text.rstrip("\r") + ending
 
 
-def _lines_around(data: bytes, place: int, line: int, count: int, redact: Redact | None) -> tuple[tuple[int, str], ...]:
+def _lines_around(data: bytes, place: int, line: int, count: int, redact: Redact | None) -> tuple[Line, ...]:
     if not count:
         return ()
     starts = {line: data.rfind(b"\n", 0, place) + 1}
@@ -229,4 +249,4 @@ def _lines_around(data: bytes, place: int, line: int, count: int, redact: Redact
             break
         starts[number] = start
     del starts[line]
-    return tuple((number, _shown(data, start, start + 2 * _AROUND, redact)) for number, start in sorted(starts.items()))
+    return tuple(Line(number, _shown(data, at, at + 2 * _AROUND, redact)) for number, at in sorted(starts.items()))

@@ -95,7 +95,7 @@ def page_starts(content: bytes) -> list[int]:
 
 def _page_of_line(content: bytes) -> Callable[[int], str]:
     starts = page_starts(content)
-    return lambda line: f"page {bisect_left(starts, line)}"
+    return lambda line: f"PDF page {bisect_left(starts, line)}"
 
 
 def _converted(files: Files, info: Info) -> bytes:
