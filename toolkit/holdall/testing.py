@@ -38,9 +38,13 @@ class ScriptedModel:
         summary: str | None = SUMMARY,
         name: str = "scripted",
     ) -> None:
-        self.name, self.window, self.summary = name, window, summary
+        self.name = name
+        self.window = window
+        self.summary = summary
         self.requests: list[Request] = []
-        self._script = script if callable(script) else iter([script] if isinstance(script, str) else script)
+        if isinstance(script, str):
+            script = [script]
+        self._script = script if callable(script) else iter(script)
 
     def complete(self, request: Request, on_text: Callable[[str], None] | None = None) -> Message:
         """Keep the request in `requests`, and give the script's next reply."""

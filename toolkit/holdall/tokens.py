@@ -17,11 +17,15 @@ CAUTION: Mapping[str, float] = {
 }  # fmt: skip
 """Per kind, roughly how many times more tokens an older vocabulary (cl100k) needs."""
 
-_SAMPLE, _WINDOW = 262_144, 512  # characters read of a longer text, and of each piece of it
-_CODE_POINTS = 0x20000  # a character past these takes four tokens, one for each byte
-_RUN = 64  # this many of one character are priced as a block
+_SAMPLE = 262_144  # Characters that are read of a longer text.
+_WINDOW = 512  # Characters in each piece of that sample.
+_CODE_POINTS = 0x20000  # A character past these takes four tokens, one for each byte.
+_RUN = 64  # This many of one character are priced as a block.
 _REPEATED = re.compile(r"(\D)\1\1")
-_ASCII, _CONTINUATION, _LEAD = bytes(range(128)), bytes(range(0x80, 0xC0)), bytes(range(0xC0, 0x100))
+# The three kinds of byte in UTF-8.
+_ASCII = bytes(range(128))
+_CONTINUATION = bytes(range(0x80, 0xC0))
+_LEAD = bytes(range(0xC0, 0x100))
 _UPPER = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
@@ -68,19 +72,25 @@ def estimate(text: str) -> Estimate:
 
 
 def count(text: str) -> int:
+    """The likely o200k count of `text`."""
     sample = _sample(text)
     return _scale(_weigh(sample), sample, text)
 
 
 def fit(text: str, tokens: int) -> int:
     """The length, to within 1%, of the longest prefix that counts at most `tokens`; at least one character."""
-    low, high = min(1, len(text)), min(len(text), max(1, tokens) * 5)
-    while low < high and count(text[:high]) <= tokens:
-        low, high = high, min(len(text), high * 2)
-    while high - low > 1 + low // 128:
-        middle = (low + high) // 2
-        low, high = (middle, high) if count(text[:middle]) <= tokens else (low, middle)
-    return low
+    fits = min(1, len(text))
+    too_long = min(len(text), max(1, tokens) * 5)
+    while fits < too_long and count(text[:too_long]) <= tokens:
+        fits = too_long
+        too_long = min(len(text), too_long * 2)
+    while too_long - fits > 1 + fits // 128:
+        middle = (fits + too_long) // 2
+        if count(text[:middle]) <= tokens:
+            fits = middle
+        else:
+            too_long = middle
+    return fits
 
 
 def cut(text: str, tokens: int) -> str:

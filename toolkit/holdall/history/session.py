@@ -13,7 +13,6 @@ from holdall.history.attachments import Attachments, stored_paths
 from holdall.history.damage import Damage, Survey
 from holdall.history.log import Log
 from holdall.history.names import find_folder
-from holdall.history.names import folder_name as folder_name
 from holdall.history.parents import read_parent
 from holdall.history.parts import list_parts
 from holdall.history.records import Entry, Record

@@ -54,7 +54,3 @@ def remove_families(ws: Workspace, families: Iterable[Sequence[Conversation]]) -
     finally:
         if names:
             ws.search.forget(*names)
-
-
-def remove(ws: Workspace, families: Iterable[Sequence[str]]) -> None:
-    remove_families(ws, [[Conversation(folder) for folder in family] for family in families])
