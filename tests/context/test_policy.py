@@ -270,3 +270,21 @@ def test_results_that_are_only_new_do_not_empty_the_cache_at_every_step(ws):
     context.add(user("Go."))
     requests = [step(context, text("english", 200, number), key=number) for number in range(30)]
     assert sum(b.messages[: len(a.messages)] != a.messages for a, b in pairwise(requests)) <= 8
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        json.dumps({"output": SOURCE, "exit_code": 0}),
+        "\n".join(f"L{number}: {line}" for number, line in enumerate(SOURCE.splitlines())),
+        "\n".join(f"{number:4} | {line}" for number, line in enumerate(SOURCE.splitlines())),
+        "\n".join(f"src/freight.py:{number}:{line}" for number, line in enumerate(SOURCE.splitlines())),
+    ],
+    ids=["inside JSON", "L numbers", "bars", "grep"],
+)
+def test_a_quote_is_found_however_tools_spell_lines(context, view):
+    step(context, view, name="open")
+    lines = SOURCE.splitlines()
+    for number in range(40):
+        step(context, log(number), name="apply", patch="\n".join(f"-{line}" for line in lines[number : number + 3]))
+    assert view in shown(context.prepare())
