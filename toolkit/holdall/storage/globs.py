@@ -83,7 +83,8 @@ def _covering(patterns: tuple[str, ...]) -> Matcher:
     if not anchored:
         return lambda path: False
     matches = _compile(f"(?:{'|'.join(anchored)})(?:/.*)?")
-    return lambda path: matches(fold(path))
+    # A file that a walk has just listed is checked again when it is read.
+    return lru_cache(maxsize=256)(lambda path: matches(fold(path)))
 
 
 def _compile(regex: str) -> Matcher:

@@ -45,11 +45,11 @@ class LocalBackend(Backend):
         if not path:
             return self.root
         self._check_root()
-        full = self.root
+        full = self.root.rstrip(os.sep)
         for name in path.split("/"):
             if disk.WINDOWS:
                 disk.check_windows_name(name)
-            full = os.path.join(full, name)
+            full = f"{full}{os.sep}{name}"  # Much faster than os.path.join, on the path of every read.
             if disk.may_lead_elsewhere(full):
                 full = disk.real_path(full)
                 if not native_within(full, self.root):
