@@ -61,7 +61,8 @@ def test_a_linked_skills_folder_shows_only_skills(clone, target):
 
 CREDENTIALS = """.env secrets.yaml config/secrets.prod.yml k8s/db-secret.yaml .streamlit/secrets.toml .mcp.json
 .cursor/mcp.json terraform.tfvars prod.auto.tfvars.json service-account.json gcp/myServiceAccountKey.json
-client_secret_1.json .vault-token kubeconfig .htpasswd .cargo/credentials.toml .config/gh/hosts.yml wp-config.php"""
+client_secret_1.json .vault-token kubeconfig .htpasswd .cargo/credentials.toml .config/gh/hosts.yml wp-config.php
+secrets.yaml.bak terraform.tfvars~ gcp-key.json api_keys.json secrets/db_password .authinfo cookies.txt"""
 ORDINARY = "secrets.py secret_santa.md credentials.go tokens.json package.json main.tf config.yaml keys.csv"
 
 
@@ -132,3 +133,19 @@ def test_stored_prompts_are_hidden_by_every_way(tmp_path):
     for top in ("", "/p"):
         with pytest.raises(Forbidden):
             ws.files.read(f"{top}/conversation_history/a/.prompts/1.json")
+
+
+def test_change_records_are_not_written_through_a_link(clone):
+    (clone / "memories").mkdir()
+    (clone / "memories/.changes").symlink_to("../..")
+    with pytest.raises(InvalidInput, match="changes is a link to"):
+        Workspace(clone)
+
+
+@pytest.mark.parametrize("pattern", ["*.{csv, xlsx}", "pay\\*.xlsx"])
+def test_a_pattern_hides_files_as_people_type_it(clone, pattern):
+    (clone / "data/pay").mkdir()
+    for name in ("may.xlsx", "notes.md"):
+        (clone / "data/pay" / name).touch()
+    files = Workspace(clone, mounts={"/data": Mount(clone / "data", hide=[pattern])}).files
+    assert [info.path for info in files.walk("/data")] == ["/data/pay/notes.md"]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 _DATA = "{json,yaml,yml,toml,ini,cfg,conf,txt,xml,csv,properties}"
+_BACKUP = "{~,.bak,.backup,.old,.orig}"
 
 # fmt: off
 CREDENTIAL_FILES = (
@@ -12,25 +13,30 @@ CREDENTIAL_FILES = (
     ".env*", "*.env", ".dev.vars*", ".flaskenv", ".secret", ".secrets*", "*.secret", "*.secrets",
     f"secret.{_DATA}", f"secrets.{_DATA}", f"secrets.*.{_DATA}", f"*[._-]secret.{_DATA}", f"*[._-]secrets.{_DATA}",
     f"secrets/*.{_DATA}", f"credentials.{_DATA}", f"*[._-]credentials.{_DATA}", ".credentials*",
+    f"secrets.{_DATA}{_BACKUP}", f"credentials.{_DATA}{_BACKUP}", f"*.{{env,tfvars,key}}{_BACKUP}",
+    "secrets/*{password,token,key}", f"{{passwords,api_keys,api-keys,apikeys}}.{_DATA}", "cookies.txt",
     # Private keys and key stores
     ".ssh", ".gnupg", ".password-store", "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "ssh_host_*_key",
     "*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.keytab", "*.kdbx", "*.ovpn",
     "*.keychain", "*.keychain-db", ".local/share/keyrings", "keystore.properties", "key.properties",
+    "deploy_key", "sops/age/keys.txt", "wg[0-9].conf",
     # Clouds and infrastructure
     ".aws", ".azure", ".oci", ".kube", "kubeconfig", f"kubeconfig.{_DATA}", "*.kubeconfig", ".config/gcloud",
     ".boto", ".s3cfg", ".passwd-s3fs", "rclone.conf", ".databrickscfg", ".config/doctl", ".fly/config.yml",
     "*service-account*.json", "*service_account*.json", "*serviceaccount*.json", "*firebase-adminsdk*.json",
     "client_secret*.json", "token.json", "token.pickle", "*accessKeys.csv", "*.publishsettings",
+    "{gcp,gcs,sa}[_-]key.json", "credentials.db", ".wrangler/config",
     "*.tfstate*", "*.tfvars", "*.tfvars.json", ".terraformrc", "credentials.tfrc.json",
     ".vault-token", ".vault_pass*", ".vault-pass*", ".docker/config.json", ".dockercfg", ".dockerconfigjson",
     # Version control and package registries
-    ".git", ".git-credentials", ".config/git/credentials", ".config/gh", ".config/hub", ".netrc", "_netrc",
+    ".git", ".git-credentials", ".config/git/credentials", ".config/gh", ".config/hub", ".netrc*", "_netrc",
     ".npmrc", ".yarnrc.yml", ".pypirc", ".gem/credentials", ".cargo/credentials", ".bundle/config",
     ".m2/settings.xml", ".gradle/gradle.properties", "auth.json", ".config/pypoetry/auth.toml", ".sentryclirc",
     # Databases and applications
     ".pgpass", "pgpass.conf", ".pg_service.conf", ".my.cnf", ".mylogin.cnf", ".htpasswd", ".dbt/profiles.yml",
     "wp-config.php", "local.settings.json", "sftp-config.json", ".vscode/sftp.json",
-    ".bash_history", ".zsh_history", ".psql_history", ".mysql_history",
+    ".bash_history", ".zsh_history", ".psql_history", ".mysql_history", ".python_history", "fish_history",
+    ".authinfo", ".msmtprc", ".htdigest",
     # Agents' settings, which hold the keys of servers and models
     "holdall.toml", ".mcp.json", "mcp.json", "mcp_config.json", "claude_desktop_config.json", ".claude.json",
     ".claude/settings.local.json", ".codex/config.toml", ".gemini/settings.json", "oauth_creds.json",

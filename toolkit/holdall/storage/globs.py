@@ -15,6 +15,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import dropwhile
 
 from holdall.errors import InvalidInput
 from holdall.storage.paths import fold, normalise, within
@@ -120,7 +121,9 @@ def _sequence(tokens: list[str], depth: int) -> str:
         ends = groups[position]
         choices = [re.escape("".join(tokens[position : ends[-1] + 1]))]
         for end in ends:
-            choices.append(_sequence(tokens[position + 1 : end], depth + 1))
+            typed = tokens[position + 1 : end]
+            choice = list(dropwhile(lambda token: token == " ", typed))  # People type `{csv, md}` too.
+            choices.append(" ?" * (len(typed) - len(choice)) + _sequence(choice, depth + 1))
             position = end
         parts.append(f"(?:{'|'.join(choices)})")
         position += 1

@@ -64,7 +64,11 @@ class Layout:
         return Files(self.agent, reserved, on_removal=on_removal, exclusion=exclusion)
 
     def owner_files(self, on_removal: Callable[[str], None]) -> Files:
-        changes = self.owner[MEMORIES].backend.folder(name_of(CHANGES), private=True)
+        memories = self.owner[MEMORIES].backend
+        changes = memories.folder(name_of(CHANGES), private=True)
+        place = join(memories.url, name_of(CHANGES))
+        if changes.url != place:
+            raise InvalidInput(f"{place} is a link to {changes.url}, and records are not kept there. Remove the link.")
         return Files(self.owner, private=[self.owner[RESULTS].backend, changes], on_removal=on_removal)
 
     def confined(self, spec: MountSpec) -> Mount:

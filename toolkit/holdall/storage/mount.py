@@ -72,5 +72,5 @@ class Mount:
 @lru_cache(maxsize=256)
 def _at_any_depth(patterns: tuple[str, ...]) -> Matcher:
     """`payroll/*.csv` hides those files in any folder named payroll, and in its subfolders too."""
-    floating = [normalise(pattern).lstrip("/") for pattern in patterns]
+    floating = [normalise(pattern.replace("\\", "/")).lstrip("/") for pattern in patterns]
     return covering(re.sub(r"/(?=\*[^/]*$)", "/**/", pattern) for pattern in floating if pattern)
