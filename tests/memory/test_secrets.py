@@ -41,6 +41,8 @@ def test_secrets_reach_no_file(ws, tmp_path, text):
         "The commit is 3f786850e387550fdab836ed7e6dc881de23001b, id 123e4567-e89b-12d3-a456-426614174000.",
         "API key: stored in 1Password. password: $DB_PASS_2. secret: /run/secrets/db1. api_key=OPENAI_V2_KEY",
         "See https://example.com:8080/a@b and postgres://app:${PASSWORD}@db, max_tokens=10000000.",
+        "Set MAX_TOKEN=4096, PAD_TOKEN=0, render_pass=2 and COST_PER_TOKEN=0.0000025.",
+        "Try redis://:$REDIS_PW@cache, mysql://app:DB_PASSWORD@db or amqp://app:<password>@mq.",
         "Use Bearer authentication-for-all-services.",
     ],
 )
@@ -71,3 +73,9 @@ def test_no_record_keeps_what_a_person_typed_and_must_not_be_stored(tmp_path, sa
     memory.undo()
     memory.undo(removed.id)
     assert path.read_text() == "- Mine: [secret removed]\n"
+
+
+@pytest.mark.parametrize("password", ["$hunter", "HUNTER_2", "[hunter2", "{hunter2", "hunter(2", "config.hunter"])
+def test_a_password_in_a_url_is_masked_though_it_looks_like_code(ws, password):
+    ws.memory.add(f"Use postgres://app:{password}@db/prod")
+    assert "postgres://app:[secret removed]@db/prod" in ws.memory.read()

@@ -49,7 +49,10 @@ _DOUBTFUL_LABEL = r"(?i:token|secret|credential)"
 _SEPARATOR = r"\\?[\"'`*]{0,2} ?(?:=>|[:=])\*{0,2} ?(?:b?\\?[\"'`])?"
 _VALUE = r"((?:(?!&\w{1,40}=)[^\s\"'`,;<>\\])+(?<![.:)\]}]))"
 """Up to a space, a quote or a query's next parameter, less the punctuation that ends a sentence."""
-_ASSIGNED = rf"{_CERTAIN_LABEL}=(?![=\"'{{]){_VALUE}"
+_NUMBER = r"(?:\d{1,6}|\d+\.\d+)\.?(?![^\s,;)`])"
+_TOKEN_COUNT = rf"_TOKEN={_NUMBER}"
+"""A model's token, as in MAX_TOKEN=4096 or COST_PER_TOKEN=0.002."""
+_ASSIGNED = rf"(?!{_TOKEN_COUNT}){_CERTAIN_LABEL}=(?![=\"'{{]){_VALUE}"
 _OPTION = rf"--{_PASSWORD}(?: |', ')(?!-)[\"']?{_VALUE}"
 _QUOTED = rf"{_CERTAIN_LABEL}(?:\\?[\"']: ?| ?=>? ?|: )b?\\?(?:\"([^\"\\\n]{{1,500}})\\?\"|'([^'\n]{{1,500}})')"
 _IN_BRACES = rf"{_PASSWORD}=\{{([^}}\n]{{1,200}})\}};"
@@ -67,8 +70,14 @@ _STAND_IN = r"""(?x)
     | [a-z]+_(password|token|key)                            # an argument, as in password=hashed_password
     | [~.]?/[\w.-]+(/.*)? | [A-Z]:.? | \w+://.*              # where the secret is kept
     | [*xX.•…]+ | .*\.\.\. | .*\*\*\*.* | (?i:your[_ -].*)   # masked already, or an example
+    | -?\d{1,2}                                              # a count, as in render_pass=2
     | (?i:none|null|nil|true|false|yes|no|str|string|required|missing|invalid|token|api_key)
 """
+_STAND_IN_IN_URL = r"""(?x)
+    \$?\{.*\} | \$\(.*\) | \$[A-Z_]+ | <.*> | \[.*\] | %\(?[a-z_]+\)?s? | %[A-Z_]+% | [*xX.•…]+ | .*\*\*\*.*
+    | (?i:.*(pass|pw|secret|token|key).*)
+"""
+"""In a URL, a value such as $hunter or HUNTER_2 is a password, unless it also says what it stands for."""
 _NOT_A_PASSWORD = r"[\d.:/TZ-]*[.:/-][\d.:/TZ-]*|\d+-[a-z-]+|(?i:1password|argon2\w*|pbkdf2\S*|sha-?\d+)"
 """Dates, decimals and terms that follow the word "password" in ordinary notes."""
 _UUID = r"(?i)[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}"
@@ -100,11 +109,8 @@ def _rules() -> list[tuple[re.Pattern[str], Callable[[str], bool]]]:
     """Each pattern captures a candidate, and its test decides. The surer the context, the milder the test."""
     patterns_by_test: dict[Callable[[str], bool], list[str]] = {
         bool: [_PRIVATE_KEY, _KEY],
+        _is_password_in_url: [_URL_PASSWORD, _URL_PASSWORD_AFTER_EMAIL, _MYSQL_DSN, _ORACLE_DSN],
         _is_real_value: [
-            _URL_PASSWORD,
-            _URL_PASSWORD_AFTER_EMAIL,
-            _MYSQL_DSN,
-            _ORACLE_DSN,
             _CURL_USER,
             _MYSQL_OPTION,
             _SQL_PASSWORD,
@@ -130,6 +136,10 @@ def _rules() -> list[tuple[re.Pattern[str], Callable[[str], bool]]]:
 
 def _is_real_value(value: str) -> bool:
     return not re.fullmatch(_STAND_IN, value)
+
+
+def _is_password_in_url(value: str) -> bool:
+    return _is_real_value(value) or not re.fullmatch(_STAND_IN_IN_URL, value)
 
 
 def _is_quoted_secret(value: str) -> bool:
