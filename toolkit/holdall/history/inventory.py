@@ -34,7 +34,7 @@ _BOOKKEEPING = re.compile(
     """,
     re.VERBOSE,
 )
-_RESULT = re.compile(r"[\w-]*-(?P<tag>[0-9a-f]{8})\.\w+")
+_RESULT = re.compile(r"[\w-]*-(?P<tag>[0-9a-f]{8})\.(txt|md|json|jsonl|csv|html)")
 _HASHED = re.compile(
     rf"""
       {RESULTS}/[^/]+/[\w-]*-[0-9a-f]{{8}}\.(txt|md|json|jsonl|csv|html)
