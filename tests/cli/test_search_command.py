@@ -16,3 +16,14 @@ def test_search(ws, tmp_path):
     assert json.loads(run("walrus", "--json", "--since", "2025").output) == []
     bad = run("walrus", "--since", "yesterday")
     assert bad.exit_code == 1 and "not a date" in bad.output
+
+
+def test_no_hits_is_not_mistaken_for_an_answer_about_a_user(ws, tmp_path):
+    def complaint(*arguments):
+        return CliRunner().invoke(main, ["-w", str(tmp_path), *arguments]).stderr
+
+    ws.user("ann").memory.add("Likes walruses.")
+    assert "Name a user with --user" in complaint("search", "walruses")
+    assert complaint("--user", "ann", "search", "walruses") == ""
+    for command in (["search", "walruses"], ["sessions", "list"], ["memory", "list"], ["erase", "walruses"]):
+        assert "There is no user 'anne'" in complaint("--user", "anne", *command)

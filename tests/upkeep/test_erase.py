@@ -160,8 +160,10 @@ def test_the_command_shows_and_asks(ws, tmp_path):
         refused = holdall_erase(tmp_path, "Quagga", input=answer)
         assert re.search(r"2 +/conversation_history/a/0001.md", refused.stdout) and "/files/mine.md" in refused.stdout
         assert refused.exit_code == 1 and stray.exists()
-    assert holdall_erase(tmp_path, "Quagga", input="y\n").exit_code == 0
+    assert holdall_erase(tmp_path, "Quagga", input="y\n").exit_code == 1
     assert holding(tmp_path) == [str(tmp_path / "files/mine.md")]
+    (tmp_path / "files/mine.md").unlink()
+    assert holdall_erase(tmp_path, "Quagga", "--yes").exit_code == 0
 
 
 def test_what_cannot_be_erased_is_named(ws, tmp_path):
@@ -190,3 +192,20 @@ def test_its_pieces_leave_the_names_that_pointers_and_handoffs_list(ws, tmp_path
     ws.erase("account QX-4471 pin 90210")
     assert holding(tmp_path / "conversation_history/a", traces=[b"qx-4471", b" 90210", b'"90210']) == []
     assert (ws.storage.read("/conversation_history/b/0001.md"), faults(ws)) == (unrelated, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "spellings", "others"),
+    [
+        ("+1 415 555 0134", ["+14155550134", "(415) 555-0134", "415.555.0134"], "94155550134 41555501345"),
+        ("4155550134", ["+14155550134", "415 555 0134"], "415 555 0135"),
+        ("+44 20 7946 0958", ["020 7946 0958", "0044 20 7946 0958", "+44 (0)20 7946 0958"], "7946"),
+        ("4111 1111 1111 1234", ["4111-1111-1111-1234", "4111111111111234"], "4111 1234"),
+        ("192.168.11.10", ["192.168.11.10"], "192.168.111.0"),
+        ("2024-03-05", ["2024-03-05"], "20240305"),
+    ],
+)
+def test_a_long_number_is_erased_however_its_digits_are_grouped(ws, text, spellings, others):
+    ws.session("a").extend([user(f"Try {spelling}, not {others}") for spelling in spellings])
+    ws.erase(text)
+    assert {message["content"] for message in ws.session("a").export()} == {f"Try [erased], not {others}"}

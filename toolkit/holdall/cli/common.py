@@ -82,12 +82,14 @@ def open_workspace(
     skills: "SkillSources | None" = None,
     semantic: bool | None = None,
     whole: bool = False,
+    to_read: bool = False,
 ) -> "Workspace":
     """The chosen user's space in the chosen workspace, as holdall.toml sets it up.
 
     Args:
         mounts: They add to the file's, and so do `skills`.
         whole: The workspace itself, whichever user is chosen.
+        to_read: The command works on what is stored, so say if there is no such user.
     """
     from holdall.storage import Mount
     from holdall.workspace import SHARED, Workspace
@@ -104,6 +106,8 @@ def open_workspace(
         return workspace
     user = chosen_user()
     if user:
+        if to_read and user not in workspace.users():
+            say(f"There is no user {user!r}. See: {command_line()} users list", err=True)
         return workspace.user(user)
     if click.get_current_context().meta.get("shared"):
         return workspace.for_user(SHARED)

@@ -24,6 +24,10 @@ _BACKSLASHES = rf"\\{{1,{_MOST_BACKSLASHES}}}"
 _SPACE = rf"(?:[\s+_]|{_BACKSLASHES}(?:[nrt]|u00a0)|%(?:20|0A|0D|09)|&nbsp;|&#x0*(?:A|D|9|20|A0);){{1,200}}"
 _CHARACTER_OR_BACKSLASHES = re.compile(r"\\+|.")
 _JSON_ESCAPES = {'"': '"', "/": "/", "'": "'", "\b": "b", "\f": "f"}
+_LONG_NUMBER = re.compile(r"(?:\+(?P<country>\d{1,3})[ .-])?(?P<rest>\+?[\d ().-]+)", re.ASCII)
+_IP_ADDRESS = re.compile(r"\d{1,3}(\.\d{1,3}){3}")
+_MIN_NUMBER_DIGITS = 9  # With fewer, a date or an amount could have the same digits.
+_BETWEEN_DIGITS = r"(?:[ ()./\u00a0\u2010-\u2013-]|%20){0,3}"
 _CUT = re.compile(r"(\s{0,4}\[\.\.\.(?: [^\]\n]{0,60}\.\.\.)?\]\s*|…)")
 """Where a preview, a handoff or a search hit leaves text out."""
 _POINTER = rf"(?:{HISTORY}|{RESULTS})/[\w%.~@+=/-]+"
@@ -49,6 +53,10 @@ class Eraser:
         self._first_characters = re.compile(re.escape(self._text[:_MIN_FRAGMENT_CHARACTERS]), re.IGNORECASE)
         self._last_characters = re.compile(re.escape(self._text[-_MIN_FRAGMENT_CHARACTERS:]), re.IGNORECASE)
         spelled = _SPACE.join("".join(map(_spellings, _CHARACTER_OR_BACKSLASHES.findall(word))) for word in words)
+        regrouped = _regrouped_number(self._text)
+        if regrouped:
+            spelled += f"|{regrouped}"
+            self._anchors = []  # Any run of its digits may be split.
         self._anywhere = re.compile(rf"(?P<text>{spelled})|{re.escape(ERASED)}", re.IGNORECASE)
         self._outside_pointers = re.compile(f"{self._anywhere.pattern}|{_POINTER}", re.IGNORECASE)
 
@@ -139,6 +147,20 @@ def _filler(length: int) -> str:
     if length < len(ERASED):
         return "*" * length
     return ERASED.ljust(length)
+
+
+def _regrouped_number(text: str) -> str | None:
+    """For a phone or card number, a pattern for its digits however they are grouped, with or without a country code."""
+    number = _LONG_NUMBER.fullmatch(text)
+    if not number or _IP_ADDRESS.fullmatch(text):
+        return None
+    digits = re.findall(r"\d", number["rest"])
+    if len(digits) < _MIN_NUMBER_DIGITS:
+        return None
+    country = number["country"] or r"(?<=\+)\d{1,3}"
+    prefix = rf"\+?(?:(?:00)?{country}{_BETWEEN_DIGITS})?(?:0\)?)?"
+    bracket = r"(?:\((?=\d+\) ?\d))?"
+    return rf"(?<!\d){bracket}{prefix}{_BETWEEN_DIGITS.join(digits)}(?!\d)"
 
 
 def _spellings(character: str) -> str:

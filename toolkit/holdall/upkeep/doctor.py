@@ -125,7 +125,9 @@ def _conflict_line(text: str) -> int | None:
 
 def _check_history(ws: Workspace) -> _Check:
     stored = inventory.find_conversations(ws.storage)
-    yield "ok", f"{sum(conversation.has_history for conversation in stored):,} conversations found"
+    count = sum(conversation.has_history for conversation in stored)
+    noun = "conversation" if count == 1 else "conversations"
+    yield "ok", f"{count:,} {noun} found"
     for findings in inventory.map_files(ws.storage, lambda each: list(_check_conversation(ws, each)), stored):
         yield from findings
 

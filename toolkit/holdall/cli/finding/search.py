@@ -37,7 +37,9 @@ def search(
     if not (query or session or kind or since or until):
         raise click.UsageError("Give words to search for, or a filter such as --since.")
     text = " ".join(query)
-    workspace = open_workspace(semantic=semantic)
+    workspace = open_workspace(semantic=semantic, to_read=True)
+    if workspace.users():
+        say("The users' own files are not searched. Name a user with --user.", err=True)
     if session and not workspace.session(session).exists():
         raise NotFound(f"There is no conversation {session!r}. See: holdall sessions list")
     hits = workspace.search(text, limit, session=session, kind=kind, since=since, until=until)

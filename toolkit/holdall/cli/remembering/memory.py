@@ -39,7 +39,7 @@ memory.add_command(review)
 @workspace_option
 def show(budget: int | None, as_json: bool) -> None:
     """Print memories/AGENTS.md."""
-    kept = open_workspace().memory
+    kept = open_workspace(to_read=True).memory
     warnings: tuple[str, ...] = ()
     if budget is None:
         text = kept.read()
@@ -64,7 +64,7 @@ def show(budget: int | None, as_json: bool) -> None:
 @workspace_option
 def list_facts(as_json: bool) -> None:
     """List the facts, each with its date and source."""
-    kept = open_workspace().memory
+    kept = open_workspace(to_read=True).memory
     facts = kept.facts(dated=True)
     if as_json:
         say_json([{"text": fact.text, "heading": fact.heading, **fact.stamp._asdict()} for fact in facts])
@@ -150,7 +150,7 @@ def edit() -> None:
 @workspace_option
 def log(limit: int, as_json: bool) -> None:
     """List the recorded changes, newest first."""
-    changes = open_workspace().memory.log(limit)
+    changes = open_workspace(to_read=True).memory.log(limit)
     if as_json:
         say_json([asdict(change) for change in changes])
         return

@@ -27,11 +27,11 @@ def erase(text: str, yes: bool, as_json: bool) -> None:
     """
     if text == "-":
         text = sys.stdin.read()
-    ws = open_workspace()
+    ws = open_workspace(to_read=True)
     found = _erase(ws, text) if yes else ws.erase(text, dry_run=True)
     if as_json:
         say_json({"erased": yes, **asdict(found)})
-        sys.exit(1 if yes and found.left else 0)
+        sys.exit(1 if yes and _remains(found) else 0)
     _show(found)
     if not yes and found.places:
         if not _agrees():
@@ -43,7 +43,11 @@ def erase(text: str, yes: bool, as_json: bool) -> None:
     elif not found.left:
         ws.search.destroy()  # The index may still hold a file that was edited or deleted by hand.
         say("It is not in memory or in any conversation.")
-    sys.exit(1 if found.left else 0)
+    sys.exit(1 if _remains(found) else 0)
+
+
+def _remains(found: "Erased") -> bool:
+    return bool(found.left or found.yours)
 
 
 def _erase(ws: "Workspace", text: str) -> "Erased":

@@ -38,7 +38,7 @@ def list_(limit: int | None, offset: int, children: bool, as_json: bool) -> None
     from holdall.history import catalog
     from holdall.history.titles import shortened
 
-    ws = open_workspace()
+    ws = open_workspace(to_read=True)
     page = catalog.recent(ws.storage, limit, offset, children=children, plans=True)
     if as_json:
         rows = [asdict(overview) for overview in page]
@@ -170,7 +170,7 @@ def delete(names: tuple[str, ...], force: bool) -> None:
 def _stored(name: str) -> "Session":
     from holdall.history.parts import list_parts
 
-    session = open_workspace().session(name)
+    session = open_workspace(to_read=True).session(name)
     if not list_parts(session.files, session.folder):
         raise NotFound(f"There is no conversation named {name!r}. `holdall sessions list` shows those there are.")
     return session
