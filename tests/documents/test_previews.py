@@ -73,6 +73,11 @@ def test_a_log_names_its_columns_if_query_is_on_offer():
     assert "query" not in preview(log, tools=["grep", "read_file"])
 
 
+def test_a_value_that_is_padded_with_a_nul_is_pointed_out():
+    shown = preview(json.dumps([{"city": "Köln\0"}, *[{"city": "Köln"}] * 500]))
+    assert "city spells a value in more than one way" in shown
+
+
 def test_csv_shows_the_same():
     shown = preview(CSV, piece=999)
     assert "CSV with 2,000 records" in shown and "code VARCHAR, amount DECIMAL" in shown and "01999;1999,50" in shown

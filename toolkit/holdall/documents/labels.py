@@ -41,7 +41,7 @@ class Labels:
         """A filter on "Failed" misses "failed", and nothing in its answer would show that."""
         spellings: dict[str, str] = {}
         for value in self._sorted():
-            key = unicodedata.normalize("NFKC", value).casefold().strip(" .")
+            key = unicodedata.normalize("NFKC", value).casefold().strip(" .\0")
             other = spellings.setdefault(key, value)
             if other != value and len(key) > 1:
                 return [
