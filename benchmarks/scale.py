@@ -48,6 +48,11 @@ def timed(work):
     return time.perf_counter() - started
 
 
+def children_cpu():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def steps(place, number):
     run = timed(lambda: Agent(Reader(number), place, tools=[fetch]).run("Read.", "s"))
     resume = min(timed(lambda: Agent(Reader(0), place, tools=[fetch]).run("Go on.", "s")) for _ in range(3))
@@ -85,14 +90,22 @@ def agents(place, number):
 
 
 def commands(place, number):
+    """CPU time of each command's process. `run` is one turn, with a scripted provider on loopback."""
+    from tests.support.provider import Provider
+
     Agent(Reader(number), place, tools=[fetch]).run("Read.", "s")
 
     def seconds(command):
         words = [sys.executable, "-m", "holdall", "-w", place, *command.split()]
-        return timed(lambda: subprocess.run(words, check=True, capture_output=True))
+        before = children_cpu()
+        subprocess.run(words, check=True, capture_output=True, stdin=subprocess.DEVNULL, env=os.environ | provider.env)
+        return children_cpu() - before
 
     names = ["sessions list", "sessions export s", "inspect s", "doctor", "search loop", "search class", "memory add A"]
-    return "; ".join(f"`{command}` {seconds(command):.2f} s" for command in names)
+    turn = f"run Continue. -m openai:test --window {Reader.window}"
+    names += [f"{turn} -s new", f"{turn} -s s"]
+    with Provider(window=Reader.window) as provider:
+        return "; ".join(f"`{command}` {seconds(command):.2f} s" for command in names)
 
 
 PARTS = {
