@@ -37,6 +37,17 @@ def test_the_users_words_survive_many_handoffs_that_stay_bounded(ws):
     assert max(sizes) < 12_000
 
 
+def test_a_handoff_accounts_for_every_message_of_a_long_import(ws, monkeypatch):
+    monkeypatch.setattr("holdall.context.policy.MESSAGES_WEIGHED", 20)
+    said = [f"Look at part {number} now." for number in range(300)]
+    ws.session("s").extend([message for words in said for message in (user(words), assistant(text("english", 110)))])
+    context = Context(ws, "s", 12_000, model=ScriptedModel([]))
+    request = turn(context, "Go on.")
+    in_view = [words for words in said if words in shown(request)]
+    assert said[-1] in in_view
+    assert f"({len(said) - len(in_view)} more are only in the history.)" in handoff(context)
+
+
 def test_long_pastes_become_pointers_before_a_short_message_is_lost(ws):
     context = Context(ws, "s", 16_000)
     turn(context, "Hello.")

@@ -199,9 +199,10 @@ def test_no_secret_survives_between_the_pieces_of_a_stream(tmp_path, gap):
     assert workspace.session("s").export()[2]["content"] == "[key], " * 60_000
 
 
-def test_a_tools_exception_shows_no_password(ws):
+@pytest.mark.parametrize("login", ["postgresql://shop:hunter2", "amqp://shop:12345/hunter2"])
+def test_a_tools_exception_shows_no_password(ws, login):
     def connect() -> str:
-        raise ConnectionError("no route to postgresql://shop:hunter2@db.example.com/orders")
+        raise ConnectionError(f"no route to {login}@db.example.com/orders")
 
     model = ScriptedModel([call("connect"), "Done."])
     Agent(model, ws, tools=[connect]).run("Go.")

@@ -209,3 +209,8 @@ def test_skills_and_instructions_from_elsewhere_are_there_from_the_start(tmp_pat
     for path in ("/skills/@claude/report/SKILL.md", "/instructions/AGENTS.md"):
         assert Workspace(tmp_path).files.read(path)
         assert path in [info.path for info in Workspace(tmp_path).files.walk("/")]
+
+
+def test_a_pattern_with_an_unclosed_brace_is_refused(tmp_path):
+    with pytest.raises(InvalidInput, match="hide nothing"):
+        Mount(tmp_path, hide=["*.{csv"])

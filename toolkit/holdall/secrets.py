@@ -30,6 +30,9 @@ _PRIVATE_KEY = rf"(-----BEGIN {_PEM}(?:{_PEM_TO_ITS_END}|{_PEM_CUT_SHORT}))"
 
 # A number and then a path is a port, as in https://example.com:8080/a@b.
 _URL_PASSWORD = r"://[^\s:/@\[]{0,200}:(?!\d{1,5}[/?#,])((?:(?!://)[^\s\"']){1,200})@"
+# Databases and brokers have no @ in their paths, so there the number is the start of a password.
+_SERVICE = r"(?:amqps?|rediss?|postgres(?:ql)?|mysql|mongodb)"
+_SERVICE_PASSWORD = _SERVICE + r"://[^\s:/@]{0,200}:(\d+/[^\s\"'?]{1,200})@"
 _URL_PASSWORD_AFTER_EMAIL = r"://[^\s:/\[]{0,200}:([^\s/\"]{1,200})@"
 _URL_USER = r"://([\w-]{16,200})@"
 _MYSQL_DSN = r"\w:([^\s:]{1,200})@(?:tcp|unix)\("
@@ -109,7 +112,7 @@ def _rules() -> list[tuple[re.Pattern[str], Callable[[str], bool]]]:
     """Each pattern captures a candidate, and its test decides. The surer the context, the milder the test."""
     patterns_by_test: dict[Callable[[str], bool], list[str]] = {
         bool: [_PRIVATE_KEY, _KEY],
-        _is_password_in_url: [_URL_PASSWORD, _URL_PASSWORD_AFTER_EMAIL, _MYSQL_DSN, _ORACLE_DSN],
+        _is_password_in_url: [_URL_PASSWORD, _SERVICE_PASSWORD, _URL_PASSWORD_AFTER_EMAIL, _MYSQL_DSN, _ORACLE_DSN],
         _is_real_value: [
             _CURL_USER,
             _MYSQL_OPTION,

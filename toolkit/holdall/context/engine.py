@@ -15,6 +15,7 @@ from holdall.context.journal import Journal
 from holdall.context.meter import Meter
 from holdall.context.policy import DEFAULT_WINDOW, Policy
 from holdall.context.prompt import Prompt
+from holdall.context.relocating import relocated_copy
 from holdall.context.results import OpenStreams, as_result, run_call
 from holdall.context.revision import Records, revision, rewind
 from holdall.context.steering import Steering, SteeringTools
@@ -205,10 +206,12 @@ class Context:
     def start_from(self, session: str) -> None:
         """Begin this conversation with the latest handoff of another."""
         files = self.workspace.files
-        path = f"{self.workspace.session(session).folder}/{HANDOFF_FILE}"
+        source = self.workspace.session(session)
+        path = f"{source.folder}/{HANDOFF_FILE}"
         if not files.stat(path):
             raise InvalidInput(f"The conversation {session!r} has no handoff: it is short, or was never compacted.")
-        self.add(user(files.read(path).decode("utf-8-sig", "replace"), synthetic=True))
+        text = files.read(path).decode("utf-8-sig", "replace")
+        self.add(user(relocated_copy(text, source), synthetic=True))
 
     def undo(self, turns: int = 1) -> None:
         """Take the user's last messages out of view, with all that followed them. The history keeps them."""

@@ -31,9 +31,12 @@ class HandoffWriter:
         state = last.copy()
         state.handoffs += 1
         state.summary = summary or tokens.cut(last.summary, self.limits.summary)  # The window may be smaller now.
-        state.names = naming.index(last.names, cut.dropped, cut.before + cut.after, self.limits.names)
+        newest = cut.dropped[-policy.MESSAGES_WEIGHED :]
+        state.names = naming.index(last.names, newest, cut.before + cut.after, self.limits.names)
 
-        said = [self._quote(item) for item in cut.dropped if item.is_from_user and item.original.text.strip()]
+        from_user = [item for item in cut.dropped if item.is_from_user and item.original.text.strip()]
+        said = [self._quote(item) for item in from_user[-policy.MESSAGES_WEIGHED :]]
+        state.words_lost += len(from_user) - len(said)
         quotes = _without_repeats(last.words + said)
         state.words = self._fit_quotes(quotes)
         state.words_lost += len(quotes) - len(state.words)
@@ -68,7 +71,8 @@ class HandoffWriter:
             in_part = list(group)
             places.append(log.place(in_part[0], in_part[-1]))
             add_newest(state.spans, span(places[-1]))
-        places += [log.place(item.record, item.record) for item in cut.dropped if item.is_from_user]
+        quoted = {quote["n"] for quote in state.words}
+        places += [log.place(record, record) for record in records if record.number in quoted]
         wanted = {*state.spans, *(quote["place"] for quote in state.words)}
         state.places = [place.to_json() for place in places if span(place) in wanted or page(place) in wanted]
 

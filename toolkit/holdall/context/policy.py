@@ -244,6 +244,9 @@ LONG_QUOTE = 120
 """Tokens. Over budget, a longer message of the user's becomes an excerpt."""
 NAMES_IN_POINTER = 0.025
 """The names that a pointer lists take this share of the size of the text that it hides."""
+MESSAGES_WEIGHED = 4_000
+"""A handoff takes names and quotes from at most so many of the messages that leave. Only an import has more."""
+
 NAME_HALF_LIFE = 60
 """Messages after which a name's claim to a place in the index counts half."""
 WINDOWS_SUMMARISED = 4

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from holdall.context.state import HandoffState
 from holdall.errors import HistoryError
-from holdall.history import Place
+from holdall.history import Place, Session
 from holdall.history.log import Log
-from holdall.history.notes import RestartNote
+from holdall.history.notes import RestartNote, read_note
 
 _POINTER = re.compile(r"/\S+\.md (?:lines \d+-\d+|offset=\d+ limit=\d+)")
+_PAGE = re.compile(r"(?P<path>/\S+\.md) offset=(?P<offset>\d+) limit=(?P<limit>\d+)")
 
 
 def span(place: Place) -> str:
@@ -24,26 +25,57 @@ def page(place: Place) -> str:
 def relocated(note: RestartNote, log: Log) -> RestartNote:
     """`note` with the lines that its records have now."""
     state = HandoffState.from_json(note.state)
-    moves: dict[str, str] = {}
-    places = []
-    for stored in state.places:
-        old = Place.from_json(stored)
-        try:
-            new = log.relocate(old)
-        except HistoryError:  # The conversation can go on without a part that has left the window.
-            new = old
-        if new:
-            places.append(new.to_json())
-        for spelling in (span, page):
-            moves[spelling(old)] = spelling(new) if new else f"{old.path} (removed by hand)"
-    if all(old == new for old, new in moves.items()):
+    found = _find_places(state, log)
+    moves = _moves(found)
+    if not moves:
         return note
-
-    state.places = places
+    state.places = [new.to_json() for new in found.values() if new]
     state.spans = [_moved(text, moves) for text in state.spans]
     for quote in state.words:
         quote["place"] = _moved(quote["place"], moves)
     return replace(note, text=_moved(note.text, moves), state=state.to_json())
+
+
+def relocated_copy(text: str, session: Session) -> str:
+    """A copy of the conversation's last handoff, such as HANDOFF.md, with the lines that its records have now."""
+    for path in reversed(session.log.look()):
+        for record in reversed(session.log.read(path)):
+            note = read_note(record.note)
+            if isinstance(note, RestartNote) and note.kind == "handoff":
+                return _moved(text, _moves(_find_places(HandoffState.from_json(note.state), session.log)))
+    return text
+
+
+def _find_places(state: HandoffState, log: Log) -> dict[Place, Place | None]:
+    """Where each place is now, or None if its records are gone."""
+    found: dict[Place, Place | None] = {}
+    for old in _places_of(state):
+        try:
+            found[old] = log.relocate(old)
+        except HistoryError:  # The conversation can go on without a part that has left the window.
+            found[old] = old
+    return found
+
+
+def _moves(found: Mapping[Place, Place | None]) -> dict[str, str]:
+    """The new text of each pointer that has changed."""
+    moves = {}
+    for old, new in found.items():
+        for spelling in (span, page):
+            moves[spelling(old)] = spelling(new) if new else f"{old.path} (removed by hand)"
+    return {old: new for old, new in moves.items() if old != new}
+
+
+def _places_of(state: HandoffState) -> list[Place]:
+    """Release 0.1 stored no places, but each of its quotes has the number of its record."""
+    places = [Place.from_json(stored) for stored in state.places]
+    known = {page(place) for place in places}
+    for quote in state.words:
+        pointer = _PAGE.fullmatch(quote["place"])
+        if pointer and quote["place"] not in known:
+            line = int(pointer["offset"])
+            places.append(Place(pointer["path"], quote["n"], quote["n"], line, line + int(pointer["limit"])))
+    return places
 
 
 def _moved(text: str, moves: Mapping[str, str]) -> str:

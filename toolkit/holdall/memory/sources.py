@@ -152,7 +152,8 @@ class Sources:
         from holdall import frontmatter
 
         try:
-            parsed = frontmatter.parse(self._fetch(note, _DESCRIPTION_BYTES).decode("utf-8-sig", "replace"))
+            start = self._fetch(note, _DESCRIPTION_BYTES).decode("utf-8-sig", "replace")
+            parsed = frontmatter.parse(start.lstrip())
         except HoldallError:
             return note.path
         description = parsed.fields.get("description")

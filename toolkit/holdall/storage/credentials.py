@@ -36,7 +36,7 @@ CREDENTIAL_FILES = (
     ".pgpass", "pgpass.conf", ".pg_service.conf", ".my.cnf", ".mylogin.cnf", ".htpasswd", ".dbt/profiles.yml",
     "wp-config.php", "local.settings.json", "sftp-config.json", ".vscode/sftp.json",
     ".bash_history", ".zsh_history", ".psql_history", ".mysql_history", ".python_history", "fish_history",
-    ".authinfo", ".msmtprc", ".htdigest",
+    ".authinfo", ".msmtprc", ".htdigest", "config/database.yml", "appsettings.*.json", "nuget.config",
     # Agents' settings, which hold the keys of servers and models
     "holdall.toml", ".mcp.json", "mcp.json", "mcp_config.json", "claude_desktop_config.json", ".claude.json",
     ".claude/settings.local.json", ".codex/config.toml", ".gemini/settings.json", "oauth_creds.json",

@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import lru_cache
 from typing import Any, ClassVar
 
+from holdall.errors import InvalidInput
 from holdall.storage.backend import Backend
 from holdall.storage.connect import Location, connect
 from holdall.storage.credentials import CREDENTIAL_FILES, bare
@@ -41,6 +42,9 @@ class Mount:
     def __post_init__(self) -> None:
         patterns = [self.hide] if isinstance(self.hide, str) else self.hide
         object.__setattr__(self, "hide", tuple(patterns))
+        for pattern in self.hide:
+            if pattern.count("{") != pattern.count("}"):
+                raise InvalidInput(f"The pattern {pattern!r} has a brace with no partner, so it would hide nothing.")
 
     def __repr__(self) -> str:
         return f"Mount({bare(str(self.location))!r}, writable={self.writable})"
