@@ -15,8 +15,14 @@ from holdall.testing import call
 from tests.support.provider import Reply
 
 pty = pytest.importorskip("pty")
-# As a shell does, so that Ctrl-C becomes a signal.
-_LAUNCH = "import os; os.login_tty(0); from holdall.cli import main; main()"
+# As a shell does, so that Ctrl-C becomes a signal, also when the tests run in the background.
+_LAUNCH = """
+import os, signal
+os.login_tty(0)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+from holdall.cli import main
+main()
+"""
 _PROMPT = "\x1b[?2004h"  # pasting is switched on for each prompt
 _SLOW = """
 import time
