@@ -172,7 +172,7 @@ class Message(_WithExtra):
     @property
     def text(self) -> str:
         """All its text. Of an offloaded text, that is the preview."""
-        return "\n".join(part.text for part in self.parts if isinstance(part, Text) and part.text)
+        return "\n".join([part.text for part in self.parts if isinstance(part, Text) and part.text])
 
     @property
     def calls(self) -> list[ToolCall]:

@@ -154,7 +154,8 @@ def _may_be_due(window: Window, staying: set[Item], budget: float) -> bool:
     """Whether so much could leave that clearing or a handoff may be due."""
     if _freed_by_clearing(_clearable(window, staying)) > budget:
         return True
-    return weigh(window.items) - weigh(staying) > budget * policy.HANDOFF_DUE
+    never_cut = weigh(staying) + (window.handoff.size.tokens if window.handoff else 0)
+    return weigh(window.items) - never_cut > budget * policy.HANDOFF_DUE
 
 
 def _when_full(
@@ -188,13 +189,12 @@ def _in_use(window: Window, limits: Limits, staying: set[Item]) -> set[Item]:
     used = [item for item in window.items if item.is_bulky and points[item] >= policy.IN_USE_POINTS]
     current = _without_old_copies([item for item in used if item not in staying], staying)
     room = _room_beside(window, limits, staying)
-    touched = usefulness.touched(window.items)
     chosen: set[Item] = set()
     for item in sorted(current, key=lambda item: points[item], reverse=True):
         most = room
         if not chosen:
             most += limits.room * policy.HEADROOM
-        elif item not in touched:  # It is only new. A window full of such results would be cleared at every step.
+        elif not usefulness.is_touched(item, window.items):  # It is only new. A window full of such results would be cleared at every step.
             most -= limits.room * policy.UNTOUCHED_GIVES_WAY
         if weigh([*chosen, item]) <= min(limits.in_use, most):
             chosen.add(item)

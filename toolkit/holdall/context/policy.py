@@ -39,7 +39,7 @@ class Policy:
     max_cleared: int = 100
     """A handoff also comes when more pointers than this are in view, since each is paid for on every call."""
     handoff_keep: int = 9_000
-    """The newest rounds that stay after a handoff."""
+    """The newest steps that stay after a handoff."""
     user_words: int = 8_000
     """For the user's own words in a handoff."""
     names: int = 1_200

@@ -29,10 +29,9 @@ def points(items: Sequence[Item]) -> dict[Item, float]:
     return totals
 
 
-def touched(items: Sequence[Item]) -> set[Item]:
-    """The messages that any later call has quoted or named."""
-    _work_out_uses(items)
-    return {used for item in items for used, earned in (item.uses or {}).items() if earned >= policy.TOUCH}
+def is_touched(item: Item, items: Sequence[Item]) -> bool:
+    """Whether any later call has quoted or named it. Call `points` first."""
+    return any(reply.uses.get(item, 0) >= policy.TOUCH for reply in items if reply.uses)
 
 
 def _work_out_uses(items: Sequence[Item]) -> None:
