@@ -92,7 +92,14 @@ def test_the_tutorial_prints_what_it_shows(tmp_path):
 def test_the_readmes_first_command_prints_what_it_shows(tmp_path):
     console = next(text for language, text in blocks(README) if language == "console")
     command, _, output = console.split("$ ")[1].partition("\n")
-    script = as_python(command.replace("examples/", shlex.quote(f"{ROOT}/examples/")))
+    arguments = shlex.split(command.partition("holdall ")[2].replace("examples/", shlex.quote(f"{ROOT}/examples/")))
+    # Each request has the date, whose size differs by a token from one day to another.
+    script = f"""
+import datetime
+from holdall import cli, clock
+clock.today = clock.local_day = lambda *_: datetime.date(2027, 1, 2)
+cli.main({arguments!r})
+"""
     assert_printed(output, run(script, tmp_path))
 
 
