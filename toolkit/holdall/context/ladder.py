@@ -194,7 +194,8 @@ def _in_use(window: Window, limits: Limits, staying: set[Item]) -> set[Item]:
         most = room
         if not chosen:
             most += limits.room * policy.HEADROOM
-        elif not usefulness.is_touched(item, window.items):  # It is only new. A window full of such results would be cleared at every step.
+        elif not usefulness.is_touched(item, window.items):
+            # It is only new. A window full of such results would be cleared at every step.
             most -= limits.room * policy.UNTOUCHED_GIVES_WAY
         if weigh([*chosen, item]) <= min(limits.in_use, most):
             chosen.add(item)
