@@ -37,7 +37,8 @@ def librarian(seen, notes=""):
     """Decides from the request alone, as a real model must."""
     if seen.is_summary:
         return "Reading."
-    task = next(turn.text for turn in seen.messages if turn.role == "user")
+    opening = next(turn.text for turn in seen.messages if turn.role == "user")
+    task = opening.splitlines()[0]  # After a handoff, its text follows the task in the same message.
     asked = [made for turn in seen.messages for made in turn.calls]
     if task == "Read every book.":
         return "\n".join(seen.results) if asked else [call("task", description=f"{b}") for b in range(BOOKS)]

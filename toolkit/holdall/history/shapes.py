@@ -37,7 +37,7 @@ _CLEAR = {
     "repeats": {str: int},
     "tidied": [int],
 }
-_PLACE = {"path": str, "first": int, "last": int, "line": int, "end": int}
+_PLACE = {"path": str, "first": int, "last": int, "line": int, "end": int, "version": str | None}
 _CARRIED = {
     "handoffs": int,
     "summary": str,
