@@ -186,6 +186,7 @@ OWN_FILES = [
     "conversation_history/old/notes.md",
     "conversation_history/old/2024.md",
     "conversation_history/old/media/holiday.png",
+    "conversation_history/old/media/photo-0123456789abcdef.png",
     "large_tool_results/exports/report-deadbeef.csv",
     "large_tool_results/old/build-1a2b3c4d.zip",
     "large_tool_results/old/invoice-20240115.csv",

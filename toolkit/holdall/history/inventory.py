@@ -30,7 +30,6 @@ _BOOKKEEPING = re.compile(
     rf"""
       {re.escape(HANDOFF_FILE)} | {re.escape(TITLE_FILE)} | \.runner | \.cancel\w*
     | \.(prompts|plan)/[0-9a-f]{{4,}}\.json
-    | media/([\w-]*-)?[0-9a-f]{{16}}\.\w+
     """,
     re.VERBOSE,
 )
@@ -144,6 +143,8 @@ def own_files(files: Files, conversation: Conversation) -> list[Info]:
         if within(info.path, HISTORY):
             if _BOOKKEEPING.fullmatch(info.path.removeprefix(f"{conversation.history}/")):
                 others.append(info)
+            elif _HASHED.fullmatch(info.path):  # A camera may name a picture just as an attachment is named.
+                doubtful.append(info)
         elif _has_result_name(info.path.removeprefix(f"{conversation.results}/")):
             others.append(info)
         else:
@@ -256,7 +257,7 @@ def _proves_itself(files: Files, info: Info) -> bool:
 
 
 def _named_or_proven(files: Files, doubtful: list[Info], records: list[Info]) -> list[Info]:
-    """Those of the `doubtful` results that a marker or a checkpoint names, or that prove themselves."""
+    """Those of the `doubtful` results and attachments that a marker or a checkpoint names, or that prove themselves."""
     if not doubtful:
         return []
     named: set[str] = set()
@@ -264,7 +265,7 @@ def _named_or_proven(files: Files, doubtful: list[Info], records: list[Info]) ->
         text = files.read(record.path).decode("utf-8", "replace")
         if is_numbered(record.path):  # What a message says does not count: it may be a listing of this folder.
             text = "".join(line for line in text.splitlines() if line.startswith(markers.PREFIX))
-        named.update(re.findall(rf'"({RESULTS}/[^"]+)"', text))
+        named.update(re.findall(rf'"((?:{RESULTS}|{HISTORY})/[^"]+)"', text))
     return [info for info in doubtful if info.path in named or _proves_itself(files, info)]
 
 
