@@ -52,6 +52,21 @@ def test_secrets_are_hidden_in_any_case_and_through_links(tmp_path):
                 use(f"/p/{name}")
 
 
+@pytest.mark.parametrize("place", ["disk", "bucket"])
+def test_a_file_named_credentials_is_hidden_and_source_in_such_a_folder_is_not(tmp_path, moto, place):
+    location = {"disk": tmp_path, "bucket": moto}[place]
+    hidden = ["Credentials", "deploy/token", "aws_credentials", "secrets.bak", "src/credentials/gcp.json"]
+    shown = ["src/credentials/load.py", "src/token/token.go"]
+    for name in hidden + shown:
+        Workspace(location).root.write(f"p/{name}", b"x")
+    files = Workspace("memory://", mounts={"/p": f"{location}/p"}).files
+    assert walked(files, "/p") == shown
+    assert [info.path for info in files.list("/p/src/credentials")] == ["/p/src/credentials/load.py"]
+    for name in hidden:
+        with pytest.raises(Forbidden, match="hidden"):
+            files.read(f"/p/{name}")
+
+
 def test_secrets_are_hidden_in_a_bucket_too(moto):
     for name in [*SECRETS, "app/main.py"]:
         Workspace(moto).root.write(name, b"x")

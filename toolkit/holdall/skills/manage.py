@@ -26,7 +26,6 @@ from holdall.skills.skill import (
 from holdall.storage import Files, Mount
 from holdall.storage.credentials import bare
 from holdall.storage.fetch import check_size, fetch
-from holdall.storage.globs import covering
 from holdall.storage.paths import SKILLS, join, name_of, parent_of, relative
 
 _TEMPLATE = """---
@@ -219,9 +218,10 @@ def _clear(files: Files, folder: str) -> None:
     if _is_link(files, folder):
         files.delete(folder)
         return
+    guard = Mount(files.mounts[SKILLS].backend)
     for info in files.list(folder):
         name = name_of(info.path)
-        if name.startswith(".") or name in CLUTTER or covering(Mount.SECRETS)(info.path):
+        if name.startswith(".") or name in CLUTTER or guard.hides(relative(info.path, SKILLS), follow=False):
             continue
         if info.is_dir:
             _clear(files, info.path)

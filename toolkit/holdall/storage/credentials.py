@@ -15,6 +15,10 @@ CREDENTIAL_FILES = (
     f"secrets/*.{_DATA}", f"credentials.{_DATA}", f"*[._-]credentials.{_DATA}", ".credentials*",
     f"secrets.{_DATA}{_BACKUP}", f"credentials.{_DATA}{_BACKUP}", f"*.{{env,tfvars,key}}{_BACKUP}",
     "secrets/*{password,token,key}", f"{{passwords,api_keys,api-keys,apikeys}}.{_DATA}", "cookies.txt",
+    f"credentials/*.{_DATA}", "*.credentials", ".token", ".password",
+    # Source code often has folders with these names
+    "file:{credentials,secret,secrets,token,password,passwords,api_key,api-key,apikey}",
+    "file:{credentials,secrets}" + _BACKUP, "file:*[_-]credentials",
     # Private keys and key stores
     ".ssh", ".gnupg", ".password-store", "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "ssh_host_*_key",
     "*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore", "*.keytab", "*.kdbx", "*.ovpn",

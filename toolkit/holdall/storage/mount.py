@@ -4,14 +4,16 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from holdall.errors import InvalidInput
 from holdall.storage.backend import Backend
 from holdall.storage.connect import Location, connect
 from holdall.storage.credentials import CREDENTIAL_FILES, bare
 from holdall.storage.globs import Matcher, covering
-from holdall.storage.paths import normalise
+from holdall.storage.paths import name_of, normalise
+
+_FILE_ONLY = "file:"
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,6 +25,7 @@ class Mount:
         writable: Let the agent write there.
         storage_options: Passed on to fsspec.
         hide: Glob patterns of files that cannot be listed, read or written, at any depth and in any letter case.
+            A pattern hides a whole folder that it matches, unless it starts with `file:`.
     """
 
     SECRETS: ClassVar[tuple[str, ...]] = CREDENTIAL_FILES
@@ -45,6 +48,8 @@ class Mount:
         for pattern in self.hide:
             if pattern.count("{") != pattern.count("}"):
                 raise InvalidInput(f"The pattern {pattern!r} has a brace with no partner, so it would hide nothing.")
+            if pattern.startswith(_FILE_ONLY) and "/" in pattern:
+                raise InvalidInput(f"The pattern {pattern!r} would hide nothing: give only a name after {_FILE_ONLY}")
 
     def __repr__(self) -> str:
         return f"Mount({bare(str(self.location))!r}, writable={self.writable})"
@@ -65,16 +70,36 @@ class Mount:
         """Whether a path in this mount is hidden, or with `follow` leads to one that is."""
         if not path or not (self.hide or self.sealed):
             return False
-        if self.seals(path) or _at_any_depth(tuple(self.hide))(f"/{path}"):
+        if self.seals(path):
+            return True
+        patterns = _compiled(tuple(self.hide))
+        if patterns.anything(f"/{path}"):
+            return True
+        if patterns.files(f"/{name_of(path)}") and not self._is_folder(path):
             return True
         if not follow:
             return False
         target = self.backend.resolve(path)
         return target != path and self.hides(target, follow=False)
 
+    def _is_folder(self, path: str) -> bool:
+        info = self.backend.stat(path)
+        return info is not None and info.is_dir
+
+
+class _Patterns(NamedTuple):
+    anything: Matcher
+    files: Matcher
+
 
 @lru_cache(maxsize=256)
-def _at_any_depth(patterns: tuple[str, ...]) -> Matcher:
+def _compiled(patterns: tuple[str, ...]) -> _Patterns:
+    for_anything = [pattern for pattern in patterns if not pattern.startswith(_FILE_ONLY)]
+    for_files = [pattern.removeprefix(_FILE_ONLY) for pattern in patterns if pattern.startswith(_FILE_ONLY)]
+    return _Patterns(_at_any_depth(for_anything), _at_any_depth(for_files))
+
+
+def _at_any_depth(patterns: Sequence[str]) -> Matcher:
     """`payroll/*.csv` hides those files in any folder named payroll, and in its subfolders too."""
     floating = [normalise(pattern.replace("\\", "/")).lstrip("/") for pattern in patterns]
     return covering(re.sub(r"/(?=\*[^/]*$)", "/**/", pattern) for pattern in floating if pattern)
