@@ -166,6 +166,24 @@ def test_the_command_shows_and_asks(ws, tmp_path):
     assert holdall_erase(tmp_path, "Quagga", "--yes").exit_code == 0
 
 
+def test_it_leaves_the_files_that_the_agent_put_it_in_and_no_others(ws, tmp_path):
+    for name in ("mine", "unread", "added"):
+        ws.storage.write(f"/files/{name}.md", b"Notes\n" if name == "added" else b"Notes on Quagga\n")
+    script = [
+        call("write_file", file_path="/files/report.md", content="Call Quagga today."),
+        call("write_file", file_path="/files/unread.md", content="Quagga again"),
+        call("edit_file", file_path="/files/mine.md", old_string="on Quagga", new_string="about Quagga"),
+        call("edit_file", file_path="/files/added.md", old_string="Notes", new_string="Notes on Quagga"),
+        "Done.",
+    ]
+    Agent(ScriptedModel(script), ws).run("Go.", "a")
+    shown = ws.erase("Quagga", dry_run=True)
+    assert ws.erase("Quagga") == shown
+    assert shown.yours == ["/files/mine.md", "/files/unread.md"]
+    assert sorted(holding(tmp_path)) == [f"{tmp_path}{path}" for path in shown.yours]
+    assert ws.files.read("/files/report.md") == b"Call [erased] today."
+
+
 def test_what_cannot_be_erased_is_named(ws, tmp_path):
     ws.session("quagga").extend([user("Hello")])
     refused = holdall_erase(tmp_path, "-", "--yes", input="quagga\n")

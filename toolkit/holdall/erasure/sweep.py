@@ -11,6 +11,7 @@ from typing import Protocol, Self
 from holdall import documents
 from holdall.erasure import rewriting
 from holdall.erasure.matching import Eraser
+from holdall.erasure.written import AgentsWrites
 from holdall.errors import Forbidden, HoldallError, NotFound
 from holdall.history.inventory import unfinished_writes
 from holdall.history.pointers import blocks
@@ -48,13 +49,14 @@ class Erased:
     places: dict[str, int] = field(default_factory=dict)
     """How often it is blanked in each file."""
     yours: list[str] = field(default_factory=list)
-    """Your own files that hold it: under /files or /skills, and the top AGENTS.md. They are not changed."""
+    """Files that hold it and are not changed, because Holdall did not put it there. They are under /files or
+    /skills, or are the top AGENTS.md."""
     left: dict[str, str] = field(default_factory=dict)
     """Why it stays in each stored file where it does, and what to do."""
 
 
 def erase(ws: Erasable, text: str, *, dry_run: bool = False) -> Erased:
-    """Put `[erased]` in place of a text in memory, histories and offloaded files, and delete this machine's index."""
+    """Put `[erased]` in place of a text wherever Holdall or the agent stored it, and delete this machine's index."""
     eraser = Eraser(text)
     erased = Erased()
     _Sweep(ws, eraser, erased, "", dry_run).run()
@@ -76,6 +78,7 @@ class _Sweep:
         self._new_names: dict[str, str] = {}  # For attachments that have the text in their file's name.
         self._shared_by_spans: set[str] = set()  # Texts in which records count characters, so none may move.
         self._had_it: set[str] = set()  # The conversations in which the text has been found so far.
+        self._agents_writes = AgentsWrites(eraser)
 
     def run(self) -> None:
         try:
@@ -96,11 +99,14 @@ class _Sweep:
         for path in stored:
             with suppress(NotFound):  # It was deleted meanwhile.
                 self._erase_in(path, path if self._dry_run else moves.get(path, path))
+        for path in sorted(self._agents_writes.paths):
+            with suppress(NotFound):
+                self._erase_in(path, path)
         for old in moves:
             self._count(old, 1)
             if not self._dry_run:
                 self._files.delete(old)
-        for top in _SWEPT:
+        for top in (*_SWEPT, FILES):
             self._remove_unfinished_writes(top)
 
     def _erase_in(self, listed_path: str, path: str) -> None:
@@ -136,9 +142,11 @@ class _Sweep:
         if within(path, HISTORY) and not _is_attachment(path):
             for old, new in self._new_names.items():
                 data = data.replace(old.encode(), new.encode())
+        may_hold_text = self._eraser.may_be_in(rewriting.text_of(data))
         if is_part(path):
             self._shared_by_spans.update(named.decode() for named in _SHARED_BY_SPANS.findall(data))
-        if not self._eraser.may_be_in(rewriting.text_of(data)):
+            self._agents_writes.read(data, path, may_hold_text=may_hold_text)
+        if not may_hold_text:
             return data
         if is_part(path):
             return rewriting.in_part(data, self._eraser)
@@ -150,14 +158,15 @@ class _Sweep:
 
     def _report_what_stays(self, path: str, data: bytes) -> None:
         folder = path.split("/")[2]
-        if not within(path, MEMORIES) and self._eraser.occurrences(folder):
+        is_named_by_hand = within(path, MEMORIES) or within(path, FILES)
+        if not is_named_by_hand and self._eraser.occurrences(folder):
             self._leave(f"{HISTORY}/{folder}", "it is in the conversation's name: rename that, and erase again")
         elif _is_binary(path, data):
             if self._is_in_document(path, data):
                 self._leave(path, "it is in a file that cannot be edited: delete that file")
         elif self._is_in(data):
             self._leave(path, "it is part of a name, an id or a path that the file needs")
-        elif within(path, MEMORIES) and self._eraser.occurrences(path):
+        elif is_named_by_hand and self._eraser.occurrences(path):
             self._leave(path, "it is in the file's name: rename that")
 
     def _is_in_document(self, path: str, data: bytes) -> bool:
@@ -170,7 +179,7 @@ class _Sweep:
         tops = [FILES] if self._prefix else [FILES, SKILLS]  # Users share the skills.
         for top in tops:
             for info in self._files.walk(top):
-                if any(map(self._is_in, self._blocks(info))):
+                if info.path not in self._agents_writes.paths and any(map(self._is_in, self._blocks(info))):
                     self._erased.yours.append(self._prefix + info.path)
         for info in self._ws.root.list(""):
             if info.path.lower() == "agents.md" and not info.is_dir and self._is_in(self._ws.root.read(info.path)):

@@ -22,8 +22,9 @@ if TYPE_CHECKING:
 def erase(text: str, yes: bool, as_json: bool) -> None:
     """Show where TEXT is stored, and put [erased] in its place if you agree. It cannot be undone.
 
-    This covers memory and its change records, histories, stored prompts, offloaded files and this machine's search
-    index. Give - as TEXT to read it from standard input, which keeps it out of your shell's history.
+    This covers memory and its change records, histories, stored prompts, offloaded files, what the agent wrote
+    under /files, and this machine's search index. Give - as TEXT to read it from standard input, which keeps it out
+    of your shell's history.
     """
     if text == "-":
         text = sys.stdin.read()
