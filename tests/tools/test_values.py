@@ -6,6 +6,7 @@ import enum
 import io
 import json
 import math
+import re
 import sqlite3
 import subprocess
 import sys
@@ -103,8 +104,9 @@ class Point:
         ([datetime.date(2024, 1, 2), PurePosixPath("a...b"), Point(2)], ["2024-01-02", "a...b", "Point(2)"]),
         ([uuid.UUID(int=0), 10**30, "\ud83d"], [str(uuid.UUID(int=0)), 10**30, "\ud83d"]),
         ({"text": b"caf\xc3\xa9", "blob": b"\xff\0"}, {"text": "café", "blob": {"base64": "/wA="}}),
+        (re.compile("a|" * 500, re.I), {"pattern": "a|" * 500, "flags": "re.IGNORECASE|re.UNICODE"}),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_common_values(value, stored):
     assert json.loads(text_of(value)) == stored
@@ -172,8 +174,12 @@ def test_images_become_media_wherever_they_are():
 def test_bytes_always_come_back(data):
     (part,) = to_parts(data)
     assert (part.data if isinstance(part, Media) else part.text.encode()) == data
-    (inner,) = json.loads(text_of([data]))
-    assert (inner.encode() if isinstance(inner, str) else base64.b64decode(inner["base64"])) == data
+    text, *attached = to_parts([data])
+    (inner,) = json.loads(text.text)
+    if attached:
+        assert attached == [part]
+    else:
+        assert (inner.encode() if isinstance(inner, str) else base64.b64decode(inner["base64"])) == data
 
 
 def test_streamed_pieces():

@@ -180,6 +180,8 @@ def _simpler(value: Any) -> Any:
         return value.isoformat()
     if isinstance(value, BaseException):
         return f"{kind.__name__}: {value}"
+    if isinstance(value, re.Pattern):  # It writes only its first 200 characters itself.
+        return {"pattern": value.pattern, "flags": repr(re.RegexFlag(value.flags))}
     if isinstance(value, type):
         raise _refusal(value)
     table = _as_table(value)
