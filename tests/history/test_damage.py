@@ -1,16 +1,18 @@
 """Damage is reported by export, by resume and by doctor. An edit that the docs permit is not damage."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
-from holdall import Workspace
+from holdall import Agent, Workspace
 from holdall.cli import main
 from holdall.errors import HistoryError
 from holdall.messages import Media, ToolCall, assistant, result, user
+from holdall.testing import ScriptedModel
 
 ROWS = "".join(f"{n},shop {n},{n * 37 % 1000}\n" for n in range(20_000))
 QUOTED_CONFLICT = "<<<<<<< HEAD\nours\n=======\ntheirs\n>>>>>>> main\n"
@@ -63,6 +65,8 @@ DAMAGE = {
     "part cut": (change(MIDDLE, lambda data: data[:50_000]), "has no end"),
     "last part cut": (change(LAST, lambda data: data[:-30]), "has no end"),
     "conflict": (change(MIDDLE, conflicted), "git conflict"),
+    "conflict in a fence": (change(LAST, lambda data: data.replace(b"ours\n", QUOTED_CONFLICT.encode())), "conflict"),
+    "conflict in a result": (change(LAST, lambda data: data.replace(b"\n1,", b"\n<<<<<<< HEAD\n1,")), "conflict"),
     "saved as Latin-1": (change(MIDDLE, lambda data: data.replace("·".encode(), b"\xb7")), "Save it as UTF-8"),
     "marker broken": (change(MIDDLE, lambda data: data.replace(b'"n":6,', b'"n":6,,')), "damaged record"),
     "result gone": (change(RESULT, lambda _: None), "is missing"),
@@ -112,6 +116,42 @@ def test_a_permitted_edit_is_no_error(root, kind):
     assert holdall(root, "sessions", "export", "a").exit_code == 0
     assert holdall(root, "doctor").exit_code == 0
     assert found_on_resume(root) == []
+
+
+def test_the_loss_of_the_last_part_is_noticed_in_a_bucket(moto):
+    ws = Workspace(moto)
+    for _ in range(2):
+        ws.session("a").extend([user("A line of it.\n" * 10_000)])
+    assert ws.session("a").check() == []
+    ws.storage.delete("/conversation_history/a/0002.md")
+    with pytest.raises(HistoryError, match=r"0002\.md is missing"):
+        ws.session("a").export()
+
+
+@pytest.mark.parametrize("data", [None, b""])
+def test_the_loss_of_the_only_part_is_noticed(tmp_path, data):
+    Agent(ScriptedModel(["Hi."]), tmp_path).run("Hello.", "a")
+    change("conversation_history/a/0001.md", lambda _: data)(tmp_path)
+    examined = holdall(tmp_path, "doctor")
+    assert (examined.exit_code, "a/0001.md is" in examined.stdout) == (1, True)
+
+
+def as_release_0_1(root):
+    """That release wrote no milliseconds, no count of quoted conflicts, and no name of the next part."""
+    for path in root.glob("conversation_history/a/*.md"):
+        path.write_text(re.sub(r',"(ms|conflicts)":\d+|<!-- The conversation goes on.*\n', "", path.read_text()))
+
+
+@pytest.mark.parametrize("trace", ["result", "handoff"])
+def test_the_loss_of_a_last_part_of_release_0_1_is_told_by_what_it_left(root, trace):
+    as_release_0_1(root)
+    assert Workspace(root).session("a").check() == []
+    (root / LAST).unlink()
+    if trace == "handoff":
+        shutil.rmtree(root / "large_tool_results/a")
+        assert Workspace(root).session("a").check() == []
+        (root / "conversation_history/a/HANDOFF.md").write_text(f"- /{LAST} lines 5-80\n")
+    assert "0003.md is missing" in Workspace(root).session("a").check()[0].text
 
 
 def test_an_export_with_a_hole_must_be_asked_for(root):

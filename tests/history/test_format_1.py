@@ -1,6 +1,7 @@
 """A workspace that release 0.1 wrote, with a scripted model. Every later release must open it: never regenerate it."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -31,6 +32,22 @@ def test_its_conversation_goes_on_from_the_handoff(old):
     assert "weekly-report" in system and "Reports use bullet points." in system
     assert "north sold the most" in shown and "The report is in /files/report.md." in shown
     assert "shop0" not in shown
+
+
+@pytest.mark.parametrize("deleted", [0, 20])
+def test_its_handoff_points_to_the_same_messages_after_an_edit(old, deleted):
+    path = "/conversation_history/monday/0001.md"
+    lines = old.storage.read(path).decode().splitlines(keepends=True)
+    meant = {lines[9], lines[466]}
+    del lines[60 : 60 + deleted]
+    old.storage.write(path, "".join(lines).encode())
+    model = ScriptedModel(["You are welcome."], window=100_000)
+    Agent(model, workspace=old).run("Thanks.", session="monday")
+    shown = "".join(message.text for message in model.requests[0].messages)
+    first, last = map(int, re.search(r"0001\.md lines (\d+)-(\d+)", shown).groups())
+    assert lines[first - 1].startswith("## ") and lines[last].startswith("<!-- holdall:end")
+    assert meant <= set(lines[first - 1 : last])
+    assert ((first, last) == (10, 467)) == (deleted == 0)
 
 
 def test_its_memory_change_can_be_undone(old):

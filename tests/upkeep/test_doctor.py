@@ -46,7 +46,7 @@ def test_damage_is_found_with_its_place(ws, tmp_path):
     ws.session("a").extend([{"role": "user", "content": text} for text in ("one", "row\n" * 70_000, "three")])
     ws.storage.delete("/large_tool_results/a")
     ws.storage.update("/conversation_history/a/0001.md", lambda data: data.replace(b'"n":1,', b'"n":1,,'))
-    ws.storage.write("/conversation_history/my chat/0001.md", b"")
+    ws.storage.write("/conversation_history/my chat/0001.md", b"<!-- holdall:part -->\n")
     ws.storage.write("/skills/empty/SKILL.md", b"")
     status, findings = doctor(tmp_path)
     assert status == 1

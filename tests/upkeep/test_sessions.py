@@ -205,6 +205,14 @@ def test_only_what_holdall_wrote_is_deleted(holdall, ws, tmp_path, command):
     assert json.loads(holdall("sessions", "list", "--json")) == []
 
 
+def test_an_empty_file_does_not_make_a_conversation(holdall, ws, tmp_path):
+    ws.storage.write("/conversation_history/todo/0001.md", b"")
+    age(tmp_path, 40)
+    holdall("gc", "--older-than", "30d", "--yes")
+    assert "no conversation" in holdall("sessions", "delete", "todo", status=1)
+    assert ws.storage.stat("/conversation_history/todo/0001.md")
+
+
 def test_a_name_does_not_make_a_subagent(holdall, ws):
     for name in ("report", "report~2", "report~final", "report~2.1-abcdef", "report~0123456789abcdef"):
         say(ws, name)

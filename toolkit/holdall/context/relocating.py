@@ -1,7 +1,8 @@
 """A handoff points to lines of the history. After an edit by hand, those pointers follow their records."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from holdall.context.state import HandoffState
@@ -11,6 +12,7 @@ from holdall.history.log import Log
 from holdall.history.notes import RestartNote, read_note
 
 _POINTER = re.compile(r"/\S+\.md (?:lines \d+-\d+|offset=\d+ limit=\d+)")
+_SPAN = re.compile(r"(?P<path>/\S+\.md) lines (?P<line>\d+)-(?P<end>\d+)")
 _PAGE = re.compile(r"(?P<path>/\S+\.md) offset=(?P<offset>\d+) limit=(?P<limit>\d+)")
 
 
@@ -27,8 +29,6 @@ def relocated(note: RestartNote, log: Log) -> RestartNote:
     state = HandoffState.from_json(note.state)
     found = _find_places(state, log)
     moves = _moves(found)
-    if not moves:
-        return note
     state.places = [new.to_json() for new in found.values() if new]
     state.spans = [_moved(text, moves) for text in state.spans]
     for quote in state.words:
@@ -48,13 +48,38 @@ def relocated_copy(text: str, session: Session) -> str:
 
 def _find_places(state: HandoffState, log: Log) -> dict[Place, Place | None]:
     """Where each place is now, or None if its records are gone."""
-    found: dict[Place, Place | None] = {}
-    for old in _places_of(state):
-        try:
-            found[old] = log.relocate(old)
-        except HistoryError:  # The conversation can go on without a part that has left the window.
-            found[old] = old
+    found = {old: _relocate(old, log) for old in _places_of(state)}
+    edited = {old.path for old, new in found.items() if not new or span(new) != span(old)}
+    known = {span(place) for place in found}
+    for text in state.spans:
+        if text not in known:
+            with suppress(HistoryError):
+                found |= {old: log.relocate(old) for old in _released_span(text, log, edited)}
     return found
+
+
+def _relocate(place: Place, log: Log) -> Place | None:
+    try:
+        return log.relocate(place)
+    except HistoryError:  # The conversation can go on without a part that has left the window.
+        return place
+
+
+def _released_span(text: str, log: Log, edited: Collection[str]) -> Iterator[Place]:
+    """Release 0.1 stored only the lines of a span. Once those have moved, the span stands for its whole part."""
+    pointer = _SPAN.fullmatch(text)
+    if not pointer:
+        return
+    path = pointer["path"]
+    line = int(pointer["line"])
+    end = int(pointer["end"])
+    records = log.places_in(path)
+    starts = {record.line: record.first for record in records}
+    ends = {record.end: record.last for record in records}
+    if path not in edited and line in starts and end in ends:
+        yield Place(path, starts[line], ends[end], line, end)
+    else:
+        yield Place(path, min(starts.values(), default=0), max(ends.values(), default=0), line, end)
 
 
 def _moves(found: Mapping[Place, Place | None]) -> dict[str, str]:

@@ -1,17 +1,23 @@
 """Finding what is missing or broken in a conversation. An edit that docs/history.md permits is not an error."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
+from holdall.errors import NotFound
 from holdall.history import markdown, markers
 from holdall.history.escaping import is_fenced
-from holdall.history.parts import continuation, has_marker, part_index, part_path
+from holdall.history.parts import PART_BYTES, continuation, has_marker, part_index, part_path
 from holdall.history.records import Record
+from holdall.storage import Files
+from holdall.storage.paths import HANDOFF_FILE, RESULTS, name_of
 
-_CONFLICT = re.compile(r"^<{7}( |$)", re.MULTILINE)
+_NEWER_THAN_0_1 = re.compile(rb'\n<!-- holdall:[a-z_]+ \{"n":\d+,"at":"[^"]*","ms":')
+_RESULT_NUMBER = re.compile(r"(?P<record>[0-9]{4,9})-[\w-]*-[0-9a-f]{8}\.\w+")
 
 
 class Damage(NamedTuple):
@@ -31,18 +37,22 @@ class _PartReport:
     """Each record that was passed over, with how many whole records of the part come before it."""
     damage: list[Damage] = field(default_factory=list)
     goes_on: bool = False
+    may_go_on: bool = False
+    """It is full, and from release 0.1, whose parts do not name the next."""
 
 
 class Survey:
     """Reads parts of one conversation, in any order, and says what is wrong with them."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, files: Files, folder: str) -> None:
+        self._files = files
         self._folder = folder
         self._reports: dict[int, _PartReport] = {}
 
     def read(self, data: bytes, path: str) -> list[Record]:
         index = part_index(path)
         report = _PartReport(goes_on=data.rstrip().endswith(continuation(index + 1).strip().encode()))
+        report.may_go_on = len(data) >= PART_BYTES and not _NEWER_THAN_0_1.search(data)
         records: list[Record] = []
         for record in markdown.parse(data, path, lambda text: report.tears.append((len(records), text))):
             records.append(record)
@@ -70,7 +80,7 @@ class Survey:
     def _missing_parts(self, paths: Iterable[str]) -> Iterator[Damage]:
         indexes = [0, *map(part_index, paths)]
         last = self._reports.get(indexes[-1])
-        if last and last.goes_on:
+        if last and (last.goes_on or (last.may_go_on and self._has_traces_after(indexes[-1], last))):
             indexes.append(indexes[-1] + 2)
         for before, after in pairwise(indexes):
             missing = part_path(self._folder, before + 1)
@@ -78,6 +88,17 @@ class Survey:
                 yield Damage(f"{missing} is missing, with the messages that it held.", breaks_export=True)
             elif after - before > 2:
                 yield Damage(f"{missing} to {after - 1:04}.md are missing, with their messages.", breaks_export=True)
+
+    def _has_traces_after(self, index: int, report: _PartReport) -> bool:
+        """Whether an offloaded result or the last handoff comes from a later part than this one."""
+        last_number = max(report.numbers, default=0)
+        for info in self._files.list(f"{RESULTS}/{name_of(self._folder)}"):
+            named = _RESULT_NUMBER.fullmatch(name_of(info.path))
+            if named and int(named["record"]) > last_number + 1:  # A crash can leave the file of the very next record.
+                return True
+        with suppress(NotFound):
+            return part_path(self._folder, index + 1).encode() in self._files.read(f"{self._folder}/{HANDOFF_FILE}")
+        return False
 
     def _torn_records(self, index: int, report: _PartReport) -> Iterator[Damage]:
         """A killed writer's record was never stored, so the next writer uses its number again. That is no loss."""
@@ -117,11 +138,26 @@ def _is_utf_8(data: bytes) -> bool:
 
 
 def _conflict_line(data: bytes) -> int | None:
-    """The line of the first conflict marker. One inside a fence is a message's own text."""
+    """The line of the first conflict marker that is not a message's own text."""
     if b"<<<<<<<" not in data:
         return None
+    quoted: float = 0
     for section in markers.sections(markers.decode(data)):
-        found = _CONFLICT.search(section.body)
-        if found and not is_fenced(section.block()):
-            return section.line + section.body.count("\n", 0, found.start())
+        if section.kind not in markdown.INNER_KINDS:
+            quoted = _quoted_conflicts(section)
+        for found in markdown.CONFLICT_START.finditer(section.body):
+            quoted -= 1
+            if quoted < 0 or not is_fenced(section.block()):
+                return section.line + section.body.count("\n", 0, found.start())
     return None
+
+
+def _quoted_conflicts(start: markers.Section) -> float:
+    """How many conflicts the record that starts here was written with. Release 0.1, which has no `ms`, did not say."""
+    try:
+        values = start.values()
+    except (ValueError, TypeError, RecursionError):
+        return 0
+    if "ms" not in values:
+        return math.inf
+    return int(values.get("conflicts", 0))

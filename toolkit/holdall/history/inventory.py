@@ -102,11 +102,17 @@ def list_folders(files: Files, tops: Sequence[str] = (HISTORY, RESULTS)) -> list
 
 def identify(files: Files, conversation: Conversation) -> bool:
     """Whether Holdall wrote in this folder. Fills in `has_history` and `parent`."""
-    has_parts = any(_is_part(files, info) for info in parts_among(files, conversation.numbered))
-    conversation.has_history = has_parts or any(_is_checkpoint(files, info) for info in conversation.checkpoints)
-    if has_parts:
+    parts = parts_among(files, conversation.numbered)
+    if any(starts_as_part(files, info.path) for info in parts):
+        conversation.has_history = True
         conversation.parent = read_parent(files, conversation.history)
-    return conversation.has_history or any(_proves_itself(files, info) for info in conversation.files)
+        return True
+    if any(_is_checkpoint(files, info) for info in conversation.checkpoints):
+        conversation.has_history = True
+        return True
+    is_ours = any(_proves_itself(files, info) for info in conversation.files)
+    conversation.has_history = is_ours and any(info.size == 0 for info in parts)  # Its parts were emptied.
+    return is_ours
 
 
 def find_conversations(files: Files) -> list[Conversation]:
@@ -230,7 +236,7 @@ def _busy(conversation: Conversation) -> Conflict:
 
 
 def _is_part(files: Files, info: Info) -> bool:
-    """An empty file in a part's place is a part that was damaged."""
+    """In a conversation's folder, an empty file in a part's place is a part that was damaged."""
     return info.size == 0 or starts_as_part(files, info.path)
 
 

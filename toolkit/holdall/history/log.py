@@ -37,9 +37,9 @@ class Log:
         self._in_doubt = False  # A write failed, so any amount of what is staged may have been stored.
         self._held = False
         self._known_to_exist = False  # The parts were seen during the present hold, so nobody has deleted them.
-        self._survey = Survey(folder)
+        self._survey = Survey(files, folder)
         self._offloading: dict[int, Record] = {}  # The records read since `take_damage` that have files of their own.
-        self._places: dict[str, list[Place]] = {}  # Of each record in the parts that `relocate` has had to read.
+        self._places: dict[str, list[Place]] = {}  # Of each record in the parts that `places_in` has read.
         self._reported: set[str] = set()
 
     @property
@@ -56,7 +56,7 @@ class Log:
         """Store what is staged, and return the paths of the parts in order. Writing goes on from what is there now."""
         self.flush()
         self._versions = self._list()
-        self._survey = Survey(self.folder)
+        self._survey = Survey(self.files, self.folder)
         self._places = {}
         self._open = []
         self.edited = False
@@ -101,6 +101,14 @@ class Log:
         version = (self._versions or {}).get(first.path, "")
         return Place(first.path, first.number, last.number, first.line, last.end, version)
 
+    def places_in(self, path: str) -> list[Place]:
+        """Where each record of a part stood at the last `look`."""
+        if path not in (self._versions or {}):
+            return []
+        if path not in self._places:
+            self._places[path] = [self.place(record, record) for record in self.read(path)]
+        return self._places[path]
+
     def relocate(self, place: Place) -> Place | None:
         """`place` with the lines that its records had at the last `look`, or None if they are all gone."""
         version = (self._versions or {}).get(place.path)
@@ -108,9 +116,7 @@ class Log:
             return None
         if version == place.version:
             return place
-        if place.path not in self._places:
-            self._places[place.path] = [self.place(record, record) for record in self.read(place.path)]
-        present = [one for one in self._places[place.path] if place.first <= one.first <= place.last]
+        present = [one for one in self.places_in(place.path) if place.first <= one.first <= place.last]
         if not present:
             return None
         return replace(place, line=present[0].line, end=present[-1].end, version=version)
@@ -127,7 +133,7 @@ class Log:
 
     def stage(self, entry: Entry, call: Json | None = None, at: str | None = None) -> Record:
         number = self.next_number
-        milliseconds = None
+        milliseconds = 0
         if not at:
             now = time.time()
             at = stamp(now)
@@ -252,8 +258,8 @@ class Log:
         self._staged = []
 
     def _close(self, part: OpenPart) -> None:
-        """Name the next part at the end of a full one. On an object store that would cost another upload."""
-        if not part.stored or self.files.backend(self.folder).remote:
+        """Name the next part at the end of a full one. The next part is stored first, so a crash raises no alarm."""
+        if not part.stored:
             return
         with suppress(StorageError):  # The records are stored, and they do not depend on this line.
             line = continuation(part.index + 1).encode()

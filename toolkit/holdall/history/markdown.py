@@ -19,6 +19,7 @@ ROLES = get_args(Role)
 INNER_KINDS = ("text", "call", "media", "opaque")
 """The markers that start a piece of a message, and not a record."""
 END = f"{markers.PREFIX}end -->"
+CONFLICT_START = re.compile(r"^<{7}(?: |$)", re.MULTILINE)
 
 _MESSAGE_FIELDS = ("name", "timestamp", "call_id", "is_error", "model", "truncated", "synthetic", "form", "extra")
 _NO_USAGE = asdict(Usage())
@@ -79,6 +80,8 @@ def parse(data: bytes, path: str, on_damage: OnDamage) -> Iterator[Record]:
 
 
 def _render_record(kind: str, values: Json, heading: str, body: str) -> str:
+    if "<<<<<<<" in body:  # With this count, what git writes later can be told from what the message quotes.
+        values = {**values, "conflicts": len(CONFLICT_START.findall(body)) or None}
     return f"{marker(kind, values)}{markers.HEADING}{heading}\n{body}{END}\n\n"
 
 

@@ -102,7 +102,7 @@ class Session:
         If a part is missing or holds a git conflict, this ends with a `HistoryError`, unless you accept a `partial`
         conversation. A single damaged record or file is logged as a warning.
         """
-        survey = Survey(self.folder)
+        survey = Survey(self.files, self.folder)
         paths = list_parts(self.files, self.folder)
         for path in paths:
             for record in survey.read(self.files.read(path), path):
@@ -131,7 +131,7 @@ class Session:
 
     def check(self) -> list[Damage]:
         """Read all of the conversation's files, and say what is missing or broken."""
-        survey = Survey(self.folder)
+        survey = Survey(self.files, self.folder)
         paths = list_parts(self.files, self.folder)
         with_files: list[Record] = []
         for path in paths:

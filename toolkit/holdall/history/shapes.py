@@ -12,6 +12,7 @@ _MARKER = {
     "n": int,
     "at": str,
     "ms": int,
+    "conflicts": int,
     "parent": str,
     "name": str,
     "timestamp": str,

@@ -12,9 +12,10 @@ from holdall.errors import Conflict, HoldallError, NotFound, StorageError
 from holdall.history import inventory
 from holdall.history.inventory import Conversation
 from holdall.history.names import find_folder
+from holdall.history.parts import part_path
 from holdall.history.pointers import memory_files
 from holdall.storage import Files
-from holdall.storage.paths import HISTORY, MEMORIES, RESULTS
+from holdall.storage.paths import HISTORY, MEMORIES, RESULTS, within
 from holdall.workspace import Workspace
 
 Level = Literal["ok", "warning", "error"]
@@ -134,7 +135,11 @@ def _check_history(ws: Workspace) -> _Check:
 
 def _check_conversation(ws: Workspace, conversation: Conversation) -> _Check:
     if not conversation.has_history and not conversation.numbered:
-        yield "warning", f"{conversation.files[0].path} belongs to no conversation; `holdall gc` removes it"
+        # A prompt is stored after the first part and deleted before it, so it is never alone by design.
+        if any(within(info.path, f"{conversation.history}/.prompts") for info in conversation.files):
+            yield "error", f"{part_path(conversation.history, 1)} is missing, with the messages that it held."
+        else:
+            yield "warning", f"{conversation.files[0].path} belongs to no conversation; `holdall gc` removes it"
         return
     try:
         proper = find_folder(ws.storage, conversation.name)
