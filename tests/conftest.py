@@ -1,4 +1,12 @@
+"""Every test has a scratch HOME and an otherwise empty environment.
+
+So none can see the user's keys, settings or caches, or the settings and logs of a coding agent.
+"""
+
 import os
+import re
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -7,35 +15,40 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-_OUTSIDE = (
-    "HOLDALL_",
-    "OPENAI_",
-    "ANTHROPIC_",
-    "GEMINI_",
-    "GOOGLE_",
-    "OLLAMA_",
-    "LANGSMITH_",
-    "LANGCHAIN_",
-    "OTEL_",
-    "CODEX_",
-    "CLAUDE_",
-    "OPENCODE_",
+
+_KEPT = re.compile(
+    r"(HOLDALL_TEST|PYTEST|COVERAGE)_.*"  # the settings of the test run
+    r"|PATH|LD_LIBRARY_PATH|PYTHONPATH|PYTHONPYCACHEPREFIX|LANG|TMPDIR"  # what a program needs to start
+    r"|SYSTEMROOT|COMSPEC|PATHEXT|TEMP|TMP|WINE.*"  # the same on Windows, and under Wine
 )
 
 
-@pytest.fixture(autouse=True)
-def isolated(monkeypatch, tmp_path_factory):
-    """No test sees the user's keys, settings or caches, or those of a coding agent."""
+def _start_afresh(home):
     for name in list(os.environ):
-        if name.startswith(_OUTSIDE) and not name.startswith("HOLDALL_TEST_"):
-            monkeypatch.delenv(name)
-    home = tmp_path_factory.mktemp("home")
-    monkeypatch.setenv("HOME", str(home))
-    monkeypatch.setenv("USERPROFILE", str(home))
-    monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        if not _KEPT.fullmatch(name):
+            del os.environ[name]
+    os.environ["HOME"] = str(home)
+    os.environ["USERPROFILE"] = str(home)
+    os.environ["XDG_DATA_HOME"] = str(home / "data")
+    os.environ["XDG_CACHE_HOME"] = str(home / "cache")
+    os.environ["XDG_CONFIG_HOME"] = str(home / "config")
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+# This home is for what runs outside a test: imports, and the fixtures that several tests share.
+_shared_home = tempfile.TemporaryDirectory(prefix="holdall-home-", ignore_cleanup_errors=True)
+_start_afresh(Path(_shared_home.name))
+
+
+def pytest_unconfigure():
+    _shared_home.cleanup()
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path_factory):
+    _start_afresh(tmp_path_factory.mktemp("home"))
+    yield
+    _start_afresh(Path(_shared_home.name))
 
 
 @pytest.fixture

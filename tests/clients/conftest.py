@@ -1,28 +1,20 @@
-import os
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from holdall.cli import main
 
-_KEPT = ("HOLDALL_TEST_", "PYTEST_", "SYSTEMROOT", "COVERAGE_")
-
 
 @pytest.fixture(autouse=True)
 def home(isolated, tmp_path, monkeypatch):
-    """A scratch HOME and an otherwise empty environment, so that no test can find a real client's settings or logs."""
-    for name in list(os.environ):
-        if not name.startswith(_KEPT):
-            monkeypatch.delenv(name)
-    home = tmp_path / "home"
-    home.mkdir()
-    monkeypatch.setenv("HOME", str(home))
-    monkeypatch.setenv("USERPROFILE", str(home))
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    """The scratch HOME, with each client's files in their usual place under it."""
+    for name in ("XDG_DATA_HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"):
+        monkeypatch.delenv(name)
     project = tmp_path / "project"
     project.mkdir()
     monkeypatch.chdir(project)
-    return home
+    return Path.home()
 
 
 @pytest.fixture
