@@ -15,7 +15,9 @@ from collections import OrderedDict, deque, namedtuple
 from decimal import Decimal
 from pathlib import PurePosixPath
 from types import SimpleNamespace
+from xml.etree.ElementTree import fromstring
 
+import httpx2
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,8 +25,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, ConfigDict, SecretStr
 
+from holdall import Agent
 from holdall.errors import ToolError
 from holdall.messages import Media, Text
+from holdall.testing import ScriptedModel, call
 from holdall.tools.values import to_parts, to_texts
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
@@ -105,8 +109,12 @@ class Point:
         ([uuid.UUID(int=0), 10**30, "\ud83d"], [str(uuid.UUID(int=0)), 10**30, "\ud83d"]),
         ({"text": b"caf\xc3\xa9", "blob": b"\xff\0"}, {"text": "café", "blob": {"base64": "/wA="}}),
         (re.compile("a|" * 500, re.I), {"pattern": "a|" * 500, "flags": "re.IGNORECASE|re.UNICODE"}),
+        (fromstring('<a x="1">text<b /></a>'), '<a x="1">text<b /></a>'),
+        (httpx2.QueryParams("a=1&a=2"), [["a", "1"], ["a", "2"]]),
+        (subprocess.CompletedProcess("x", 0, "..."), {"args": "x", "returncode": 0, "stdout": "...", "stderr": None}),
+        ([OSError("postgres://app:hunter22@db/x")], ["OSError: postgres://app:[secret removed]@db/x"]),
     ],
-    ids=range(13),
+    ids=range(17),
 )
 def test_common_values(value, stored):
     assert json.loads(text_of(value)) == stored
@@ -141,13 +149,23 @@ class Label:
         return "Label(id=1)"
 
 
+class Slotted:
+    __slots__ = ("rows",)
+
+    def __init__(self):
+        self.rows = list(range(500))
+
+    def __repr__(self):
+        return "Slotted()"
+
+
 class Abridged:
     def __repr__(self):
         return "Abridged(0, 1, ..., 499)"
 
 
 @pytest.mark.parametrize(
-    "value", [object(), Summary(), Label(), Abridged(), lambda: 1, pd.DataFrame(ROWS).groupby("id")]
+    "value", [object(), Summary(), Label(), Slotted(), Abridged(), lambda: 1, pd.DataFrame(ROWS).groupby("id")]
 )
 def test_a_value_that_would_lose_something_is_refused_by_its_type(value):
     for returned in (value, {"inside": [value]}):
@@ -187,6 +205,21 @@ def test_streamed_pieces():
     for pieces, name in (([PNG], "bytes"), ([b"\xc3"], "bytes"), ([Media("image/png", PNG)], "Media")):
         with pytest.raises(ToolError, match=name):
             list(to_texts(pieces))
+
+
+def test_a_buffer_or_a_binary_file_is_one_value(ws, tmp_path):
+    written = io.StringIO()
+    written.write("a,b\n")
+    (tmp_path / "chart").write_bytes(PNG)
+    with (tmp_path / "chart").open("rb") as chart:
+        values = [written, chart]
+
+        def pull(n: int):
+            return values[n]
+
+        Agent(ScriptedModel([call("pull", n=0), call("pull", n=1), "Done."]), ws, tools=[pull]).run("Go.", "a")
+    text, image = (message for message in ws.session("a").messages() if message.role == "tool")
+    assert (text.text, image.media[0].data) == ("a,b\n", PNG)
 
 
 def test_no_data_library_is_imported():

@@ -41,7 +41,7 @@ def run_call(
         return failure(call, error)
     if isinstance(value, AsyncIterator):
         value = iterate(value)
-    if not isinstance(value, Iterator):
+    if not values.is_stream(value):
         return as_result(call, value)
 
     streams = {} if streams is None else streams

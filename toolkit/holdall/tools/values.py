@@ -11,14 +11,17 @@ import enum
 import io
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sized
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized, ValuesView
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from holdall.errors import ToolError
 from holdall.messages import Media, Part, Text
+from holdall.secrets import mask_secrets
 
 _UNKNOWN_BYTES = "application/octet-stream"
+_XML_MODULES = ("xml.etree.ElementTree", "lxml.etree", "lxml.html")
 _SCALARS = (str, int, float, bool, type(None))
 # "<Response [200]>", an address in memory, or an ellipsis where rows were left out.
 _NOT_THE_VALUE = re.compile(r"\A<[\w.]+ [^<>]*>\Z|\A<\w+\.[\w.]+>| at 0x[0-9a-fA-F]+|\.\.\.|…")
@@ -38,10 +41,22 @@ def to_parts(value: object) -> list[Part]:
         return [Text("Done.")]
     if isinstance(value, bytes | bytearray | memoryview):
         return [_bytes_as_part(bytes(value))]
+    if isinstance(value, io.IOBase) and value.readable():
+        return to_parts(_content(value))
     if isinstance(value, list | tuple) and any(isinstance(piece, Media) for piece in value):
         return [part for piece in value for part in to_parts(piece)]
     writer = _Writer()
     return [Text(writer.write(value)), *writer.media]
+
+
+def is_stream(value: object) -> TypeGuard[Iterator[object]]:
+    """Whether a value is a text that comes in pieces. A buffer or a binary file can be iterated, but is one value."""
+    if not isinstance(value, Iterator) or hasattr(value, "getvalue"):
+        return False
+    if isinstance(value, io.BufferedReader | io.BufferedRandom) and not value.closed and value.seekable():
+        start = value.peek()
+        return isinstance(_bytes_as_part(start[: start.rfind(b"\n") + 1] or start), Text)
+    return True
 
 
 def to_texts(pieces: Iterable[object]) -> Iterator[str]:
@@ -74,6 +89,11 @@ def _bytes_as_part(data: bytes) -> Part:
     if text is None:
         return Media(_UNKNOWN_BYTES, data)
     return Text(text)
+
+
+def _content(file: Any) -> Any:
+    """All of a buffer, wherever its writer left the position, or the rest of a file."""
+    return file.getvalue() if hasattr(file, "getvalue") else file.read()
 
 
 def _as_utf8(data: bytes) -> str | None:
@@ -179,7 +199,7 @@ def _simpler(value: Any) -> Any:
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, BaseException):
-        return f"{kind.__name__}: {value}"
+        return mask_secrets(f"{kind.__name__}: {value}")
     if isinstance(value, re.Pattern):  # It writes only its first 200 characters itself.
         return {"pattern": value.pattern, "flags": repr(re.RegexFlag(value.flags))}
     if isinstance(value, type):
@@ -200,12 +220,15 @@ def _simpler_object(value: Any) -> Any:
         return {field.name: getattr(value, field.name) for field in kind.__attrs_attrs__}
     if hasattr(kind, "model_dump"):
         return _dump_model(value)
-    if isinstance(value, SimpleNamespace):
+    if isinstance(value, SimpleNamespace) or kind.__name__ in ("CompletedProcess", "Namespace"):
         return vars(value)
     if isinstance(value, Mapping):
-        return dict(value)
+        return _simpler_mapping(value)
     if isinstance(value, io.IOBase) and value.readable():
-        return value.getvalue() if hasattr(value, "getvalue") else value.read()
+        return _content(value)
+    if kind.__module__ in _XML_MODULES and (hasattr(value, "tag") or hasattr(value, "getroot")):
+        root = value.getroot() if hasattr(value, "getroot") else value
+        return sys.modules[kind.__module__].tostring(root, encoding="unicode")
     for method in ("_asdict", "to_dict", "to_pylist", "as_py", "tolist", "to_list"):
         if hasattr(kind, method):
             return getattr(value, method)()
@@ -218,9 +241,20 @@ def _simpler_object(value: Any) -> Any:
     return _own_text(value)
 
 
+def _simpler_mapping(value: Any) -> Any:
+    """A query string or a form may have a key more than once, and a dict would keep only one of its values."""
+    if hasattr(type(value), "lists"):
+        return dict(value.lists())
+    pairs = list(value.multi_items() if hasattr(type(value), "multi_items") else value.items())
+    as_dict = dict(pairs)
+    return as_dict if len(as_dict) == len(pairs) else pairs
+
+
 def _is_plain_collection(value: object) -> bool:
     """Whether its items are all there is to it. A parsed web page also has items, but is more than those."""
-    return isinstance(value, Collection) and (isinstance(value, list | tuple) or not _defines_str(value))
+    if isinstance(value, list | tuple):
+        return True
+    return isinstance(value, Sequence | Set | ValuesView) and not _defines_str(value)
 
 
 def _dump_model(model: Any) -> Any:
@@ -260,13 +294,18 @@ def _as_table(value: Any) -> _Table | None:
     if "NDFrame" in kinds:
         return _pandas_table(value)
     if library == "polars" and "DataFrame" in kinds:
-        return _Table(value.columns, [column.to_list() for column in value.get_columns()])
+        return _Table(value.columns, [_polars_cells(column) for column in value.get_columns()])
     if library == "pyarrow" and kinds & {"Table", "RecordBatch"}:
         return _Table(_unique(value.column_names), [column.to_pylist() for column in value.columns])
     if "DuckDBPyRelation" in kinds:
         rows = value.fetchall()
         return _Table(_unique(value.columns), [[row[place] for row in rows] for place in range(len(value.columns))])
     return None
+
+
+def _polars_cells(column: Any) -> list[Any]:
+    has_nanoseconds = type(column.dtype).__name__ == "Datetime" and column.dtype.time_unit == "ns"
+    return list(column.cast(str) if has_nanoseconds else column.to_list())  # Python's times stop at microseconds.
 
 
 def _pandas_table(frame: Any) -> _Table:
@@ -298,15 +337,27 @@ def _own_text(value: object) -> str:
     if hasattr(type(value), "columns"):  # A table of a kind that is not known here, or one that is not yet computed.
         raise _refusal(value)
     text = str(value)
-    attributes = getattr(value, "__dict__", {})
+    attributes = _attributes(value)
     if hasattr(value, "__fspath__"):
         return text
-    has_own_dots = any(item is text for item in attributes.values())
-    if _NOT_THE_VALUE.search(text) and not has_own_dots:
+    frame = text  # The value's own texts may well hold dots.
+    for item in attributes.values():
+        if isinstance(item, str | bytes) and item:
+            frame = "" if item is text else frame.replace(repr(item), "")
+    if _NOT_THE_VALUE.search(frame):
         raise _refusal(value)
     if any(_is_left_out(name, item, text, is_repr=not _defines_str(value)) for name, item in attributes.items()):
         raise _refusal(value)
     return text
+
+
+def _attributes(value: object) -> dict[str, Any]:
+    attributes = dict(getattr(value, "__dict__", {}))
+    for kind in type(value).__mro__:
+        for name in vars(kind).get("__slots__", ()):
+            if hasattr(value, name) and not name.startswith("__"):
+                attributes[name] = getattr(value, name)
+    return attributes
 
 
 def _is_left_out(name: str, attribute: object, text: str, *, is_repr: bool) -> bool:
