@@ -56,6 +56,7 @@ def test_secrets_are_hidden_in_any_case_and_through_links(tmp_path):
 def test_a_file_named_credentials_is_hidden_and_source_in_such_a_folder_is_not(tmp_path, moto, place):
     location = {"disk": tmp_path, "bucket": moto}[place]
     hidden = ["Credentials", "deploy/token", "aws_credentials", "secrets.bak", "src/credentials/gcp.json"]
+    hidden += ["credentials (1).json", "secrets copy.yaml", ".mcp.json.bak", "shop-123456-a1b2c3d4e5f6.json"]
     shown = ["src/credentials/load.py", "src/token/token.go"]
     for name in hidden + shown:
         Workspace(location).root.write(f"p/{name}", b"x")

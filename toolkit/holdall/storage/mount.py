@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from holdall.errors import InvalidInput
 from holdall.storage.backend import Backend
 from holdall.storage.connect import Location, connect
-from holdall.storage.credentials import CREDENTIAL_FILES, bare
+from holdall.storage.credentials import CREDENTIAL_FILES, bare, original_path
 from holdall.storage.globs import Matcher, covering
 from holdall.storage.paths import name_of, normalise
 
@@ -25,6 +25,7 @@ class Mount:
         writable: Let the agent write there.
         storage_options: Passed on to fsspec.
         hide: Glob patterns of files that cannot be listed, read or written, at any depth and in any letter case.
+            Their backups and copies are hidden too, such as `NAME.bak` and `NAME (1)`.
             A pattern hides a whole folder that it matches, unless it starts with `file:`.
     """
 
@@ -70,17 +71,21 @@ class Mount:
         """Whether a path in this mount is hidden, or with `follow` leads to one that is."""
         if not path or not (self.hide or self.sealed):
             return False
-        if self.seals(path):
-            return True
-        patterns = _compiled(tuple(self.hide))
-        if patterns.anything(f"/{path}"):
-            return True
-        if patterns.files(f"/{name_of(path)}") and not self._is_folder(path):
+        if self.seals(path) or self._matches(path):
             return True
         if not follow:
             return False
         target = self.backend.resolve(path)
         return target != path and self.hides(target, follow=False)
+
+    def _matches(self, path: str) -> bool:
+        patterns = _compiled(tuple(self.hide))
+        for spelling in {path, original_path(path)}:
+            if patterns.anything(f"/{spelling}"):
+                return True
+            if patterns.files(f"/{name_of(spelling)}") and not self._is_folder(path):
+                return True
+        return False
 
     def _is_folder(self, path: str) -> bool:
         info = self.backend.stat(path)
