@@ -22,6 +22,8 @@ from holdall.storage import Files
 TEXT_TAG_DIGITS = 8
 MEDIA_TAG_DIGITS = 16
 """A stored file's name ends in so many digits of its content's hash."""
+STREAMED = "streamed-"
+"""The name of a text that came in pieces starts so. Its hash is not known in time, so its digits are random."""
 
 _LABEL_CHARACTERS = 40
 _EXTENSION = re.compile(r"\.[A-Za-z0-9]{1,10}")
@@ -165,7 +167,7 @@ class Attachments:
 
     def _save_pieces(self, pieces: Iterator[str], label: str) -> tuple[str, PreviewBuilder]:
         first = next(pieces, "")
-        path = self._text_path(label, os.urandom(TEXT_TAG_DIGITS // 2).hex(), first)
+        path = self._text_path(STREAMED + label, os.urandom(TEXT_TAG_DIGITS // 2).hex(), first)
         builder = PreviewBuilder()
         size = 0
         start = b""

@@ -14,7 +14,8 @@ from typing import TypeVar
 
 from holdall.errors import Conflict, NotFound
 from holdall.history import markers
-from holdall.history.attachments import is_named_by_content
+from holdall.history.attachments import STREAMED, is_named_by_content
+from holdall.history.extent import ERASED
 from holdall.history.names import session_name
 from holdall.history.parents import read_parent
 from holdall.history.parts import HEADER_BYTES, is_numbered, parts_among, starts_as_part
@@ -26,14 +27,10 @@ REQUESTS_AT_ONCE = 8
 
 # Paths inside a folder that is known to be a conversation's.
 _CHECKPOINT = re.compile(r"\.plan/[0-9]{4,}\.json")
-_BOOKKEEPING = re.compile(
-    rf"""
-      {re.escape(HANDOFF_FILE)} | {re.escape(TITLE_FILE)} | \.runner | \.cancel\w*
-    | \.(prompts|plan)/[0-9a-f]{{4,}}\.json
-    """,
-    re.VERBOSE,
-)
-_RESULT = re.compile(r"[\w-]*-(?P<tag>[0-9a-f]{8})\.(txt|md|json|jsonl|csv|html)")
+_BOOKKEEPING = re.compile(rf"{re.escape(TITLE_FILE)}|\.runner|\.cancel\w*|\.prompts/[0-9a-f]{{10,}}\.json")
+_STREAMED = re.compile(rf"{STREAMED}[\w-]*-[0-9a-f]{{8}}\.\w+")
+
+_HANDOFF_START = re.compile(rb"# Handoff \d|Written by the program")
 _HASHED = re.compile(
     rf"""
       {RESULTS}/[^/]+/[\w-]*-[0-9a-f]{{8}}\.(txt|md|json|jsonl|csv|html)
@@ -139,22 +136,17 @@ def own_files(files: Files, conversation: Conversation) -> list[Info]:
     if not conversation.has_history:
         return [info for info in conversation.files if _proves_itself(files, info)]
     parts = [info for info in parts_among(files, conversation.numbered) if _is_part(files, info)]
-    records = parts + conversation.checkpoints
+    records = parts + [info for info in conversation.checkpoints if _is_checkpoint(files, info)]
     record_paths = {info.path for info in records}
     others = []
     doubtful = []
     for info in conversation.files:
         if info.path in record_paths:
             continue
-        if within(info.path, HISTORY):
-            if _BOOKKEEPING.fullmatch(info.path.removeprefix(f"{conversation.history}/")):
-                others.append(info)
-            elif _HASHED.fullmatch(info.path):  # A camera may name a picture just as an attachment is named.
-                doubtful.append(info)
-        elif _has_result_name(info.path.removeprefix(f"{conversation.results}/")):
+        if _is_plainly_ours(files, conversation, info):
             others.append(info)
-        else:
-            doubtful.append(info)
+        elif within(info.path, RESULTS) or _HASHED.fullmatch(info.path):
+            doubtful.append(info)  # A camera or a build may name a file just as Holdall does.
     return others + _named_or_proven(files, doubtful, records) + records
 
 
@@ -247,18 +239,24 @@ def _is_checkpoint(files: Files, info: Info) -> bool:
     return False
 
 
-def _has_result_name(name: str) -> bool:
-    """A tag of digits alone proves nothing, as in invoice-20240115.pdf."""
-    found = _RESULT.fullmatch(name)
-    return found is not None and not found["tag"].isdigit()
+def _is_plainly_ours(files: Files, conversation: Conversation, info: Info) -> bool:
+    if within(info.path, RESULTS):
+        return _STREAMED.fullmatch(info.path.removeprefix(f"{conversation.results}/")) is not None
+    name = info.path.removeprefix(f"{conversation.history}/")
+    if name == HANDOFF_FILE:
+        with suppress(NotFound):
+            start = files.read(info.path, 0, HEADER_BYTES)
+            return _HANDOFF_START.search(start) is not None
+    return _BOOKKEEPING.fullmatch(name) is not None
 
 
 def _proves_itself(files: Files, info: Info) -> bool:
-    """Whether a file is named by the hash of its content, as most offloaded texts, media and stored prompts are."""
+    """Whether a file is named by the hash of its content, as Holdall's are, or was until a text was erased in it."""
     if not _HASHED.fullmatch(info.path):
         return False
     with suppress(NotFound):
-        return is_named_by_content(info.path, files.read(info.path))
+        data = files.read(info.path)
+        return is_named_by_content(info.path, data) or ERASED.encode() in data
     return False
 
 
