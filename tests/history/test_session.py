@@ -1,19 +1,22 @@
 """Conversations as their files: long ones, edited ones, and ones with two writers."""
 
 import base64
+import json
 import re
+from dataclasses import replace
 from functools import partial
 from threading import Event
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from holdall import Workspace
+from holdall import Agent, Workspace
 from holdall.errors import Conflict, InvalidInput
 from holdall.history.parts import PART_BYTES
 from holdall.history.reading import PartOutline, next_part
 from holdall.messages import Media, ToolCall, assistant, result, user
+from holdall.testing import ScriptedModel
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + base64.b64encode(b"\x89PNG").decode()}}
 
@@ -158,6 +161,34 @@ def test_redaction_sees_through_escapes_and_leaves_arguments_valid(arguments, ex
     asked, attachment = ws.session("a").messages()
     assert asked.calls[0].arguments == expected
     assert attachment.media[0].data == b"[hidden],caf\xe9\n"
+
+
+@given(st.text(max_size=8), st.sampled_from(["\n", "\t", "\u2028", '"', " "]), st.integers(0, 2), st.booleans())
+@settings(derandomize=True, max_examples=40, deadline=None)
+def test_redaction_sees_through_the_escapes_of_a_result(before, gap, depth, is_cut):
+    ws = Workspace("memory://", redact=partial(re.sub, r"\b\d{3}-\d{2}-\d{4}\b|\w+@example\.com", "[hidden]"))
+    value = {"note": f"{before}{gap}123-45-6789{gap}ana@example.com"}
+    for _ in range(depth):
+        value = [json.dumps(value)]
+    text = json.dumps(value)[2 if is_cut else 0 :]
+    ws.session("a").extend([result(ToolCall("1", "pull", "{}"), text)])
+    (stored,) = ws.session("a").messages()
+    assert stored.text.count("[hidden]") == 2
+    assert is_cut or json.loads(stored.text)
+
+
+def test_redaction_reaches_names_urls_utf_16_and_descriptions_of_tools(tmp_path):
+    def mail() -> None:
+        """Write to ana@example.com."""
+
+    ws = Workspace(tmp_path, redact=partial(re.sub, r"\w+@example\.com", "[email]"))
+    linked = Media("image/png", b"", url="https://example.org/a.png?for=ana@example.com")
+    sheet = Media("text/csv", "to\nana@example.com\n".encode("utf-16"), name="a.csv")
+    ws.session("a").extend([replace(user("Look", linked, sheet), name="ana@example.com")])
+    Agent(ScriptedModel(["Seen."]), ws, tools=[mail]).run("And?", "a")
+    stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert b"ana@" not in stored.replace(b"\0", b"")
+    assert next(ws.session("a").messages()).media[0].data.decode("utf-16") == "to\n[email]\n"
 
 
 def test_an_outline_tells_who_says_each_line(ws, part):

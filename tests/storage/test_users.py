@@ -111,6 +111,15 @@ def test_a_deleted_user_leaves_no_byte_behind(ws, tmp_path):
         ws.delete_user("ann")
 
 
+def test_a_folder_among_the_users_that_is_no_workspace_is_not_deleted(tmp_path):
+    picture = tmp_path / "people/photos/a.jpg"
+    picture.parent.mkdir(parents=True)
+    picture.write_bytes(b"x")
+    with pytest.raises(NotFound, match="not a user's workspace"):
+        Workspace(tmp_path / "ws", users=tmp_path / "people").delete_user("photos")
+    assert picture.exists()
+
+
 def test_users_can_be_kept_elsewhere_and_cannot_be_mounted(tmp_path):
     fill(Workspace(tmp_path / "app", users=tmp_path / "people").user("ann"), "otter")
     assert (tmp_path / "people/ann/files/note.md").read_text() == "otter"

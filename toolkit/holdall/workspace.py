@@ -12,7 +12,7 @@ from weakref import WeakSet
 
 from holdall.errors import InvalidInput, NotFound
 from holdall.history import Session
-from holdall.history.redacting import Redact
+from holdall.history.redacting import Redact, Redactor
 from holdall.memory import Memory
 from holdall.skills import Skills, SkillSources
 from holdall.storage import Files, Location
@@ -20,7 +20,7 @@ from holdall.storage.files import Exclusion
 from holdall.storage.forks import after_fork
 from holdall.storage.layout import Layout, MountSpec, lay_out
 from holdall.storage.paths import HISTORY, RESULTS, SKILLS, within
-from holdall.storage.users import keep_long_id, stored_users, user_folder
+from holdall.storage.users import is_foreign, keep_long_id, stored_users, user_folder
 
 if TYPE_CHECKING:
     from holdall.erasure import Erased
@@ -107,6 +107,15 @@ class Workspace:
 
     def __repr__(self) -> str:
         return f"Workspace({self.root.url!r})"
+
+    @property
+    def redact(self) -> Redact | None:
+        """Applied to every text before it is written. It also sees a text in JSON without its escapes."""
+        return self._redact
+
+    @redact.setter
+    def redact(self, hook: Redact | None) -> None:
+        self._redact = hook if hook is None or isinstance(hook, Redactor) else Redactor(hook)
 
     def __getstate__(self) -> _Settings:
         """A pickle opens the same places anew. It holds `storage_options`, so keep it as you would the keys."""
@@ -221,6 +230,8 @@ class Workspace:
         users = self._settings.layout.users
         folder = user_folder(name)
         was_stored = users.stat(folder) is not None
+        if is_foreign(users, folder):
+            raise NotFound(f"{users.url}/{folder} is not a user's workspace, so it is not deleted.")
         doomed = self._variant(layout=self._settings.layout.for_user(folder), user=name)
         doomed._require_idle()
         users.delete(folder)

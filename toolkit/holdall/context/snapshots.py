@@ -6,11 +6,12 @@ A prompt that differs little from the one before is stored as that difference, s
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from holdall.errors import NotFound
 from holdall.history import Session
+from holdall.history.redacting import Redact, redacted_values
 from holdall.request import ToolSpec
 
 _LONGEST_CHAIN = 100
@@ -43,8 +44,8 @@ class Snapshots:
         """Store a prompt unless it is the one that the last reply named, and return its name."""
         if self._last and self._last.name == last_name and self._last.sent == sent:
             return self._last.name
-        redact = self._session.redact or str
-        stored = Snapshot(tuple(map(redact, sent.sections)), sent.tools)
+        redact = self._session.redact
+        stored = _redacted(sent, redact) if redact else sent
         base, chain = self._read(last_name)
         if last_name and base == stored:
             self._last = _Saved(last_name, sent, stored, chain)
@@ -84,6 +85,14 @@ class Snapshots:
 
 def snapshot_path(session: Session, name: str) -> str:
     return f"{session.folder}/.prompts/{name}.json"
+
+
+def _redacted(snapshot: Snapshot, redact: Redact) -> Snapshot:
+    tools = [
+        replace(spec, description=redact(spec.description), parameters=redacted_values(spec.parameters, redact))
+        for spec in snapshot.tools
+    ]
+    return Snapshot(tuple(map(redact, snapshot.sections)), tuple(tools))
 
 
 def _whole(snapshot: Snapshot) -> dict[str, Any]:

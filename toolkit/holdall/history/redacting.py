@@ -1,9 +1,10 @@
 """Passing all the text of a message or note through the workspace's `redact` hook."""
 
+import codecs
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from holdall.history.records import Entry, Note
@@ -12,23 +13,58 @@ from holdall.messages import Media, Opaque, Part, Text, ToolCall
 Redact = Callable[[str], str]
 
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+# What lies between two quotes or line breaks, if it has an escape. It need not be in whole JSON: a page may cut that.
+_ESCAPED_RUN = re.compile(r'(?<![^"\x00-\x1f])[^"\\\x00-\x1f]*+(?:\\.[^"\\\x00-\x1f]*+)++')
+_ESCAPE_LEVELS = 3
+"""A string in JSON may itself be JSON, so escapes are undone this many times."""
+
+
+@dataclass(frozen=True, slots=True)
+class Redactor:
+    """A user's hook, made to see what JSON's escapes would hide from it, and to leave JSON valid."""
+
+    hook: Redact
+
+    def __call__(self, text: str) -> str:
+        unescaped = self._inside_escapes(text, _ESCAPE_LEVELS)
+        masked = self.hook(unescaped)
+        if masked == unescaped or not text.lstrip().startswith(("{", "[")):
+            return masked
+        if is_json(masked) or not is_json(unescaped):
+            return masked
+        # The hook has matched a number, or a key together with its value.
+        return json.dumps(_redacted_members(json.loads(unescaped), self.hook), ensure_ascii=False)
+
+    def _inside_escapes(self, text: str, levels: int) -> str:
+        if not levels or "\\" not in text:
+            return text
+
+        def redact_run(found: re.Match[str]) -> str:
+            try:
+                value = json.loads(f'"{found[0]}"')
+            except ValueError:
+                return found[0]
+            masked = self.hook(self._inside_escapes(value, levels - 1))
+            return found[0] if masked == value else json.dumps(masked, ensure_ascii=False)[1:-1]
+
+        return _ESCAPED_RUN.sub(redact_run, text)
 
 
 def redacted(entry: Entry, redact: Redact) -> Entry:
     if isinstance(entry, Note):
         data = entry.data
         if "facts" in data:  # They come from memory's files. All other text in a note's data comes from records.
-            data = {**data, "facts": _redacted_values(data["facts"], redact)}
+            data = {**data, "facts": redacted_values(data["facts"], redact)}
         return replace(entry, data=data, text=redact(entry.text))
     parts = tuple(_redacted_part(part, redact) for part in entry.parts)
-    return replace(entry, parts=parts, extra=_redacted_values(entry.extra, redact))
+    name = entry.name
+    if name and entry.role != "tool":  # A provider checks the name of a tool. On any other message it is a person's.
+        name = redact(name)
+    return replace(entry, parts=parts, name=name, extra=redacted_values(entry.extra, redact))
 
 
 def redacted_json(text: str, redact: Redact) -> str:
-    """JSON text with `redact` applied, so that no escape hides a secret from it and the result is still JSON.
-
-    The text keeps its spelling wherever nothing is masked. Text that is not JSON is redacted as it is.
-    """
+    """A call's arguments with `redact` applied to each string alone, and then to the whole."""
     if not is_json(text):
         return redact(text)
 
@@ -37,43 +73,46 @@ def redacted_json(text: str, redact: Redact) -> str:
         masked = redact(value)
         return found[0] if masked == value else json.dumps(masked, ensure_ascii=False)
 
-    by_string = _JSON_STRING.sub(redact_string, text)
-    # A hook may also match a number, or a key together with its value.
-    as_a_whole = redact(by_string)
-    if as_a_whole == by_string or is_json(as_a_whole):
-        return as_a_whole
-    return json.dumps(_redacted_members(json.loads(by_string), redact), ensure_ascii=False)
+    return redact(_JSON_STRING.sub(redact_string, text))
 
 
 def _redacted_part(part: Part, redact: Redact) -> Part:
     if not isinstance(part, Opaque) and part.extra:
-        part = replace(part, extra=_redacted_values(part.extra, redact))
+        part = replace(part, extra=redacted_values(part.extra, redact))
     if isinstance(part, Text):
         return replace(part, text=redact(part.text))
     if isinstance(part, ToolCall):
         return replace(part, arguments=redacted_json(part.arguments, redact))
     if isinstance(part, Opaque):
         # Reasoning repeats what the model read, so it is redacted too, even though that voids its signature.
-        return replace(part, data=_redacted_values(part.data, redact))
+        return replace(part, data=redacted_values(part.data, redact))
     return _redacted_media(part, redact)
 
 
-def _redacted_media(media: Media, redact: Redact) -> Media:
+def _redacted_media(media: Media, redact: Redact) -> Part:
+    if media.url and redact(media.url) != media.url:  # A provider would refuse a request whose URL leads nowhere.
+        return Text(f"[An attachment is left out, because its URL is masked: {redact(media.url)}]")
     if media.name:
         media = replace(media, name=redact(media.name))
-    if media.mime.startswith("image/") or media.data.startswith(b"%PDF-") or b"\0" in media.data:
+    if media.mime.startswith("image/") or media.data.startswith(b"%PDF-"):
+        return media
+    if media.data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = media.data.decode("utf-16", "replace")
+        masked = redact(text)
+        return media if masked == text else replace(media, data=masked.encode("utf-16"))
+    if b"\0" in media.data:
         return media
     text = media.data.decode("utf-8", "surrogateescape")  # An attached CSV or log is text like any other.
     return replace(media, data=redact(text).encode("utf-8", "surrogateescape"))
 
 
-def _redacted_values(value: Any, redact: Redact) -> Any:
+def redacted_values(value: Any, redact: Redact) -> Any:
     if isinstance(value, str):
         return redact(value)
     if isinstance(value, Mapping):
-        return {key: _redacted_values(inner, redact) for key, inner in value.items()}
+        return {key: redacted_values(inner, redact) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [_redacted_values(inner, redact) for inner in value]
+        return [redacted_values(inner, redact) for inner in value]
     return value
 
 

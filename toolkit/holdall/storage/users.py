@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from holdall.errors import InvalidInput
 from holdall.storage.backend import Backend
-from holdall.storage.paths import join, name_of
+from holdall.storage.paths import STANDARD, join, name_of
 
 MAX_FOLDER_NAME = 120
 _ID_FILE = ".user-id"
@@ -32,6 +32,12 @@ def keep_long_id(users: Backend, user: str) -> None:
     folder = user_folder(user)
     if _SHORTENED in folder and not users.stat(join(folder, _ID_FILE)):
         users.write(join(folder, _ID_FILE), user.encode(errors="surrogatepass"))
+
+
+def is_foreign(users: Backend, folder: str) -> bool:
+    """Whether a folder among the users' holds things, but none of the folders that Holdall would have made."""
+    names = {f"/{name_of(info.path)}" for info in users.list(folder) if not name_of(info.path).startswith(".")}
+    return bool(names) and names.isdisjoint(STANDARD)
 
 
 def stored_users(users: Backend) -> list[str]:
