@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from holdall import Workspace
-from tests.support.client_files import add_skill, snapshot
+from holdall.upkeep import delete
+from tests.support.client_files import add_skill, all_bytes, snapshot
 from tests.support.s3 import environment, free_port, moto_endpoint, new_bucket
 from tests.support.scripted_client_model import ScriptedModel
 
@@ -167,6 +168,24 @@ def test_connect_remember_share_sync_search_and_disconnect(clients, holdall, ws,
     after = snapshot(home)
     for name in clients.own_files:
         assert after[name].startswith(before[name]) and b"holdall" not in after[name].lower()
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_fork_does_not_bring_back_what_was_deleted(clients, holdall, ws, home, client):
+    clients.run(client, "Talk of okapis")
+    holdall("sessions", "sync")
+    (name,) = ws.sessions()
+    delete(ws, name)
+    id = name.partition("-")[2]
+    flags = {
+        "codex": ["fork", id],
+        "gemini": ["--session-file", *home.glob(".gemini/tmp/*/chats/*.jsonl")],
+        "opencode": ["--session", id, "--fork"],
+    }
+    (request,) = clients.run(client, "In the fork", flags=flags[client])
+    assert "okapis" in request
+    holdall("sessions", "sync")
+    assert b"In the fork" in all_bytes(ws.root.url) and b"okapis" not in all_bytes(ws.root.url)
 
 
 def test_a_bucket_is_copied_at_start_and_an_outage_leaves_the_copy(clients, holdall, monkeypatch):

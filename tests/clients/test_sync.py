@@ -1,6 +1,5 @@
 import base64
 import json
-import shutil
 import time
 
 import pytest
@@ -12,23 +11,11 @@ from holdall.history.log import Log
 from holdall.testing import ScriptedModel
 from holdall.upkeep import delete
 from tests.support.client_files import all_bytes, snapshot
-from tests.support.client_logs import LINE_WRITERS, PROJECT, WRITERS, Claude, Codex, Gemini, OpenCode
+from tests.support.client_logs import LINE_WRITERS, PROJECT, WRITERS, Claude, Codex, Gemini, OpenCode, talk, texts
 from tests.support.mcp_sample import PNG
 from tests.support.s3 import *  # noqa: F403
 
 every_client = pytest.mark.parametrize("writer", WRITERS)
-
-
-def talk(log):
-    log.injected("The shell is bash.")
-    log.user("Count the zebras, café")
-    log.reply("Counting.", ("call_a", "ls", "a.txt"), ("call_b", "wc", "17 zebras"))
-    log.reply("There are 17.")
-    return log
-
-
-def texts(ws, log):
-    return [message.text for message in ws.session(log.name).messages()]
 
 
 def sent_on(ws, name):
@@ -114,6 +101,23 @@ def test_a_rewound_branch_is_kept_but_is_not_sent_on(ws, home, writer):
     assert "There are 17." in sent and "Blue it is." in sent and "green" not in sent.lower()
 
 
+@pytest.mark.parametrize("kept", [0, 1])
+def test_codex_goes_back_by_starting_a_new_log(ws, home, kept):
+    log = Codex(home)
+    ends = [None]
+    for colour in ("red", "green"):
+        log.user(colour)
+        log.reply("Fine.")
+        ends.append({"thread_id": "one", "end_byte_offset": log.path.stat().st_size})
+    later = Codex(home, suffix="_two", history_base=ends[kept])
+    later.seconds = log.seconds
+    later.user("blue")
+    log.path.touch()
+    sync(ws)
+    assert texts(ws, log) == ["red", "Fine.", "green", "Fine.", "blue"]
+    assert [message.text for message in ws.session(log.name).transcript()] == ["red", "Fine."] * kept + ["blue"]
+
+
 @every_client
 def test_compaction_loses_nothing_and_its_summary_is_not_the_users(ws, home, writer):
     log = talk(writer(home))
@@ -170,36 +174,14 @@ def test_what_was_deleted_is_not_imported_again(ws, home, writer):
     assert b"zebra" not in all_bytes(ws.root.url)
 
 
-def fork_of(log, home):
-    fork = Claude(home, "fork")
-    shutil.copy(log.path, fork.path)
-    fork.last = log.last
-    fork.seconds = log.seconds
-    fork.user("In the fork")
-    return fork
-
-
-def test_a_fork_has_its_origins_messages_unless_they_were_deleted(ws, home, tmp_path):
-    log = talk(Claude(home))
-    sync(ws)
-    delete(ws, log.name)
-    fork = fork_of(log, home)
-    sync(ws)
-    assert texts(ws, fork) == ["In the fork"]
-    other = Workspace(tmp_path / "other")
-    sync(other)
-    assert texts(other, fork) == [*texts(other, log), "In the fork"]
-
-
 @every_client
 def test_what_was_erased_is_not_imported_again(ws, home, writer):
     log = talk(writer(home))
     sync(ws)
     ws.erase("17 zebras")
     log.user("Next")
-    fork = fork_of(log, home) if writer is Claude else log
     sync(ws)
-    assert "Next" in texts(ws, fork) and "a.txt" in texts(ws, fork)
+    assert "Next" in texts(ws, log) and "a.txt" in texts(ws, log)
     assert b"17 zebras" not in all_bytes(ws.root.url)
 
 

@@ -21,6 +21,9 @@ class _Lines:
         self.seconds += 1
         return (START + timedelta(seconds=self.seconds)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
+    def rows(self):
+        return [json.loads(line) for line in self.path.read_text("utf-8").splitlines()]
+
     def write(self, row):
         with self.path.open("a", encoding="utf-8") as file:
             file.write(json.dumps(row, ensure_ascii=False) + "\n")
@@ -73,8 +76,8 @@ class Claude(_Lines):
 
 
 class Codex(_Lines):
-    def __init__(self, home, id="one", project=PROJECT, **header):
-        super().__init__(home / f".codex/sessions/2026/03/01/rollout-2026-03-01T09-00-00-{id}.jsonl")
+    def __init__(self, home, id="one", project=PROJECT, suffix="", **header):
+        super().__init__(home / f".codex/sessions/2026/03/01/rollout-2026-03-01T09-00-00-{id}{suffix}.jsonl")
         self.name = f"codex-{id}"
         self.ordinal = 0
         self.line("session_meta", id=id, cwd=project, **header)
@@ -212,6 +215,19 @@ class OpenCode:
 
     def unknown(self):
         self.message({"role": "hologram"})
+
+
+def talk(log):
+    log.injected("The shell is bash.")
+    log.user("Count the zebras, café")
+    log.reply("Counting.", ("call_a", "ls", "a.txt"), ("call_b", "wc", "17 zebras"))
+    log.reply("There are 17.")
+    return log
+
+
+def texts(ws, log):
+    """Of the messages that were archived from a log."""
+    return [message.text for message in ws.session(log.name).messages()]
 
 
 LINE_WRITERS = (Claude, Codex, Gemini)

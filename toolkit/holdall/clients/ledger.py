@@ -1,4 +1,4 @@
-"""What has been archived. It holds positions and ids, never text, and outlives the conversation that it is about."""
+"""What has been archived. It holds positions and ids, never text or a hash of text, and outlives its conversation."""
 
 import hashlib
 import json
@@ -36,7 +36,7 @@ class Ledger:
     unanswered: list[str] = field(default_factory=list)
     """Its calls that have no result yet."""
     copy_of: list[str] = field(default_factory=list)
-    """The conversations whose logs start as this one's does, as those of a fork and its origin do."""
+    """The conversations from which the client has copied text into this one."""
 
     @classmethod
     def load(cls, files: Files, name: str) -> Self:
@@ -52,8 +52,8 @@ class Index:
 
     stamps: dict[str, str] = field(default_factory=dict)
     """By the digest of each log's place: its stamp when it was last read to its end."""
-    openings: dict[str, list[str]] = field(default_factory=dict)
-    """By the digest of a first message's id and time: the conversations that start with it."""
+    prompts: dict[str, str] = field(default_factory=dict)
+    """By the digest of the time and length of a user's message: the first conversation that had it."""
 
     @classmethod
     def load(cls, files: Files) -> Self:

@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 
 from holdall.clients import logs
 from holdall.clients.archive import Archive
-from holdall.clients.copies import Removals, note_opening
+from holdall.clients.copies import Originals
 from holdall.clients.ledger import FOLDER, Index, digest
-from holdall.clients.logs.base import MALFORMED, Event, Log, Origin, Said
+from holdall.clients.logs.base import MALFORMED, Log, Origin, Said
 from holdall.clients.places import TITLES, require_known
 from holdall.errors import Conflict, HistoryError, HoldallError, InvalidInput, StorageError
 from holdall.messages import Message
@@ -73,8 +73,7 @@ def sync(
         return report
     meter = _Meter(sum(log.size for log in changed), progress)
     with _archiving(workspace, report) as archiver:
-        # The oldest goes first: it is the nearest to being deleted, and an original comes before its copies.
-        for log in sorted(changed, key=lambda log: log.modified):
+        for log in sorted(changed, key=lambda log: log.order):
             with meter.following(log), _reporting(report, log.path):
                 archiver.sync(log)
     return report
@@ -115,7 +114,7 @@ class _Archiver:
         self.index = Index.load(workspace.storage)
         self._workspace = workspace
         self._report = report
-        self._removals = Removals(workspace)
+        self._originals = Originals(workspace, self.index)
 
     def sync(self, log: Log) -> None:
         origin = log.origin()
@@ -124,40 +123,56 @@ class _Archiver:
 
     def archive(self, log: Log, origin: Origin, name: str) -> bool:
         """Return whether the log was archived to its end."""
+        # Under a name of the user's choice, a log is imported whole, whatever became of it before.
+        honours_removals = name == _name(log, origin.id)
+        parent = origin.parent and _name(log, origin.parent)
         with ExitStack() as holds:
 
             def open_archive(own_name: str, parent: str | None) -> Archive:
                 session = self._workspace.session(own_name, parent=parent)
-                return Archive(session, log.client, origin, log.modified, holds)
+                archive = Archive(session, log.client, origin, log.modified, holds)
+                if honours_removals and not archive.ledger.numbers:
+                    sources = [*origin.copy_of, *filter(None, [parent])]
+                    archive.ledger.copy_of = self._originals.with_their_own(sources)
+                return archive
 
-            main = open_archive(name, origin.parent and _name(log, origin.parent))
+            main = open_archive(name, parent)
             archives: dict[str | None, Archive] = {None: main}
             position = deepcopy(main.ledger.positions.get(log.key, {}))
             for event in log.read(position):
                 subagent = event.subagent if isinstance(event, Said) else None
                 if subagent not in archives:
                     archives[subagent] = open_archive(f"{name}-{subagent}", name)
-                # Under a name of the user's choice, a log is imported whole, whatever became of it before.
-                self._offer(event, archives[subagent], compare=name == _name(log, origin.id))
+                archive = archives[subagent]
+                if not archive.is_new(event):
+                    continue
+                if isinstance(event, Said) and honours_removals:
+                    self._take_unless_removed(event, archive)
+                else:
+                    archive.take(event)
             finished = [archive.finish() for archive in archives.values()]
             if all(finished):
                 main.ledger.positions[log.key] = position
             for archive in reversed(archives.values()):  # the main ledger, which has the position, goes last
                 archive.save()
+                self._originals.forget(archive.session.name)
                 self._report.added[archive.session.name] += archive.added
         for kind, count in log.skipped.items():
             self._report.skipped[f"{TITLES[log.client]}: {kind[:60]}"] += count
         return all(finished)
 
-    def _offer(self, event: Event, archive: Archive, compare: bool) -> None:
-        if compare and not archive.ledger.numbers:
-            archive.ledger.copy_of = note_opening(event, archive.session.name, self.index)
-        if not archive.is_new(event):
-            return
-        if kept := self._removals.applied(event, archive.ledger.copy_of):
+    def _take_unless_removed(self, said: Said, archive: Archive) -> None:
+        name = archive.session.name
+        sources = archive.ledger.copy_of
+        first = self._originals.first_to_have(said, name)
+        if first != name and first not in sources:
+            sources.append(first)
+        if said.retells:  # a summary retells its own conversation
+            sources = [*sources, name]
+        if kept := self._originals.applied(said, sources):
             archive.take(kept)
         else:
-            archive.leave_out(event)
+            archive.leave_out(said)
 
 
 class _Meter:

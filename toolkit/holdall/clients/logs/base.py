@@ -2,11 +2,12 @@
 
 import codecs
 import json
-import zlib
+import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import groupby
 from pathlib import Path
 from typing import Any, ClassVar
@@ -22,8 +23,6 @@ TOO_LARGE = "over 64 MB"
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 """What a record of an unexpected shape raises in a reader."""
 
-_CHECKED_BYTES = 256
-
 Row = dict[str, Any]
 Position = dict[str, Any]
 """How far a log has been read, as JSON: offsets and ids, and never text. A reader updates it as it goes."""
@@ -38,6 +37,8 @@ class Origin:
     """The folder that the client ran in."""
     parent: str | None = None
     """The conversation that started this one as a subagent."""
+    copy_of: tuple[str, ...] = ()
+    """The conversations that the log says it was forked or imported from, by their names in Holdall."""
 
 
 @dataclass(slots=True)
@@ -52,6 +53,8 @@ class Said:
     """The pieces that share this value make one reply."""
     subagent: str | None = None
     """Set if a subagent said it, and has no log of its own."""
+    retells: bool = False
+    """It is a summary or a copy of what was said earlier, here or in another conversation."""
 
 
 @dataclass(slots=True)
@@ -78,6 +81,8 @@ class Log(ABC):
         """Tells this log from others of the same conversation. It stays when the file is moved."""
         self.size = status.st_size
         self.modified = status.st_mtime
+        self.order = f"{status.st_mtime_ns:020}"
+        """Logs are archived in the order of this value, so that an original comes before its copies."""
         self.stamp = f"{status.st_size}-{status.st_mtime_ns}"
         """Changes whenever the log does."""
         self.skipped: Counter[str] = Counter()
@@ -118,10 +123,9 @@ class LineLog(Log):
 
     def rows(self, position: Position) -> Iterator[tuple[int, Row]]:
         """Each new line's offset and value. A last line that is still being written is left for the next time."""
-        offset = position.get("offset", 0)
-        if offset and position.get("check") != self._check(offset):
+        if position and not self._is_unchanged_up_to(position):
             position.clear()
-            offset = 0
+        offset = position.get("offset", 0)
         with self.path.open("rb") as file:
             file.seek(offset)
             while line := file.readline(MAX_RECORD_BYTES):
@@ -131,6 +135,8 @@ class LineLog(Log):
                     while line and not line.endswith(b"\n"):
                         line = file.readline(MAX_RECORD_BYTES)
                 elif row is not None:
+                    if mark := _mark(row):
+                        position["last_row"] = [offset, mark]
                     yield offset, row
                 elif not line.endswith(b"\n"):
                     break
@@ -139,7 +145,6 @@ class LineLog(Log):
                 self.on_progress(file.tell() - offset)
                 offset = file.tell()
         position["offset"] = offset
-        position["check"] = self._check(offset)
 
     def first_rows(self) -> Iterator[Row]:
         """The rows from the start, for finding a header. Nothing is counted."""
@@ -153,12 +158,15 @@ class LineLog(Log):
             file.seek(offset)
             return _parse(file.readline(MAX_RECORD_BYTES)) or {}
 
-    def _check(self, offset: int) -> int:
-        """A checksum of the bytes just before `offset`. It differs once the log has been cut or rewritten."""
-        start = max(offset - _CHECKED_BYTES, 0)
+    def _is_unchanged_up_to(self, position: Position) -> bool:
+        """Whether the last row that was read is still in its place. A checksum would give away a short, erased text."""
+        if "last_row" not in position:
+            return False
+        offset, mark = position["last_row"]
         with self.path.open("rb") as file:
-            file.seek(start)
-            return zlib.crc32(file.read(offset - start))
+            file.seek(position["offset"] - 1)
+            ends_a_row = file.read(1) in (b"\n", b"\r", b"}")
+        return ends_a_row and _mark(self.row_at(offset)) == mark
 
 
 def user_turn(id: str, at: str | None, parts: Iterable[tuple[Part, bool]]) -> list[Said]:
@@ -172,6 +180,19 @@ def user_turn(id: str, at: str | None, parts: Iterable[tuple[Part, bool]]) -> li
         own_id = f"{id}:{len(said)}" if said else id
         said.append(Said(own_id, at, message))
     return said
+
+
+def summary(id: str, at: str | None, text: str) -> Said:
+    """What a client wrote when it compacted a conversation."""
+    return Said(id, at, Message("user", (Text(text),), synthetic=True), retells=True)
+
+
+def seconds_between(earlier: object, later: object) -> float:
+    """Infinite unless both are times in ISO format."""
+    try:
+        return abs(datetime.fromisoformat(str(later)) - datetime.fromisoformat(str(earlier))).total_seconds()
+    except (ValueError, TypeError):
+        return math.inf
 
 
 def as_text(value: object) -> Text:
@@ -205,6 +226,11 @@ def _checked(event: Event) -> Event:
     if not all(isinstance(text, str) for text in texts):
         raise TypeError("A text or an id is not a string.")
     return event
+
+
+def _mark(row: Row) -> str:
+    """What tells a row from others, without its text."""
+    return " ".join(row[key] for key in ("uuid", "id", "timestamp") if isinstance(row.get(key), str))
 
 
 def _parse(line: bytes) -> Row | None:

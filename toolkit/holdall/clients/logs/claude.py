@@ -40,6 +40,8 @@ _INJECTED = re.compile(
 )
 _REMINDER = re.compile(r"(<system-reminder>.*?</system-reminder>)", re.DOTALL)
 _SAVED_OUTPUT = re.compile(r"<persisted-output>\s*Output too large.*? saved to: .*[/\\](.+)")
+_SUMMARISER = "agent-acompact"
+"""How the log of a subagent that writes a summary is named."""
 _BEFORE_ALL = ""
 """The turn of the lines that come before the first prompt."""
 _RECENT_LINES = 500
@@ -57,7 +59,7 @@ class ClaudeLog(LineLog):
                 if self._is_subagent(row):
                     parent = str(row.get("sessionId") or self.path.parent.parent.name)
                     return Origin(f"{parent}-{self.path.stem}", project, parent)
-                return Origin(self.path.stem, project)
+                return Origin(self.path.stem, project, copy_of=_forked_from(row))
         return None
 
     def read(self, position: Position) -> Iterator[Event]:
@@ -66,6 +68,9 @@ class ClaudeLog(LineLog):
 
     def _events(self, row: Row, id: str, position: Position) -> Iterator[Event]:
         said = self._said(row, id)
+        if "forkedFrom" in row or row.get("isCompactSummary") or self.path.name.startswith(_SUMMARISER):
+            for piece in said:
+                piece.retells = True
         if "uuid" not in row:
             yield from said
             return
@@ -172,6 +177,13 @@ class _Tree:
 
 def find() -> Iterator[Path]:
     return (claude_home() / "projects").rglob("*.jsonl")
+
+
+def _forked_from(row: Row) -> tuple[str, ...]:
+    match row:
+        case {"forkedFrom": {"sessionId": str(id)}}:
+            return (f"claude-{id}",)
+    return ()
 
 
 def _is_prompt(message: Message) -> bool:

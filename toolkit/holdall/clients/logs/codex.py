@@ -3,10 +3,26 @@
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path, PurePath
 from typing import Any
 
-from holdall.clients.logs.base import Event, LineLog, Origin, Position, Rewind, Row, Said, as_text, tokens, user_turn
+from holdall.clients.logs.base import (
+    MALFORMED,
+    Event,
+    LineLog,
+    Origin,
+    Position,
+    Rewind,
+    Row,
+    Said,
+    as_text,
+    seconds_between,
+    summary,
+    tokens,
+    user_turn,
+)
 from holdall.clients.places import codex_home
 from holdall.formats import openai
 from holdall.messages import Media, Message, Opaque, Part, Text, ToolCall, Usage
@@ -20,19 +36,28 @@ _HOSTED_CALLS = ("web_search_call", "image_generation_call")
 _INJECTED = re.compile(
     r"\s*(# AGENTS\.md instructions|Another language model started|</?image\b"
     r"|<(environment_context|user_instructions|user_shell_command|user_action|turn_aborted|skill|hook_prompt"
-    r"|subagent_notification|goal_context|recommended_plugins)\b)"
+    r"|subagent_notification|goal_context|recommended_plugins)\b"
+    r"|<((local-command|command|bash)-[\w-]+|system-reminder|task-notification)>)"  # imported from Claude Code
 )
 _SHORTENED = re.compile(r"Warning: truncated output|(tokens|chars|characters) truncated|\[\.\.\. omitted \d+")
+_IMPORTED_TURN = "external-import"
+"""How the id starts of a turn that Codex imported from Claude Code."""
+_COPYING_SECONDS = 1
+"""A copy is written in one go. A longer pause between two lines ends it."""
 
 
 class CodexLog(LineLog):
     client = "codex"
 
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.order = path.name  # which has the time when it was made
+
     def origin(self) -> Origin | None:
         header = self._header()
         if "id" not in header:
             return None
-        return Origin(str(header["id"]), str(header.get("cwd", "")), _parent(header))
+        return Origin(str(header["id"]), str(header.get("cwd", "")), _parent(header), self._sources(header))
 
     def read(self, position: Position) -> Iterator[Event]:
         header = self._header()
@@ -40,15 +65,46 @@ class CodexLog(LineLog):
         first_own = header.get("subagent_history_start_ordinal") or 0
         self._is_subagent = _parent(header) is not None
         for offset, row in self.rows(position):
+            if offset == 0:
+                yield from self.understood(self._reverted(header))
+            is_copy = _is_copy(row, offset, header, position)
             ordinal = row.get("ordinal")
-            if not isinstance(ordinal, int) or ordinal >= first_own:
-                yield from self.understood(self._events(row, offset, position))
+            if isinstance(ordinal, int) and ordinal < first_own:
+                continue
+            for event in self.understood(self._events(row, offset, position)):
+                if is_copy and isinstance(event, Said):
+                    event.retells = True
+                yield event
 
     def _header(self) -> Row:
-        for row in self.first_rows():
-            if row.get("type") == "session_meta" and isinstance(row.get("payload"), dict):
-                return dict(row["payload"])
-        return {}
+        return next((row["payload"] for row in self.first_rows() if _is_header(row)), {})
+
+    def _sources(self, header: Row) -> tuple[str, ...]:
+        """A fork that has a copy of its origin's lines has the headers of all that came before, too."""
+        ids = [row["payload"].get("forked_from_id") for row in takewhile(_is_header, self.first_rows())]
+        forked = [f"codex-{id}" for id in ids if id]
+        return (*forked, *_imported_from(header["id"]))
+
+    def _reverted(self, header: Row) -> Iterator[Rewind]:
+        """When the user goes back, Codex starts a new log, which says how much of the one before it still counts."""
+        if not re.search(rf"{re.escape(header['id'])}_[\w-]+$", self.path.stem):
+            return
+        base = header.get("history_base") or {"thread_id": header["id"], "end_byte_offset": 0}
+        for path in [*self.path.parent.iterdir(), *find()]:
+            if path.name.endswith(f"{base['thread_id']}.jsonl"):
+                if first_dropped := CodexLog(path)._first_prompt_from(base["end_byte_offset"]):
+                    yield Rewind(f"revert:{self.key}", header.get("timestamp"), first_dropped)
+                return
+
+    def _first_prompt_from(self, start: int) -> str | None:
+        self._is_subagent = False
+        position: Position = {}
+        for offset, row in self.rows(position):
+            if offset >= start:
+                self.understood(self._events(row, offset, position))
+            if position.get("turns"):
+                return str(position["turns"][0])
+        return None
 
     def _events(self, row: Row, offset: int, position: Position) -> Iterator[Event]:
         kind = row.get("type")
@@ -67,7 +123,7 @@ class CodexLog(LineLog):
         elif kind == "compacted":
             position.pop("reply", None)
             if payload.get("message"):
-                yield from user_turn(id, at, [(Text(payload["message"]), True)])
+                yield summary(id, at, payload["message"])
         elif kind not in _BOOKKEEPING:
             self.skipped[str(kind)] += 1
 
@@ -122,13 +178,50 @@ def _parent(header: Row) -> str | None:
     return None
 
 
+def _is_header(row: Row) -> bool:
+    return row.get("type") == "session_meta" and isinstance(row.get("payload"), dict)
+
+
+def _imported_from(id: str) -> Iterator[str]:
+    """The conversation of Claude Code's that Codex has imported under this id, if any."""
+    with suppress(OSError, *MALFORMED):
+        for record in json.loads((codex_home() / "external_agent_session_imports.json").read_bytes())["records"]:
+            if record["imported_thread_id"] == id:
+                yield f"claude-{PurePath(record['source_path']).stem}"
+
+
+def _is_copy(row: Row, offset: int, header: Row, position: Position) -> bool:
+    """Whether a line was copied from another log. It then has a new time, and may have no id."""
+    turn = _turn_id(row)
+    own_id = str(header.get("id"))
+    # The ids of turns and conversations sort by the time when they were made.
+    is_own_turn = len(turn) == len(own_id) and turn > own_id
+    starts_fork = offset == 0 and "forked_from_id" in header and "history_base" not in header
+    goes_on = seconds_between(position.pop("copied_at", None), row.get("timestamp")) < _COPYING_SECONDS
+    if starts_fork or turn.startswith(_IMPORTED_TURN) or (goes_on and not is_own_turn):
+        position["copied_at"] = row.get("timestamp")
+    return "copied_at" in position
+
+
+def _turn_id(row: Row) -> str:
+    match row:
+        case {"payload": {"turn_id": str(turn)}}:
+            return turn
+    return ""
+
+
 def _next_id(at: str | None, payload: Row, position: Position) -> str:
-    """Not all items have ids, so a line is known by its time and its place among the lines of that time."""
+    """Not all items have ids, so a line is known by its time and its place among the lines of that time and kind.
+
+    Lines of other kinds do not count, since Codex adds and drops some when it migrates a log.
+    """
     if position.get("time") != at:
         position["time"] = at
-        position["count"] = 0
-    position["count"] = position.get("count", 0) + 1
-    return f"{at}:{position['count']}:{payload.get('id') or payload.get('call_id')}"
+        position["counts"] = {}
+    kind = f"{payload.get('type')}:{payload.get('id') or payload.get('call_id')}"
+    counts = position.setdefault("counts", {})
+    counts[kind] = counts.get(kind, 0) + 1
+    return f"{at}:{kind}:{counts[kind]}"
 
 
 def _screen_event(event: Row, id: str, at: str | None, offset: int, position: Position) -> Iterator[Event]:

@@ -3,7 +3,6 @@
 import base64
 import json
 import re
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,8 @@ from holdall.clients.logs.base import (
     Said,
     as_text,
     is_indented_object,
+    seconds_between,
+    summary,
     tokens,
     user_turn,
 )
@@ -25,10 +26,15 @@ from holdall.clients.places import gemini_home
 from holdall.messages import Media, Message, Opaque, Part, Text, ToolCall, Usage
 
 _NOTICES = ("info", "warning", "error")
-_INJECTED = re.compile(r"\s*(<(session_context|loaded_context|state_snapshot)>|<hook_context>|System: )")
+_INJECTED = re.compile(r"\s*(<(session_context|loaded_context|hook_context)>|System: )")
+_SUMMARY_START = re.compile(r"\s*<(state_snapshot|scratchpad)>")
 _HOOK_CONTEXT = re.compile(r"(<hook_context>.*?</hook_context>)", re.DOTALL)
 _REFERENCED_FILES = "--- Content from referenced files ---"
+_SUMMARY = "holdall:summary"
+"""The type that a summary is given here. In the log it looks like a prompt."""
 _AFTER_SUMMARY = "Got it. Thanks for the additional context!"
+_AT_ONCE_SECONDS = 0.25
+"""Rows that follow each other this closely were written in one go, with no user or model between them."""
 _SAVED_OUTPUT = re.compile(r"Output too large\..*? For full output see: .*[/\\]tool-outputs[/\\](.+)")
 
 
@@ -53,7 +59,7 @@ class GeminiLog(LineLog):
             rows: Iterator[Row] = iter(header.get("messages", ()))
         else:
             rows = self._latest_rows(position)
-        for row in rows:
+        for row in _without_copies(rows, position):
             yield from self.understood(self._events(row, position))
 
     def _header(self) -> Row:
@@ -68,28 +74,19 @@ class GeminiLog(LineLog):
         return self.path.parent
 
     def _latest_rows(self, position: Position) -> Iterator[Row]:
-        """The last form of each new message, in the order in which they first came, and the rewinds among them."""
+        """The last form of each new message, in the order in which they first came, and the cuts among them."""
         latest: dict[str, int | Row] = {}  # an offset, where that will do, so that a large log is not held in memory
         for offset, row in self.rows(position):
-            if "$patch" in row or "$set" in row or "sessionId" in row:
+            if "$rewindTo" in row or _replaces_history(row):
+                latest[f"line:{offset}"] = offset
+            elif "$patch" in row or "$set" in row or "sessionId" in row:
                 # A patch only restates or shortens what was said, so it is not applied.
-                copies = position.pop("after_summary", ())
-                if _replaces_history(row):  # the turns that a summary leaves in view are written again after it
-                    latest = {id: found for id, found in latest.items() if id not in copies}
                 for message in _listed_messages(row):
                     latest.setdefault(str(message.get("id")), message)
-            elif "$rewindTo" in row:
-                latest[f"rewind:{offset}"] = row
-            elif "id" not in row:
-                self.skipped[str(row.get("type") or next(iter(row), "empty"))] += 1
-            elif row.get("content") == [{"text": _AFTER_SUMMARY}] and latest:
-                position.setdefault("summaries", []).append(next(reversed(latest)))
-                position["after_summary"] = []
+            elif "id" in row:
+                latest[str(row["id"])] = offset
             else:
-                id = str(row["id"])
-                if "after_summary" in position and id not in latest:
-                    position["after_summary"].append(id)
-                latest[id] = offset
+                self.skipped[str(row.get("type") or next(iter(row), "empty"))] += 1
         for found in latest.values():
             yield self.row_at(found) if isinstance(found, int) else found
 
@@ -97,6 +94,8 @@ class GeminiLog(LineLog):
         kind = row.get("type")
         if "$rewindTo" in row:
             yield Rewind(f"rewind:{row['$rewindTo']}", None, row["$rewindTo"])
+        elif kind == _SUMMARY or (kind == "user" and _SUMMARY_START.match(_text(_pieces(row["content"])))):
+            yield summary(row["id"], row.get("timestamp"), _text(_pieces(row["content"])))
         elif kind == "user":
             yield from self._user(row, position)
         elif kind == "gemini":
@@ -107,9 +106,9 @@ class GeminiLog(LineLog):
     def _user(self, row: Row, position: Position) -> Iterator[Said]:
         pieces = _pieces(row["content"])
         if any("functionResponse" in piece for piece in pieces):  # these repeat the results in the reply before
-            yield from self._results(pieces, position.get("reply", ""), row.get("timestamp"))
+            yield from self._results(pieces, position, row.get("timestamp"))
             return
-        injected = self._is_subagent or row["id"] in position.get("summaries", ())
+        injected = self._is_subagent
         parts: list[tuple[Part, bool]] = []
         for piece in pieces:
             if "text" not in piece:
@@ -123,7 +122,6 @@ class GeminiLog(LineLog):
     def _reply(self, row: Row, position: Position) -> Iterator[Said]:
         id = row["id"]
         at = row.get("timestamp")
-        position["reply"] = id
 
         def said(piece_id: str, *parts: Part, usage: Usage | None = None) -> Said:
             model = row.get("model") and f"gemini:{row['model']}"
@@ -133,27 +131,26 @@ class GeminiLog(LineLog):
         yield said(id)
         if row.get("thoughts"):
             yield said(f"{id}:thoughts", Opaque("gemini-cli", {"thoughts": row["thoughts"]}))
-        text = "".join(piece.get("text", "") for piece in pieces if not piece.get("thought"))
+        text = _text(pieces)
         if added := _added_text(id, text, position):
             yield said(f"{id}:text:{len(text)}", Text(added))
         for index, piece in enumerate(pieces):
-            if "functionCall" in piece:
-                yield said(f"{id}:call:{piece['functionCall'].get('id')}", _call(piece["functionCall"]))
-            elif "text" not in piece:
+            if "text" not in piece and "functionCall" not in piece:
                 yield said(f"{id}:part:{index}", _part(piece))
-        calls = row.get("toolCalls") or []
+        calls = [piece["functionCall"] for piece in pieces if "functionCall" in piece] + (row.get("toolCalls") or [])
+        position["reply"] = id
         for call in calls:
-            yield said(f"{id}:call:{call['id']}", _call(call))
+            yield said(f"{id}:call:{call.get('id')}", _call(call))
         if row.get("tokens"):
             yield said(f"{id}:usage", usage=_usage(row["tokens"]))
         for call in calls:
             if call.get("result"):
                 yield self._result(_pieces(call["result"]), call["id"], id, call.get("timestamp", at))
 
-    def _results(self, pieces: list[Row], reply: str, at: str | None) -> Iterator[Said]:
+    def _results(self, pieces: list[Row], position: Position, at: str | None) -> Iterator[Said]:
         for piece in pieces:
             if "functionResponse" in piece:
-                yield self._result([piece], piece["functionResponse"].get("id", ""), reply, at)
+                yield self._result([piece], piece["functionResponse"].get("id", ""), position.get("reply", ""), at)
 
     def _result(self, pieces: list[Row], call_id: str, reply: str, at: str | None) -> Said:
         parts: list[Part] = []
@@ -183,6 +180,50 @@ def find() -> Iterator[Path]:
         yield from chats.rglob("*.jsonl")
 
 
+def _without_copies(rows: Iterator[Row], position: Position) -> Iterator[Row]:
+    """Leave out the turns that Gemini CLI writes again under new ids and times, as after a summary or `/chat resume`.
+
+    Nothing says where such a turn came from, so it is archived only where it was first said.
+    """
+    prompts: list[Row] = []  # only the row after a prompt shows whether it starts a copy
+    for row in rows:
+        at = row.get("timestamp")
+        if row.get("type") == "user":
+            if _at_once(position.get("copying"), at):
+                position["copying"] = at
+            else:
+                position.pop("copying", None)
+                prompts.append(row)
+            continue
+        if row.get("content") == [{"text": _AFTER_SUMMARY}]:
+            position["copying"] = at
+            if prompts:
+                prompts[-1] = {**prompts[-1], "type": _SUMMARY}
+        elif _is_reply_of_no_model(row) and ("copying" in position or _follows_at_once(row, prompts)):
+            position["copying"] = at
+            prompts = [prompt for prompt in prompts if not _at_once(prompt.get("timestamp"), at)]
+        else:
+            position.pop("copying", None)
+            if not _replaces_history(row):
+                prompts.append(row)
+        yield from prompts
+        prompts = []
+    yield from prompts
+
+
+def _is_reply_of_no_model(row: Row) -> bool:
+    has_parts = row.get("type") == "gemini" and isinstance(row.get("content"), list)
+    return has_parts and not row.get("model") and not row.get("tokens")
+
+
+def _follows_at_once(row: Row, prompts: list[Row]) -> bool:
+    return bool(prompts) and _at_once(prompts[-1].get("timestamp"), row.get("timestamp"))
+
+
+def _at_once(earlier: object, later: object) -> bool:
+    return seconds_between(earlier, later) < _AT_ONCE_SECONDS
+
+
 def _replaces_history(row: Row) -> bool:
     return isinstance(row.get("$patch"), dict) and "removeIds" in row["$patch"]
 
@@ -197,15 +238,13 @@ def _listed_messages(row: Row) -> list[Row]:
 
 def _added_text(id: str, text: str, position: Position) -> str:
     """What is new in a reply's text. The last reply may have been read while it was still growing."""
-    last_id, length, check = position.get("text", (None, 0, 0))
-    position["text"] = (id, len(text), _checksum(text))
-    if id == last_id and _checksum(text[:length]) == check:
-        return text[length:]
-    return text
+    last_id, length = position.get("text", (None, 0))
+    position["text"] = (id, len(text))
+    return text[length:] if id == last_id else text
 
 
-def _checksum(text: str) -> int:
-    return zlib.crc32(text.encode(errors="replace"))
+def _text(pieces: list[Row]) -> str:
+    return "".join(piece.get("text", "") for piece in pieces if not piece.get("thought"))
 
 
 def _pieces(content: Any) -> list[Row]:

@@ -3,7 +3,8 @@
 import json
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
@@ -19,6 +20,7 @@ from holdall.clients.logs.base import (
     Row,
     Said,
     as_text,
+    summary,
     tokens,
     user_turn,
 )
@@ -39,20 +41,27 @@ _SESSIONS = """
 class OpenCodeLog(Log):
     client = "opencode"
 
-    def _events(self, info: Row, parts: list[Row], finished: bool) -> Iterator[Said]:
+    def _events(self, id: str, info: Row, parts: list[Row], finished: bool, position: Position) -> Iterator[Said]:
         at = _time(info["time"]["created"])
-        parts = [part for part in parts if part["type"] not in _BOOKKEEPING]
+        content = [part for part in parts if part["type"] not in _BOOKKEEPING]
         if info["role"] == "user":
-            yield from self._user(info, parts, at)
+            # After a request that was too large, OpenCode writes a summary, and then the last prompt once more.
+            is_repeated = position.pop("overflowed", False)
+            if any(part.get("overflow") for part in parts):
+                position["overflowed"] = True
+            for said in self._user(id, content, at):
+                said.retells = is_repeated
+                yield said
         elif info["role"] != "assistant":
             self.skipped[str(info["role"])] += 1
         elif not info.get("summary"):
-            yield from self._reply(info, parts, at, finished)
+            yield from self._reply(id, info, content, at, finished)
+        elif info.get("error"):
+            position.pop("overflowed", None)
         elif finished:
-            summary = [(Text(part["text"]), True) for part in parts if part["type"] == "text"]
-            yield from user_turn(info["id"], at, summary)
+            yield summary(id, at, "\n".join(part["text"] for part in content if part["type"] == "text"))
 
-    def _user(self, info: Row, parts: list[Row], at: str) -> list[Said]:
+    def _user(self, id: str, parts: list[Row], at: str) -> list[Said]:
         origin = self.origin()
         by_agent = bool(origin and origin.parent)
         marked = []
@@ -60,11 +69,9 @@ class OpenCodeLog(Log):
             content = _content(part)
             typed = part["type"] == "text" or isinstance(content, Media)
             marked.append((content, by_agent or bool(part.get("synthetic")) or not typed))
-        return user_turn(info["id"], at, marked)
+        return user_turn(id, at, marked)
 
-    def _reply(self, info: Row, parts: list[Row], at: str, finished: bool) -> Iterator[Said]:
-        id = info["id"]
-
+    def _reply(self, id: str, info: Row, parts: list[Row], at: str, finished: bool) -> Iterator[Said]:
         def said(piece_id: str, *content: Part, usage: Usage | None = None) -> Said:
             model = info.get("modelID") and f"{info.get('providerID')}:{info['modelID']}"
             message = Message("assistant", content, model=model, usage=usage, truncated=info.get("finish") == "length")
@@ -72,7 +79,7 @@ class OpenCodeLog(Log):
 
         yield said(id)
         for index, part in enumerate(parts):
-            part_id = f"{id}:{part.get('id', index)}"
+            part_id = f"{id}:{index}"
             if not finished and _is_growing(part):
                 return
             if part["type"] == "tool":
@@ -109,6 +116,7 @@ class DatabaseLog(OpenCodeLog):
         self._abandoned = time.time() - modified > ABANDONED_AFTER_SECONDS
         self.key = origin.id
         self.modified = modified
+        self.order = ""  # `logs_in` gives them in the order in which they were made
         self.stamp = f"{modified}-{parts}-{self._abandoned}"
 
     def origin(self) -> Origin:
@@ -116,21 +124,22 @@ class DatabaseLog(OpenCodeLog):
 
     def read(self, position: Position) -> Iterator[Event]:
         with _opened(self.path) as database:
-            query = "select id from message where session_id = ? order by time_created, id"
-            ids = [id for (id,) in database.execute(query, [self.key])]
+            query = "select id, time_created from message where session_id = ? order by time_created, id"
+            rows = database.execute(query, [self.key]).fetchall()
+            ids = _ids_from_times(created for _, created in rows)
             done = position.setdefault("done", [])
             yield from _rewinds(done, set(ids))
             archived = set(done)
-            for id in ids:
+            for id, (row_id, _) in zip(ids, rows, strict=True):
                 if id in archived:
                     continue
                 try:
-                    info, parts = _load(database, id)
+                    info, parts = _load(database, row_id)
                 except (ValueError, TypeError):
                     self.skipped[DAMAGED] += 1
                     continue
                 finished = self._abandoned or _is_complete(info, parts)
-                yield from self.understood(self._events(info, parts, finished))
+                yield from self.understood(self._events(id, info, parts, finished, position))
                 if finished:
                     done.append(id)
 
@@ -145,11 +154,12 @@ class ExportLog(OpenCodeLog):
         return Origin(str(info["id"]), info.get("directory", ""), info.get("parentID"))
 
     def read(self, position: Position) -> Iterator[Event]:
-        for message in self._export["messages"]:
-            yield from self.understood(self._exported(message))
+        messages = self._export["messages"]
+        for id, message in zip(_ids_from_times(map(_created, messages)), messages, strict=True):
+            yield from self.understood(self._exported(id, message, position))
 
-    def _exported(self, message: Row) -> Iterator[Said]:
-        yield from self._events(message["info"], message["parts"], finished=True)
+    def _exported(self, id: str, message: Row, position: Position) -> Iterator[Said]:
+        yield from self._events(id, message["info"], message["parts"], True, position)
 
 
 def find() -> Iterator[Path]:
@@ -183,8 +193,25 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
 def _load(database: sqlite3.Connection, id: str) -> tuple[Row, list[Row]]:
     """A message and its parts, as an export has them."""
     message = database.execute("select data from message where id = ?", [id]).fetchone()
-    parts = database.execute("select id, data from part where message_id = ? order by id", [id])
-    return {**json.loads(message[0]), "id": id}, [{**json.loads(data), "id": part_id} for part_id, data in parts]
+    parts = database.execute("select data from part where message_id = ? order by id", [id])
+    return dict(json.loads(message[0])), [dict(json.loads(data)) for (data,) in parts]
+
+
+def _ids_from_times(times: Iterable[object]) -> list[str]:
+    """A fork gives the messages that it copies new ids, but keeps their times. So a message is known by its time."""
+    counts: Counter[object] = Counter()
+    ids = []
+    for created in times:
+        counts[created] += 1
+        ids.append(f"{created}-{counts[created]}")
+    return ids
+
+
+def _created(message: object) -> int | None:
+    match message:
+        case {"info": {"time": {"created": int(created)}}}:
+            return created
+    return None
 
 
 def _rewinds(done: list[str], present: set[str]) -> Iterator[Rewind]:
