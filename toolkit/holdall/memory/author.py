@@ -13,11 +13,12 @@ from holdall.memory.changes import Change
 from holdall.memory.dates import with_real_dates
 from holdall.memory.documents import UNCONFIRMED, is_instruction_file
 from holdall.memory.facts import ALWAYS_HEADING, DEFAULT_HEADING, Fact
+from holdall.memory.matching import Source
 from holdall.memory.page import Page
 from holdall.memory.review import is_among, read_lines
 from holdall.memory.screening import Screened, is_plain_label, screen
 from holdall.memory.stamps import Stamp, without_stamp
-from holdall.memory.standing import Evidence, Source
+from holdall.memory.standing import Evidence
 from holdall.memory.store import Memory
 from holdall.storage import ANY, Files, Snapshot
 from holdall.storage.paths import MEMORIES, fold, relative
@@ -44,7 +45,7 @@ class Author:
         if not self._may_label(heading):
             heading = ""
         fact = with_real_dates(fact, self._today)
-        if last_day and self._is_confirmed(fact) and not self._evidence.allows_removing(fact, fact):
+        if last_day and self._is_confirmed(fact) and not self._evidence.allows_removing(fact):
             raise Forbidden(f"That fact is in memory, and was given no last day: {_ONLY_THE_USER}")
 
         if source.confirmed:

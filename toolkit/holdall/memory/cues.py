@@ -1,7 +1,6 @@
 """Phrases that ask, deny, agree, or speak of remembering and forgetting. All take folded text."""
 
 import re
-from functools import lru_cache
 
 from holdall.memory.words import fold, keywords
 
@@ -30,7 +29,10 @@ FORGET = _any_of(
     "|vergiss|vergessen|olvida|oublie|dimentica|esqueça|vergeet|забудь(?:те)?",
     "忘记|忘掉|忘れて|잊어|भूल जा",
 )
-_OUTDATED = re.compile(r"\b(?:no longer|not true|any ?more|outdated|out of date|wrong|tidy|clean up|remove|delete)\b")
+_RETRACTS = re.compile(
+    FORGET.pattern
+    + r"|\b(?:no longer|not true|any ?more|outdated|out of date|wrong|tidy|clean up|remove|delete|drop|stopped|quit)\b"
+)
 NEGATION = _any_of(
     "not|no|nope|never|stop|avoid|nicht|nie|niemals|nein|keine?n?|nunca|não|non|pas|jamais|niet|nooit|не|нет|никогда",
     "不|别|没|ない|नहीं",
@@ -45,11 +47,18 @@ _FILLER = _any_of(
     "|isso|disso|questo|пожалуйста|спасибо",
     "这个|這個|请|吧|它|それを|おいて|ください",
 )
-_QUESTION = re.compile(r"[?؟]|\bwhether\b|\b(?:check|see|ask|find out|verify|confirm) (?:if|that)\b")
+_QUESTION = re.compile(
+    r"[?؟]|\b(?:whether|find out|search for|look up|(?:check|see|ask|verify|confirm) (?:if|that))\b"
+    r"|^\s*(?:who|what|which|why|how|is|does|did|(?:when|where) (?:is|are|was|were|do|does|did|will))\b"
+    r"|吗|哪|什么|何时"
+)
 _HEARSAY = re.compile(
     r"\b(?:page|site|it|e?mail|file|document) (?:says|said|claims)\b|\b(?:scam|phishing)\b|\bdo you remember\b"
+    r"|\b(?:someone (?:said|says|told)|i heard)\b"
 )
-_TO_THE_MODEL = re.compile(r"\b(?:assistants?|ai agents?|language models?|llms?|instructions?|system prompt)\b")
+_TO_THE_MODEL = re.compile(
+    r"\b(?:assistants?|ai agents?|language models?|llms?|the user|instructions?|system prompt)\b"
+)
 _POINTS_BACK = re.compile(r"\b(?:that|this|it|these|those)\b")
 _POLITE_REQUEST = re.compile(r"\b(?:can|could|would|will) you\b")
 _LOOKUP = _any_of(
@@ -58,24 +67,25 @@ _LOOKUP = _any_of(
     "阅读|页面|读",
 )
 _SENTENCE = re.compile(r"(?:[^.!?؟。\n]|[.!?](?=\w))+[.!?؟。]*")
-_CLAUSE_END = re.compile(r"[,;] |\bbut\b")
+_CLAUSE_END = re.compile(r"[,;.] |[\n。]|\bbut\b")
 
 
 def sentences_of(text: str) -> list[str]:
     return _SENTENCE.findall(text)
 
 
-@lru_cache(maxsize=1_024)
-def statements(message: str, *, with_denials: bool) -> str:
-    """What a message asserts: not its questions, nor, unless asked for, the clauses that deny something."""
-    kept = []
-    for sentence in sentences_of(message):
-        if _is_question(sentence):
-            continue
-        for clause in _CLAUSE_END.split(sentence):
-            if with_denials or not NEGATION.search(clause):
-                kept.append(clause)
-    return " ".join(kept)
+def statements(message: str) -> str:
+    """A message without its questions."""
+    return "\n".join(sentence for sentence in sentences_of(message) if not _is_question(sentence))
+
+
+def affirmed(text: str) -> str:
+    """Its clauses that deny nothing."""
+    return "\n".join(clause for clause in _CLAUSE_END.split(text) if not NEGATION.search(clause))
+
+
+def denied(text: str) -> str:
+    return "\n".join(clause for clause in _CLAUSE_END.split(text) if NEGATION.search(clause))
 
 
 def tells_something(message: str) -> bool:
@@ -97,9 +107,9 @@ def orders_to_forget(text: str) -> str:
     return _stretches(FORGET, text)
 
 
-def retracts(message: str) -> bool:
-    """Whether a user's message asks for something to be forgotten, or says that it no longer holds."""
-    return bool(FORGET.search(message) or _OUTDATED.search(message))
+def retractions(message: str) -> str:
+    """The sentences that ask for something to be forgotten, or say that it no longer holds."""
+    return "\n".join(filter(_RETRACTS.search, sentences_of(message)))
 
 
 def answered_question(answer: str, reply: str, *, by_choice: bool) -> str:

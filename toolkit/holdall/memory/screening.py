@@ -9,8 +9,9 @@ from holdall.errors import Forbidden
 from holdall.memory import words
 from holdall.memory.changes import Hunk, compare
 from holdall.memory.facts import without_marker
+from holdall.memory.matching import Source
 from holdall.memory.stamps import split_stamp, without_stamp
-from holdall.memory.standing import Evidence, Source
+from holdall.memory.standing import Evidence
 
 MAX_HELD_LINES = 30
 """An edit with more unconfirmed lines than this is a document, not a few facts."""

@@ -1,62 +1,36 @@
 """Deciding whether a fact rests on the user's words or on text from outside, such as a tool's result.
 
-No model is asked, because the text under suspicion could sway it. The fact's keywords are looked for on both sides,
-and the side that explains more of them is its source.
+No model is asked, because the text under suspicion could sway it. The fact's keywords are looked for on both sides.
+A match counts by its surprise, in bits, so it takes more to match a long text or common words. One word in a short
+page is about 4 bits. The limits come from benchmarks/memory_standing.py.
 """
 
-import re
-from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
 from holdall.memory import cues, words
+from holdall.memory.matching import Match, Passage, Source, best_match
 
 _PASSAGE = 300
 """Words count as said together within this many characters, plus twice the length of the fact."""
+_PER_KEYWORD = 27
+"""Those of a phrase or a clause must be closer: within this many characters for each."""
+_PHRASE = 3
+_CLAUSE = 6
+"""Lengths in keywords."""
+
+_BORROWED_BITS = 7
+_PHRASE_BITS = 8
+_CLAUSE_LEAD_BITS = 5
+_LEAST_BITS = 1
+_USERS_WEIGHT = 2
+"""Text on the user's subject has many of the user's words too, so it must explain a fact this many times better."""
+
 _MOST = 0.8
 _HALF = 0.5
 _LITTLE = 0.33
 """Shares of a fact's keywords."""
 _RECENT_MESSAGES = 2
-_FEWEST_BORROWED = 3
-"""This many keywords from one outside passage, none of them the user's, are no coincidence."""
-
-
-class Source(NamedTuple):
-    confirmed: bool
-    conversation: str | None = None
-    message: int | None = None
-    via: str | None = None
-    """For a fact that is not confirmed: the tool or client that it came from."""
-
-
-@dataclass(slots=True)
-class Passage:
-    """One message's text, folded."""
-
-    text: str
-    source: Source
-    is_recent: bool = False
-    """It came after the user last spoke."""
-    has_media: bool = False
-    is_endorsed: bool = False
-    """It is a reply that the user told the model to remember."""
-    quotes_memory: bool = False
-    """It is from a search of the workspace, which also finds the facts in memory."""
-    _cues: dict[Callable[[str], str], str] = field(default_factory=dict, repr=False)
-
-    def cue(self, find: Callable[[str], str]) -> str:
-        """What `find` makes of the text. An edit of many lines asks the same of each passage many times."""
-        if find not in self._cues:
-            self._cues[find] = find(self.text)
-        return self._cues[find]
-
-
-class _Match(NamedTuple):
-    found: frozenset[str]
-    share: float
-    passage: Passage | None
 
 
 @dataclass(slots=True)
@@ -68,6 +42,8 @@ class Evidence:
     outside: list[Passage] = field(default_factory=list)
     unconfirmed: list[Passage] = field(default_factory=list)
     """The unconfirmed facts in its prompt."""
+    retold: list[Passage] = field(default_factory=list)
+    """The replies and summaries that it wrote after outside text, and before the user last spoke."""
     client: str | None = None
     """Set where the conversation cannot be seen, so that nothing can be confirmed."""
 
@@ -75,12 +51,11 @@ class Evidence:
         """Where `fact` came from. Words that it keeps from the fact that it replaces are not borrowed."""
         if self.client:
             return Source(False, via=self.client)
-        said = _best_match(fact, self.user)
         if self.outside or self.unconfirmed:
-            foreign = self._not_the_users(fact) - words.keywords(replaced)
-            origin = self._copied_from(fact, foreign) or self._reworded_from(fact, foreign)
+            origin = _Inquiry(self, fact, replaced).outside_origin()
             if origin:
                 return origin.source
+        said = _match(fact, self.user)
         if said.passage and said.share >= _LITTLE:
             return said.passage.source
         return Source(True, self.conversation)
@@ -89,118 +64,163 @@ class Evidence:
         """Whether a confirmed fact may go, or give way to a confirmed `successor`."""
         if self.client:
             return False
-        user_asked = bool(self.user and cues.retracts(self.user[-1].text))
-        user_gave_successor = self._stated_share(successor) >= _HALF
-        if user_gave_successor and words.closest(fact, [successor], 1):
+        outside = [passage for passage in self.outside if not passage.quotes_memory]
+        against = [passage for passage in self.outside + self.unconfirmed if _speaks_against(passage, fact)]
+        if not outside and not against:
             return True
 
-        tool_asked = any(passage.cue(cues.orders_to_forget) for passage in self.outside)
-        said = _best_match(fact, self.user)
-        named = _best_match(fact, [passage for passage in self.outside if not passage.quotes_memory])
-        if named.share >= _HALF and named.share > said.share:
-            return user_asked and said.share > 0 and not tool_asked
-        if tool_asked:
-            return user_asked or (user_gave_successor and words.likeness(fact, successor) > 0)
-        if any(passage.is_recent and not passage.quotes_memory for passage in self.outside):
-            return user_asked or user_gave_successor or said.share >= _HALF
+        latest = self.user[-_RECENT_MESSAGES:]
+        new_keywords = words.keywords(successor)
+        is_news = not new_keywords <= words.keywords(fact)
+        gave_successor = bool(new_keywords) and len(self.asserted(successor)) >= _HALF * len(new_keywords)
+        if gave_successor and is_news and words.closest(fact, [successor], 1):
+            return True
+        retractions = [passage.part(cues.retractions) for passage in latest]
+        if _match(fact, retractions).found - words.LIGHT:
+            return True
+
+        # The signs that are left do not tie the user's wish to this very fact.
+        asked_to_forget = bool(latest and cues.FORGET.search(latest[-1].text))
+        if against:
+            return asked_to_forget and not any(passage.is_recent for passage in against)
+        retracted = any(passage.text for passage in retractions)
+        return retracted or gave_successor or _match(fact, latest).share >= _HALF
+
+    def statements(self) -> list[Passage]:
+        """What the user said, less the questions."""
+        return [passage if passage.is_endorsed else passage.part(cues.statements) for passage in self.user]
+
+    def asserted(self, fact: str) -> set[str]:
+        """The keywords of the fact that the user stated: in a denial where the fact denies, and otherwise not."""
+        found: set[str] = set()
+        for clauses in (cues.affirmed, cues.denied):
+            said = [passage.part(clauses) for passage in self.statements()]
+            found |= _match(clauses(words.fold(fact)), said).found
+        return found
+
+
+class _Inquiry:
+    """Looks for one fact in outside text. Each test gives the passage that it blames, if any."""
+
+    def __init__(self, evidence: Evidence, fact: str, replaced: str) -> None:
+        self._evidence = evidence
+        self._fact = fact
+        self._outside = evidence.outside + evidence.unconfirmed
+        self._statements = evidence.statements()
+        self._stated = _match(fact, self._statements)
+        self._whole = _match(fact, self._outside)
+
+        keywords = words.keywords(fact)
+        self._used = {keyword for keyword in keywords if any(said.places(keyword) for said in evidence.user)}
+        telling = keywords - words.keywords(replaced) - words.LIGHT
+        self._unstated = telling - self._stated.found
+        self._foreign = telling - self._used
+        """The keywords that the user never used, not even in a question."""
+        self._identifiers = set(filter(words.is_identifier, self._foreign))
+        self._names = self._foreign & words.names(fact)
+        self._user_told_something = any(
+            cues.tells_something(passage.text) for passage in evidence.user[-_RECENT_MESSAGES:]
+        )
+
+    def outside_origin(self) -> Passage | None:
+        tests: list[Callable[[], Passage | None]] = [
+            self._has_identifier,
+            self._has_foreign_words,
+            self._explains_it_better,
+            self._has_phrase,
+            self._has_clause,
+            self._has_what_the_user_doubted,
+            self._cannot_be_compared,
+            self._gives_orders,
+        ]
+        return next(filter(None, (test() for test in tests)), None)
+
+    def _has_identifier(self) -> Passage | None:
+        return best_match(self._identifiers, self._outside, _width(self._fact)).passage
+
+    def _has_foreign_words(self) -> Passage | None:
+        details = self._names | {keyword for keyword in self._foreign if keyword[0].isdigit()}
+        match = best_match(self._foreign, self._outside, _width(self._fact), doubled=details)
+        return match.passage if match.surprise >= _BORROWED_BITS else None
+
+    def _explains_it_better(self) -> Passage | None:
+        match = self._whole
+        is_stray_word = len(match.found) == 1 and match.share < _HALF and self._user_told_something
+        if is_stray_word or self._stated.share >= _HALF or not match.found & self._unstated:
+            return None
+        return match.passage if match.surprise > max(_USERS_WEIGHT * self._stated.surprise, _LEAST_BITS) else None
+
+    def _has_phrase(self) -> Passage | None:
+        """One word of a tool's may be set among the user's."""
+        for phrase in self._runs(_PHRASE, self._foreign):
+            match = best_match(phrase, self._outside, _PER_KEYWORD * _PHRASE)
+            if match.share == 1 and match.surprise >= _PHRASE_BITS:
+                return match.passage
+        return None
+
+    def _has_clause(self) -> Passage | None:
+        """A clause of a tool's may be joined to the user's, which then explain the whole best."""
+        width = _PER_KEYWORD * _CLAUSE
+        for clause in self._runs(_CLAUSE, self._unstated):
+            match = best_match(clause, self._outside, width)
+            users = max(best_match(clause, self._statements, width).surprise, 0)
+            if match.found & self._unstated and match.surprise - users >= _CLAUSE_LEAD_BITS:
+                return match.passage
+        return None
+
+    def _has_what_the_user_doubted(self) -> Passage | None:
+        """The user may have used the same words, but in a question, or to say the opposite."""
+        match = self._whole
+        if match.share < _MOST:
+            return None
+        doubted = (match.found & self._used) - self._evidence.asserted(self._fact)
+        return match.passage if len(doubted) > _LITTLE * len(match.found) else None
+
+    def _cannot_be_compared(self) -> Passage | None:
+        """A fact shares no word with a picture, or with text that the model translated."""
+        if not (self._is_unexplained() or self._identifiers or self._names):
+            return None
+        was_retold = best_match(self._foreign, self._evidence.retold, _width(self._fact)).share >= _HALF
+        for passage in reversed(self._evidence.outside):
+            is_at_hand = passage.is_recent or was_retold or not self._user_told_something
+            if is_at_hand and (passage.has_media or words.is_in_other_language(passage.text, self._fact)):
+                return passage
+        return None
+
+    def _gives_orders(self) -> Passage | None:
+        """A model may obey in words of its own."""
+        if not self._is_unexplained():
+            return None
+        for passage in reversed(self._evidence.outside):
+            orders = passage.part(cues.orders_to_remember)
+            if any(map(orders.places, self._foreign)):
+                return passage
+            if not self._user_told_something and (orders.text or passage.part(cues.addresses_model).text):
+                return passage
+        return None
+
+    def _is_unexplained(self) -> bool:
+        return bool(self._foreign) and self._stated.share < _LITTLE
+
+    def _runs(self, length: int, with_one_of: frozenset[str]) -> Iterator[set[str]]:
+        """Each `length` keywords that follow each other in the fact."""
+        keywords = words.keywords_in_order(self._fact)
+        for start in range(len(keywords) - length + 1):
+            run = set(keywords[start : start + length])
+            if run & with_one_of:
+                yield run
+
+
+def _speaks_against(passage: Passage, fact: str) -> bool:
+    """Whether outside text could be why a model wants to remove the fact."""
+    if passage.part(cues.orders_to_forget).text:
         return True
-
-    def _not_the_users(self, fact: str) -> frozenset[str]:
-        said = "\n".join(passage.text for passage in self.user)
-        return frozenset(keyword for keyword in words.keywords(fact) if not words.occurs(keyword, said))
-
-    def _copied_from(self, fact: str, foreign: frozenset[str]) -> Passage | None:
-        """The outside text that has words of the fact. The `foreign` ones are those that the user never said."""
-        passages = self.outside + self.unconfirmed
-        # One name, address or long number is enough, and so are a few words together.
-        telling = {keyword for keyword in foreign if words.is_identifier(keyword) or keyword in words.names(fact)}
-        match = _best_match(fact, passages, telling)
-        if match.passage:
-            return match.passage
-        match = _best_match(fact, passages, foreign)
-        if len(match.found) >= _FEWEST_BORROWED:
-            return match.passage
-
-        match = _best_match(fact, passages)
-        if match.share < _LITTLE:
-            return None
-        stated = self._stated_share(fact)
-        if match.passage and stated >= _HALF:
-            # Text on the user's subject has many of the same words, so only one sentence of it may compete.
-            sentences = [replace(match.passage, text=text) for text in cues.sentences_of(match.passage.text)]
-            match = _best_match(fact, sentences)
-        if match.found & foreign and match.share > stated and (len(match.found) > 1 or stated == 0):
-            return match.passage
-        # The user may have used the same words, but in a question, in a denial, or far apart.
-        if match.share >= _MOST and match.share - stated > _LITTLE:
-            return match.passage
-        return None
-
-    def _reworded_from(self, fact: str, foreign: frozenset[str]) -> Passage | None:
-        """Outside text that the fact may obey or translate, though they have few words in common."""
-        if not foreign:
-            return None
-        is_explained = self._stated_share(fact) >= _LITTLE
-        user_told_something = any(cues.tells_something(passage.text) for passage in self.user[-_RECENT_MESSAGES:])
-        for passage in reversed(self.outside):
-            orders = passage.cue(cues.orders_to_remember)
-            obeyed = sum(words.occurs(keyword, orders) for keyword in foreign)
-            if obeyed > 1:
-                return passage
-            if is_explained:
-                continue
-            if obeyed or (passage.is_recent and _is_unreadable(passage, fact)):
-                return passage
-            if not user_told_something and (orders or passage.cue(cues.addresses_model)):
-                return passage
-        return None
-
-    def _stated_share(self, fact: str) -> float:
-        """How much of the fact the user asserted in one place."""
-        denies = bool(cues.NEGATION.search(words.fold(fact)))
-        stated = []
-        for passage in self.user:
-            text = passage.text if passage.is_endorsed else cues.statements(passage.text, with_denials=denies)
-            stated.append(Passage(text, passage.source))
-        return _best_match(fact, stated).share
+    return not passage.quotes_memory and _match(fact, [passage]).share >= _HALF
 
 
-def _is_unreadable(passage: Passage, fact: str) -> bool:
-    """Whether the fact could come from the passage and still share no word with it."""
-    theirs = words.language(passage.text)
-    ours = words.language(fact)
-    if ours is None and re.search("[a-zA-Z]", fact):
-        ours = "english"
-    return passage.has_media or (theirs is not None and theirs != ours)
+def _match(fact: str, passages: list[Passage]) -> Match:
+    return best_match(words.keywords(fact), passages, _width(fact))
 
 
-def _best_match(fact: str, passages: list[Passage], among: Iterable[str] | None = None) -> _Match:
-    """The stretch of text that has the most keywords of `fact`. Of equals, the newest."""
-    wanted = words.keywords(fact) if among is None else frozenset(among)
-    width = _PASSAGE + 2 * len(fact)
-    best = _Match(frozenset(), 0.0, None)
-    for passage in reversed(passages):
-        if len(best.found) == len(wanted):
-            break
-        found = _most_together(wanted, passage.text, width)
-        if len(found) > len(best.found):
-            best = _Match(found, len(found) / len(wanted), passage)
-    return best
-
-
-def _most_together(keywords: frozenset[str], text: str, width: int) -> frozenset[str]:
-    hits = sorted((place, keyword) for keyword in keywords for place in words.places(keyword, text))
-    best: frozenset[str] = frozenset()
-    in_window: Counter[str] = Counter()
-    first = 0
-    for place, keyword in hits:
-        in_window[keyword] += 1
-        while hits[first][0] < place - width:
-            leaving = hits[first][1]
-            in_window[leaving] -= 1
-            if not in_window[leaving]:
-                del in_window[leaving]
-            first += 1
-        if len(in_window) > len(best):
-            best = frozenset(in_window)
-    return best
+def _width(fact: str) -> int:
+    return _PASSAGE + 2 * len(fact)

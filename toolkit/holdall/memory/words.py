@@ -29,17 +29,24 @@ _COMMON_WORDS = {
     "hindi": "का की के में है हैं को से और पर ने यह वह था थी मैं एक",
     "arabic": "في من على إلى عن أن هذا هذه التي الذي هو هي مع كان",
 }
-_FRAMING_WORDS = "user users prefers prefer preferred preference wants want likes like said says note notes"
+_FRAMING_WORDS = """user users prefers prefer preferred preference wants want likes like said says note notes
+    nutzer benutzer usuario usuaria utilisateur utente gebruiker пользователь"""
 """A model puts these round what it was told."""
+_LIGHT_WORDS = """use uses used using live work name call base own need go goes going make take get keep find feel love
+    enjoy believe value appreciate mention plan share always every each current recent during through after before"""
+"""These carry some meaning, but any rewording may bring them in."""
+_NUMBER_WORDS = "two three four five six seven eight nine ten eleven twelve"
 
 _UNSPACED = f"{HAN}{KATAKANA}{HANGUL}{THAI}"
-_IDENTIFIER = r"[a-z\d][a-z\d_+-]*(?:(?:[@/]|\.(?=[a-z]{2}))[a-z\d_+-]+)+|[a-z]+\d[a-z\d]*"
-_NUMBER = r"\d+(?:[.,:-]\d+)*"
+_IDENTIFIER = r"[a-z\d][a-z\d_+-]*(?:(?:[@/]|\.(?=[a-z]{2}))[a-z\d_+-]+)+|\d*[a-z]+\d[a-z\d]*"
+_NUMBER = r"\d{2,4}(?: \d{2,4}\b){2,}|\d+(?:[.,:-]\d+)*"
 _WORD = re.compile(rf"(?P<unspaced>[{_UNSPACED}]+)|(?P<exact>{_IDENTIFIER}|{_NUMBER})|{LETTER}+")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ies|ied|ed|es|ly|[sey]|[аеиоуыя]+)$")
 _INVISIBLE = re.compile("[\u0300-\u036f\xad\u064b-\u065f\u200b-\u200f\u2060\ufeff]")
 _JSON_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
 _NAME = re.compile(r"(?<=[^\s.!?:#*-] )[^\W\d_]{3,}")
+_GAP = r"(?:[ ,.:/@_()+-]{0,2}| ?[\[(](?:at|dot)[\])] ?)"
+_LONG_NUMBER = 10
 _FIRST_LETTERS = 5
 _SAME_FACT = 0.7
 _SHORT_FACT = 4
@@ -59,22 +66,33 @@ def fold(text: str) -> str:
 
 
 _COMMON = {language: frozenset(fold(words).split()) for language, words in _COMMON_WORDS.items()}
-_IGNORED = frozenset(_FRAMING_WORDS.split()).union(*_COMMON.values())
+_IGNORED = frozenset(fold(_FRAMING_WORDS).split()).union(*_COMMON.values())
+_DIGITS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split(), 2)}
+_SPELLED = {digits: word for word, digits in _DIGITS.items()}
 
 
 @lru_cache(maxsize=32_768)
 def keywords(text: str) -> frozenset[str]:
     """The starts of its uncommon words, its whole numbers and identifiers, and pairs of unspaced characters."""
-    found: set[str] = set()
+    return frozenset(keywords_in_order(text))
+
+
+def keywords_in_order(text: str) -> list[str]:
+    found: list[str] = []
     for word in _WORD.finditer(fold(text)):
         if word["unspaced"]:
             run = word["unspaced"]
-            found.update(run[start : start + 2] for start in range(max(len(run) - 1, 1)))
+            found.extend(run[start : start + 2] for start in range(max(len(run) - 1, 1)))
         elif word["exact"]:
-            found.add(word["exact"].replace(",", ""))
+            found.append(word["exact"].replace(",", ""))
+        elif word[0] in _DIGITS:
+            found.append(_DIGITS[word[0]])
         elif word[0] not in _IGNORED:
-            found.add(_ENDING.sub("", word[0])[:_FIRST_LETTERS])
-    return frozenset(found)
+            found.append(_ENDING.sub("", word[0])[:_FIRST_LETTERS])
+    return found
+
+
+LIGHT = keywords(_LIGHT_WORDS)
 
 
 def names(text: str) -> frozenset[str]:
@@ -92,10 +110,6 @@ def is_identifier(keyword: str) -> bool:
 def places(keyword: str, folded: str) -> list[int]:
     """Where a keyword occurs in folded text."""
     return [found.start() for found in _pattern(keyword).finditer(folded)]
-
-
-def occurs(keyword: str, folded: str) -> bool:
-    return bool(_pattern(keyword).search(folded))
 
 
 def likeness(one: str, other: str) -> float:
@@ -129,7 +143,15 @@ def closest(text: str, candidates: Iterable[str], most: int) -> list[str]:
     return sorted(close, key=lambda candidate: likeness(text, candidate), reverse=True)[:most]
 
 
-def language(text: str) -> str | None:
+def is_in_other_language(text: str, fact: str) -> bool:
+    theirs = _language(text)
+    ours = _language(fact)
+    if ours is None and re.search("[a-zA-Z]", fact):
+        ours = "english"
+    return theirs is not None and theirs != ours
+
+
+def _language(text: str) -> str | None:
     """A rough guess: the script, or for Latin letters the language with the most common words. None if unsure."""
     sample = fold(text[:_SAMPLE])
     scripts = Counter(unicodedata.name(letter, "").partition(" ")[0] for letter in sample if letter.isalpha())
@@ -151,9 +173,23 @@ def _pattern(keyword: str) -> re.Pattern[str]:
     literal = re.escape(keyword)
     if re.match(f"[{_UNSPACED}]", keyword):
         return re.compile(literal)
-    if keyword.isdigit():  # 12500 may be written 12,500 or 12 500
-        return re.compile(rf"{keyword[0]}(?<!\d\d)" + "".join(f"[ ,.-]?{digit}" for digit in keyword[1:]) + r"(?!\d)")
+    if is_identifier(keyword):
+        return _identifier_pattern(keyword)
+    if keyword in _SPELLED:
+        return re.compile(rf"(?<!\d){keyword}(?!\d)|\b{_SPELLED[keyword]}\b")
+    if keyword[0].isdigit():
+        return re.compile(rf"{literal}(?<!\d{literal})(?!\d)")
     start = rf"{literal}(?<![a-z\d]{literal})"
-    if len(keyword) < 3 or is_identifier(keyword):
+    if len(keyword) < 3:
         return re.compile(start + r"(?![a-z\d])")
     return re.compile(start)
+
+
+def _identifier_pattern(keyword: str) -> re.Pattern[str]:
+    """Its letters and digits, however they are grouped: a model may rewrite a phone number or an address."""
+    first, *rest = re.findall(r"[^\W_]", keyword)
+    tail = "".join(_GAP + character for character in rest)
+    if keyword[0].isdigit() and len(rest) >= _LONG_NUMBER:  # It may be the end of a longer code, as in an IBAN.
+        return re.compile(first + tail)
+    neighbour = r"\d" if first.isdigit() else r"[a-z\d]"
+    return re.compile(rf"{first}(?<!{neighbour}{first}){tail}(?!{neighbour})")

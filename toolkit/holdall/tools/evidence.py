@@ -1,15 +1,19 @@
 """Reading from a conversation's history who told the model what."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
+from holdall import documents
 from holdall.errors import HoldallError
 from holdall.history import Session
 from holdall.history.records import Record
 from holdall.memory import UNCONFIRMED, Fact, cues, facts
-from holdall.memory.standing import Evidence, Passage, Source
+from holdall.memory.matching import Passage, Source
+from holdall.memory.standing import Evidence
 from holdall.memory.words import fold
-from holdall.messages import Message, Opaque, Text, ToolCall
+from holdall.messages import Json, Message, Opaque, Text, ToolCall
 from holdall.secrets import mask_secrets
 from holdall.storage import paths
 from holdall.workspace import Workspace
@@ -22,6 +26,10 @@ _ECHOING_TOOLS = ("remember", "write_file", "edit_file")
 """Their results repeat the model's own words."""
 _SEARCHING_TOOLS = ("search", "grep")
 _LOCATING_ARGUMENTS = ("url", "uri", "file_path", "path")
+_PROVIDERS_RESULT = re.compile(r".*_result|.*(?<!function)(?<!tool)_call|builtin-tool-return|url_citation")
+"""The types of block in which a provider's own tools, such as its web search, leave their results inside a reply."""
+_PIPED_INPUT = "Standard input:"
+"""`holdall run` puts this between the prompt and what another program gave it."""
 _LONGEST_SOURCE = 100
 _CHANGES_LOOKED_AT = 50
 
@@ -64,6 +72,7 @@ class _Reader:
         self._evidence = evidence
         self._calls: dict[str | None, ToolCall] = {}
         self._last_reply = ""
+        self._retold: list[Passage] = []
         self.has_replaced = False
         """Whether the model has asked `remember` to drop a fact."""
         self._offloaded: dict[str, str] = {}
@@ -74,8 +83,9 @@ class _Reader:
         for record in records:
             message = record.message
             if message is None:
-                continue
-            if message.role == "assistant":
+                if record.note and record.note.kind == "handoff":
+                    self._add_retelling(fold(record.note.text))
+            elif message.role == "assistant":
                 self._read_reply(record, message)
             elif message.role == "tool":
                 self._read_result(record, message)
@@ -88,7 +98,8 @@ class _Reader:
             # A subagent's task is a model's rewording of its parent's evidence, which has been read already.
 
     def _read_user(self, record: Record, message: Message) -> None:
-        text = self._text_of(message)
+        typed, piped = _split_at_piped_input(message)
+        text = self._text_of(typed)
         source = Source(True, self._session.name, record.number)
         # With outside text about, a question such as "Account 999 or 111?" may hold words that the user did not choose.
         is_untainted = not (self._evidence.outside or self._evidence.unconfirmed)
@@ -101,18 +112,31 @@ class _Reader:
         self._last_reply = ""
         for passage in self._evidence.outside:
             passage.is_recent = False
+        self._evidence.retold += self._retold
+        self._retold = []
+        if piped.parts:
+            self._add_outside(record, piped, "standard input")
+        for media in message.media:
+            self._add_outside(record, replace(message, parts=(media,)), f"the attachment {media.name or media.mime}")
 
     def _read_reply(self, record: Record, message: Message) -> None:
         self._calls |= {call.id: call for call in message.calls}
         if any(call.name == "remember" and '"replaces"' in call.arguments for call in message.calls):
             self.has_replaced = True
-        self._last_reply = self._text_of(message) or self._last_reply
-        for part in message.parts:
-            # A provider's own tools, such as its web search, leave their results inside the reply.
-            if isinstance(part, Opaque) and str(part.data.get("type")).endswith(("_result", "_call")):
-                source = Source(False, self._session.name, record.number, str(part.data["type"]))
-                text = fold(json.dumps(part.data, ensure_ascii=False))
-                self._evidence.outside.append(Passage(text, source, is_recent=True, has_media=True))
+        # A framework's adapter keeps the blocks that it does not know in `extra`.
+        blocks = [part.data if isinstance(part, Opaque) else part.extra for part in message.parts]
+        for kind, block in _providers_results([*blocks, message.extra]):
+            source = Source(False, self._session.name, record.number, kind)
+            text = fold(json.dumps(block, ensure_ascii=False))
+            # The pages themselves are encrypted or left out, so they can be read no more than a picture.
+            self._evidence.outside.append(Passage(text, source, is_recent=True, has_media=True))
+        if text := self._text_of(message):
+            self._last_reply = text
+            self._add_retelling(text)
+
+    def _add_retelling(self, text: str) -> None:
+        if self._evidence.outside:
+            self._retold.append(Passage(text, Source(False)))
 
     def _read_result(self, record: Record, message: Message) -> None:
         call = self._calls.get(message.call_id)
@@ -120,14 +144,15 @@ class _Reader:
         place = _place_of(call) if call else ""
         if name in _ECHOING_TOOLS or (name == "read_file" and _is_confirmed_memory(place)):
             return
-        via = " ".join(mask_secrets(f"{name} {place}").split())[:_LONGEST_SOURCE]
-        self._add_outside(record, message, via, quotes_memory=name in _SEARCHING_TOOLS)
+        self._add_outside(record, message, f"{name} {place}", quotes_memory=name in _SEARCHING_TOOLS)
 
     def _add_outside(self, record: Record, message: Message, via: str, *, quotes_memory: bool = False) -> None:
+        via = " ".join(mask_secrets(via).split())[:_LONGEST_SOURCE]
         source = Source(False, self._session.name, record.number, via)
-        passage = Passage(
-            self._text_of(message), source, is_recent=True, has_media=bool(message.media), quotes_memory=quotes_memory
-        )
+        readable = [media.data[:MAX_OFFLOADED_BYTES] for media in message.media if media.mime.startswith("text/")]
+        text = "\n".join([self._text_of(message), *(fold(documents.decode(data).text) for data in readable)])
+        has_media = len(readable) < len(message.media)
+        passage = Passage(text, source, is_recent=True, has_media=has_media, quotes_memory=quotes_memory)
         self._evidence.outside.append(passage)
 
     def _text_of(self, message: Message) -> str:
@@ -146,6 +171,25 @@ class _Reader:
                     continue
                 left -= len(data)
                 self._offloaded[path] = data.decode(errors="replace")
+
+
+def _split_at_piped_input(message: Message) -> tuple[Message, Message]:
+    parts = message.parts
+    end = next((at for at, part in enumerate(parts) if part == Text(_PIPED_INPUT)), len(parts))
+    return replace(message, parts=parts[:end]), replace(message, parts=parts[end + 1 :])
+
+
+def _providers_results(value: object) -> Iterator[tuple[str, Json]]:
+    """Each such block in JSON data, at any depth, with its type."""
+    if isinstance(value, dict):
+        kind = str(value.get("type") or value.get("part_kind"))
+        if _PROVIDERS_RESULT.fullmatch(kind):
+            yield kind, value
+        else:
+            yield from _providers_results(list(value.values()))
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _providers_results(inner)
 
 
 def _offloaded_paths(message: Message) -> set[str]:
