@@ -95,6 +95,7 @@ def test_execute_bits_survive_a_trip_through_s3(moto, ws, tmp_path):
     bucket = Workspace(moto).files
     for name, executable in (("run.sh", True), ("notes.md", False)):
         bucket.write(f"/files/{name}", b"x", executable=executable)
+        bucket.update(f"/files/{name}", lambda data: data + b"edited")
         ws.files.write(f"/files/{name}", b"x", executable=bucket.stat(f"/files/{name}").executable)
         assert bool(mode(tmp_path / "files" / name) & 0o100) == executable
 

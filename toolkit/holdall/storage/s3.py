@@ -92,7 +92,11 @@ class S3Backend(ObjectBackend):
             with self._asking(path):
                 if self._look(path) is None:  # MinIO lets a condition pass if the object has been deleted.
                     raise changed(path)
-        return Write(url, expect)
+        write = Write(url, expect)
+        replaced = last_seen(url, expect)
+        if replaced and _EXECUTABLE in replaced.metadata:  # As on a disk, a script that is edited can still be run.
+            write.metadata[_EXECUTABLE] = "true"
+        return write
 
     def _write(self, path: str, data: Data, write: Write) -> str:
         content = whole_or_blocks(data)
