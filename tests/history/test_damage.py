@@ -54,6 +54,11 @@ def without_record_6(data):
     return data[: data.index(b'<!-- holdall:user {"n":6')] + data[data.index(b'<!-- holdall:user {"n":7') :]
 
 
+def erased_and_cut(root):
+    Workspace(root).erase("shop 17,")
+    change(RESULT, lambda data: data[:1000])(root)
+
+
 MIDDLE = "conversation_history/a/0002.md"
 LAST = "conversation_history/a/0003.md"
 RESULT = "large_tool_results/a/*"
@@ -64,6 +69,9 @@ DAMAGE = {
     "part emptied": (change(MIDDLE, lambda _: b""), "0002.md is empty"),
     "part cut": (change(MIDDLE, lambda data: data[:50_000]), "has no end"),
     "last part cut": (change(LAST, lambda data: data[:-30]), "has no end"),
+    "part cut after a record": (change(MIDDLE, lambda data: data.split(b'<!-- holdall:user {"n":7')[0]), "cut short"),
+    "part cut to its header": (change(MIDDLE, lambda data: data.splitlines(keepends=True)[0]), "cut short"),
+    "part zeroed": (change(MIDDLE, lambda data: data[:1024] + bytes(4096) + data[5120:]), "zero bytes"),
     "conflict": (change(MIDDLE, conflicted), "git conflict"),
     "conflict in a fence": (change(LAST, lambda data: data.replace(b"ours\n", QUOTED_CONFLICT.encode())), "conflict"),
     "conflict in a result": (change(LAST, lambda data: data.replace(b"\n1,", b"\n<<<<<<< HEAD\n1,")), "conflict"),
@@ -73,6 +81,9 @@ DAMAGE = {
     "result cut": (change(RESULT, lambda data: data[:1000]), "has 1,000 of"),
     "result cut a little": (change(RESULT, lambda data: data[:-100]), "cut short"),
     "result emptied": (change(RESULT, lambda _: b""), "cut short"),
+    "result cut after an erasure": (erased_and_cut, "has 1,000 of"),
+    "result zeroed": (change(RESULT, lambda data: bytes(len(data) - 1)), "zero bytes"),
+    "result left in Git LFS": (change(RESULT, lambda _: b"version https://git-lfs.github.com/spec/v1\n"), "LFS"),
     "image gone": (change("conversation_history/a/media/*", lambda _: None), "is missing"),
 }
 PERMITTED = {
@@ -83,6 +94,8 @@ PERMITTED = {
     "secret blanked in a result": change(RESULT, lambda data: data.replace(b"shop 777,", b",")),
     "last line break dropped": change(RESULT, bytes.rstrip),
     "result blanked": change(RESULT, lambda _: b"This held a secret, so I took all of it out.\n"),
+    "last record deleted": change(MIDDLE, lambda data: re.sub(rb'(?s)<!-- holdall:user {"n":8.*end -->', b"", data)),
+    "end of a result erased": lambda root: Workspace(root).erase("19999,shop 19999,963"),
     "loss accepted": change(MIDDLE, lambda _: b"<!-- holdall:part -->\n"),
 }
 

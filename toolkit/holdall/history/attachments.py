@@ -13,7 +13,7 @@ from itertools import chain
 
 from holdall.errors import Forbidden, InvalidInput, NotFound
 from holdall.history.damage import Damage
-from holdall.history.extent import ERASED, SAMPLE_BYTES, Extent
+from holdall.history.extent import SAMPLE_BYTES, Extent, has_erasure
 from holdall.history.preview import ALL, PreviewBuilder, extension_for
 from holdall.history.records import Entry, Record
 from holdall.messages import Media, Message, Part, Text
@@ -26,6 +26,9 @@ STREAMED = "streamed-"
 """The name of a text that came in pieces starts so. Its hash is not known in time, so its digits are random."""
 
 _LABEL_CHARACTERS = 40
+_ZEROED = bytes(256)
+_LFS_POINTER = b"version https://git-lfs"
+_CONFLICT = re.compile(rb"^<{7} ", re.MULTILINE)
 _EXTENSION = re.compile(r"\.[A-Za-z0-9]{1,10}")
 
 logger = logging.getLogger("holdall")
@@ -145,17 +148,17 @@ class Attachments:
             data = self._read(path)
         except (NotFound, Forbidden, InvalidInput):
             return "is missing"
-        if extent and extent.was_cut_to(data):
-            return _cut_short(extent, data)
-        if path.startswith(f"{self.media}/") and not is_named_by_content(path, data) and ERASED.encode() not in data:
+        if not path.startswith(f"{self.media}/"):
+            return _text_fault(path, extent, data)
+        if not is_named_by_content(path, data) and not has_erasure(data):
             return "is not the file that was stored"
         return None
 
     def _read_text(self, message: Message, extents: Mapping[str, Extent], path: str) -> str:
         data = self._read(path)
-        extent = _extent_of(message, extents, path)
-        if extent and extent.was_cut_to(data):
-            notice = f"{path} {_cut_short(extent, data)}."
+        fault = _text_fault(path, _extent_of(message, extents, path), data)
+        if fault:
+            notice = f"{path} {fault}."
             logger.warning("%s", notice)
             return f"{_decode(data)}\n[{notice}]"
         return _decode(data)
@@ -228,8 +231,24 @@ def _extent_of(message: Message | None, extents: Mapping[str, Extent], path: str
     return Extent.from_preview("".join(previews))
 
 
-def _cut_short(extent: Extent, data: bytes) -> str:
-    return f"is cut short: it has {len(data):,} of {extent.size:,} bytes"
+def _text_fault(path: str, extent: Extent | None, data: bytes) -> str | None:
+    """What has happened to an offloaded text, if it is something that no edit by hand would do."""
+    if extent and extent.was_cut_to(data):
+        return f"is cut short: it has {len(data):,} of {extent.size:,} bytes"
+    if _ZEROED in data:
+        fault = "has a run of zero bytes, as a crash leaves"
+    elif data.startswith(_LFS_POINTER):
+        fault = "is a Git LFS pointer, and not the file itself"
+    elif b"<<<<<<< " in data and _CONFLICT.search(data):
+        fault = "has a git conflict that is not resolved"
+    else:
+        return None
+    # The tool may have returned just that.
+    if posixpath.basename(path).startswith(STREAMED):
+        is_as_stored = extent == Extent.of(data)
+    else:
+        is_as_stored = is_named_by_content(path, data)
+    return None if is_as_stored or has_erasure(data) else fault
 
 
 def _media_file_name(media: Media) -> str:

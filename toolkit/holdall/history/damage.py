@@ -17,6 +17,10 @@ from holdall.storage import Files
 from holdall.storage.paths import HANDOFF_FILE, RESULTS, name_of
 
 _NEWER_THAN_0_1 = re.compile(rb'\n<!-- holdall:[a-z_]+ \{"n":\d+,"at":"[^"]*","ms":')
+_STAND_IN = b"<!-- holdall:part -->"
+_ZEROS_INSIDE = re.compile(
+    rb"\0(?!\0|\r?\n<!-- holdall:|\Z)"
+)  # At the end, they stand for a write that never finished.
 _RESULT_NUMBER = re.compile(r"(?P<record>[0-9]{4,9})-[\w-]*-[0-9a-f]{8}\.\w+")
 
 
@@ -37,8 +41,12 @@ class _PartReport:
     """Each record that was passed over, with how many whole records of the part come before it."""
     damage: list[Damage] = field(default_factory=list)
     goes_on: bool = False
-    may_go_on: bool = False
-    """It is full, and from release 0.1, whose parts do not name the next."""
+    """It ends by naming the next part."""
+    is_full: bool = False
+    is_from_0_1: bool = False
+    """That release never named the next part."""
+    is_stand_in: bool = False
+    """A person has put it in the place of a part that is lost."""
 
 
 class Survey:
@@ -52,11 +60,15 @@ class Survey:
     def read(self, data: bytes, path: str) -> list[Record]:
         index = part_index(path)
         report = _PartReport(goes_on=data.rstrip().endswith(continuation(index + 1).strip().encode()))
-        report.may_go_on = len(data) >= PART_BYTES and not _NEWER_THAN_0_1.search(data)
+        report.is_full = len(data) >= PART_BYTES
+        report.is_stand_in = data.strip() == _STAND_IN
         records: list[Record] = []
         for record in markdown.parse(data, path, lambda text: report.tears.append((len(records), text))):
             records.append(record)
         report.numbers = [record.number for record in records]
+        report.is_from_0_1 = bool(records) and not _NEWER_THAN_0_1.search(data)
+        if b"\0" in data and _ZEROS_INSIDE.search(data):
+            report.damage.append(Damage(f"{path} has zero bytes in place of text, as a crash leaves."))
         if not records and not has_marker(data):
             report.damage.append(Damage(f"{path} is empty, or holds no history.", breaks_export=True))
         if not report.tears and not _is_utf_8(data):  # A tear may fall inside a character.
@@ -74,13 +86,14 @@ class Survey:
         for index, report in sorted(self._reports.items()):
             found += report.damage
             found += self._torn_records(index, report)
+            found += self._lost_end(index, report)
             found += self._misnumbered_records(index, report)
         return found
 
     def _missing_parts(self, paths: Iterable[str]) -> Iterator[Damage]:
         indexes = [0, *map(part_index, paths)]
         last = self._reports.get(indexes[-1])
-        if last and (last.goes_on or (last.may_go_on and self._has_traces_after(indexes[-1], last))):
+        if last and self._goes_on(indexes[-1], last):
             indexes.append(indexes[-1] + 2)
         for before, after in pairwise(indexes):
             missing = part_path(self._folder, before + 1)
@@ -89,8 +102,10 @@ class Survey:
             elif after - before > 2:
                 yield Damage(f"{missing} to {after - 1:04}.md are missing, with their messages.", breaks_export=True)
 
-    def _has_traces_after(self, index: int, report: _PartReport) -> bool:
-        """Whether an offloaded result or the last handoff comes from a later part than this one."""
+    def _goes_on(self, index: int, report: _PartReport) -> bool:
+        """Whether there was a part after this one. For release 0.1, only a result or a handoff from it can tell."""
+        if report.goes_on or not (report.is_full and report.is_from_0_1):
+            return report.goes_on
         last_number = max(report.numbers, default=0)
         for info in self._files.list(f"{RESULTS}/{name_of(self._folder)}"):
             named = _RESULT_NUMBER.fullmatch(name_of(info.path))
@@ -108,6 +123,20 @@ class Survey:
             after = numbers[place + 1]
             is_replaced = after is not None and before in (None, after - 1)
             yield Damage(text, is_error=not is_replaced)
+
+    def _lost_end(self, index: int, report: _PartReport) -> Iterator[Damage]:
+        """A person may delete a part's last records, but then its last line is still there."""
+        after = self._number_after(index)
+        before = report.numbers[-1] if report.numbers else self._number_before(index)
+        if after is None or before == after - 1:
+            return
+        if report.goes_on or report.is_from_0_1 or report.is_stand_in or report.tears or report.damage:
+            return
+        text = (
+            f"{part_path(self._folder, index)} is cut short: the records before number {after} are gone. "
+            f"If you deleted them, end it with the line {continuation(index + 1).strip()}."
+        )
+        yield Damage(text, breaks_export=True)
 
     def _misnumbered_records(self, index: int, report: _PartReport) -> Iterator[Damage]:
         path = part_path(self._folder, index)

@@ -41,14 +41,21 @@ class Extent(NamedTuple):
 
     def was_cut_to(self, data: bytes) -> bool:
         """Whether `data` looks like the start of this file and no more. An edit by hand leaves the end in place."""
-        if len(data) >= self.size or ERASED.encode() in data:
+        if len(data) >= self.size:
             return False
         now = Extent.of(data)
+        if has_erasure(data):  # That makes a file shorter too, but leaves its end unless the text stood there.
+            ending = _visible(data[-SAMPLE_BYTES:])[-_COMPARED_BYTES - len(ERASED) :]
+            return now.end != self.end and not has_erasure(ending)
         too_short_to_compare = len(_visible(data[:SAMPLE_BYTES])) < _COMPARED_BYTES
         if now.start != self.start and not too_short_to_compare:
             return False
         # A file of like rows ends the same wherever it is cut, so the loss of most of it counts too.
         return now.end != self.end or now.size < self.size / 2
+
+
+def has_erasure(data: bytes) -> bool:
+    return any(ERASED.encode(encoding) in data for encoding in ("utf-8", "utf-16-le", "utf-16-be"))
 
 
 def _visible(data: bytes) -> bytes:
