@@ -37,15 +37,15 @@ def test_a_quote_leads_to_its_message_after_lines_above_it_are_deleted(tmp_path,
         assert page.count(LINE.strip()) == 199
 
 
-def test_a_new_conversation_starts_from_pointers_that_follow_the_edit(tmp_path):
+def test_a_new_conversation_starts_from_pointers_that_no_edit_outdates(tmp_path):
     roles = ["user", "assistant"] * 12
     talk = [{"role": role, "content": f"Message-{number} {LINE * 200}"} for number, role in enumerate(roles)]
     Workspace(tmp_path).session("a").extend(talk)
     sent(tmp_path, "Go on.")
-    part = tmp_path / "conversation_history/a/0001.md"
-    part.write_text(part.read_text().replace(LINE, "", 40))
 
     context = Context(Workspace(tmp_path), "b")
     context.start_from("a")
-    name, offset = re.search(r"- (Message-\d+) .*\n.* offset=(\d+)", context.prepare().messages[0].text).groups()
-    assert part.read_text().splitlines()[int(offset) + 1].startswith(name)
+    for text in (context.prepare().messages[0].text, (tmp_path / "conversation_history/a/HANDOFF.md").read_text()):
+        name, path = re.search(r"- (Message-\d+) .*\n.*whole at /(\S+)\)", text).groups()
+        assert name in (tmp_path / path).read_text()
+        assert not re.search(r"offset=|lines \d", text)

@@ -114,6 +114,17 @@ def test_a_resumed_run_never_calls_a_tool_with_masked_arguments(mailing, tmp_pat
     assert not any(b"a@example.com" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
 
+def test_a_resumed_run_never_calls_a_tool_with_erased_arguments(mailing):
+    asked, make = mailing
+    need = {"type": "tool_result", "id": "find", "arguments": {"address": "12 Acacia Avenue"}}
+    with pytest.raises(ModelError):
+        run_plan([{"step": "a"}, {"step": "b", "requires": need}], make({"a": [ModelError("Down.")]}), "r")
+    make().workspace.erase("Acacia Avenue")
+    with pytest.raises(InvalidInput, match=r"Step b .* erased"):
+        resume_plan("r", make())
+    assert asked == []
+
+
 def test_the_models_own_call_is_repeated_as_made_or_not_at_all(mailing):
     asked, make = mailing
     again = {"step": "c", "requires": {"type": "tool_result", "id": "find", "freshness": "current"}}

@@ -15,7 +15,6 @@ from holdall.context.journal import Journal
 from holdall.context.meter import Meter
 from holdall.context.policy import DEFAULT_WINDOW, Policy
 from holdall.context.prompt import Prompt
-from holdall.context.relocating import relocated_copy
 from holdall.context.results import OpenStreams, as_result, run_call
 from holdall.context.revision import Records, revision, rewind
 from holdall.context.steering import Steering, SteeringTools
@@ -28,6 +27,7 @@ from holdall.events import Event, report
 from holdall.formats import openai
 from holdall.history import Record, Session
 from holdall.history.notes import Author, TypedNote
+from holdall.history.pointers import without_lines
 from holdall.messages import Json, Message, ToolCall, user
 from holdall.models import resolve
 from holdall.request import Model, Request, ToolSpec
@@ -211,7 +211,7 @@ class Context:
         if not files.stat(path):
             raise InvalidInput(f"The conversation {session!r} has no handoff: it is short, or was never compacted.")
         text = files.read(path).decode("utf-8-sig", "replace")
-        self.add(user(relocated_copy(text, source), synthetic=True))
+        self.add(user(without_lines(text), synthetic=True))
 
     def undo(self, turns: int = 1) -> None:
         """Take the user's last messages out of view, with all that followed them. The history keeps them."""

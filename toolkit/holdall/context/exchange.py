@@ -32,7 +32,7 @@ CUT_CALL = "Your reply was cut off by the output limit, so this call was not run
 CUT_TEXT = "Your reply was cut off by the output limit. Go on from where it stopped."
 NOT_APPROVED = "The user did not approve this call, and it was not run."
 MASKED_CALL = (
-    "This call was not run: part of its arguments was masked when it was stored, and the original is gone. "
+    "This call was not run: part of its arguments was masked or erased in the history, and the original is gone. "
     "If you cannot write the real values, ask the user for another way."
 )
 _ID_MARK = "_"

@@ -14,6 +14,7 @@ from holdall.context.relocating import page, span
 from holdall.context.state import HandoffState, UserQuote, add_newest
 from holdall.history import Place, Session
 from holdall.history.escaping import fenced
+from holdall.history.pointers import without_lines
 
 _EXCERPT_TOKENS = 25
 _SHINGLE = 6  # Characters. Two messages that share most of their pieces of this length say much the same.
@@ -150,7 +151,7 @@ def render_alone(handoff: str, cut: Cut) -> str:
         *(f"## This conversation began with\n{fenced(item.shown.text)}" for item in briefs),
         "## The user's first and latest messages\n" + "\n".join(said) + "\n",
     ]
-    return "\n\n".join(sections)
+    return without_lines("\n\n".join(sections))
 
 
 def _entry(text: str) -> str:

@@ -14,6 +14,7 @@ from holdall.errors import StorageError
 from holdall.events import Event, Offloaded
 from holdall.history import Record
 from holdall.history.escaping import is_verbatim
+from holdall.history.extent import ERASED
 from holdall.history.notes import ClearNote, DayNote, Reduction
 from holdall.history.preview import preview_file
 from holdall.history.redacting import redacted_json
@@ -60,14 +61,14 @@ class Intake:
             self.journal.stage_note(DayNote(today))
 
     def as_written(self, call: ToolCall) -> ToolCall | None:
-        """An open call before redaction, if that is known."""
+        """An open call before redaction or erasure, if that is known."""
         window = self.journal.window
         reply = window.items[window.last_reply].record
         if "masked" in reply.call:
             is_masked = call.id in reply.call["masked"]
         else:  # The first release did not record which calls it masked.
             is_masked = self.workspace.redact is not None
-        if is_masked:
+        if is_masked or ERASED in call.arguments:
             return self._unmasked.get((reply.number, call.id))
         return call
 
@@ -78,7 +79,11 @@ class Intake:
             masked = [call for call in reply.calls if redacted_json(call.arguments, redact) != call.arguments]
             facts["masked"] = [call.id for call in masked]
         record = self.journal.stage(reply, facts)
-        self._unmasked = {(record.number, call.id): call for call in reply.calls if call.id in facts.get("masked", ())}
+        self._unmasked = {
+            (record.number, call.id): call
+            for call in reply.calls
+            if call.id in facts.get("masked", ()) or ERASED in call.arguments  # The model may write that word itself.
+        }
         return record
 
     def _offload(self, message: Message) -> Offload | None:

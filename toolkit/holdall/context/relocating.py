@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from holdall.context.state import HandoffState
 from holdall.errors import HistoryError
-from holdall.history import Place, Session
+from holdall.history import Place
 from holdall.history.log import Log
-from holdall.history.notes import RestartNote, read_note
+from holdall.history.notes import RestartNote
 
 _POINTER = re.compile(r"/\S+\.md (?:lines \d+-\d+|offset=\d+ limit=\d+)")
 _SPAN = re.compile(r"(?P<path>/\S+\.md) lines (?P<line>\d+)-(?P<end>\d+)")
@@ -34,16 +34,6 @@ def relocated(note: RestartNote, log: Log) -> RestartNote:
     for quote in state.words:
         quote["place"] = _moved(quote["place"], moves)
     return replace(note, text=_moved(note.text, moves), state=state.to_json())
-
-
-def relocated_copy(text: str, session: Session) -> str:
-    """A copy of the conversation's last handoff, such as HANDOFF.md, with the lines that its records have now."""
-    for path in reversed(session.log.look()):
-        for record in reversed(session.log.read(path)):
-            note = read_note(record.note)
-            if isinstance(note, RestartNote) and note.kind == "handoff":
-                return _moved(text, _moves(_find_places(HandoffState.from_json(note.state), session.log)))
-    return text
 
 
 def _find_places(state: HandoffState, log: Log) -> dict[Place, Place | None]:

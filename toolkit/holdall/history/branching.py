@@ -11,7 +11,7 @@ from holdall.history import inventory, markdown, markers
 from holdall.history.inventory import Conversation
 from holdall.history.names import find_folder, session_name
 from holdall.history.parts import part_index, parts_among
-from holdall.history.pointers import blocks, find_pointers, folders_in, repointed
+from holdall.history.pointers import blocks, find_pointers, folders_in, repointed, without_lines
 from holdall.history.records import Note, Record, stamp
 from holdall.history.turns import first_record_after
 from holdall.storage import Files, Info
@@ -189,7 +189,7 @@ def _write_handoff(files: Files, target: Conversation, records: list[Record], fo
     """The source's own HANDOFF.md may tell of later turns, so the branch gets the last handoff that it holds."""
     handoffs = [record.note.text for record in records if record.note and record.note.kind == "handoff"]
     if handoffs:
-        text = f"{handoffs[-1]}\n".encode(errors="replace")
+        text = f"{without_lines(handoffs[-1])}\n".encode(errors="replace")
         files.write(f"{target.history}/{HANDOFF_FILE}", repointed(text, folders))
 
 

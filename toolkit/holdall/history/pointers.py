@@ -15,6 +15,7 @@ _LONGEST_POINTER = 512
 _FOLDER = r"(?P<folder>[\w%.~@+=-]+)"
 _POINTER = re.compile(rf"(?P<top>{HISTORY[1:]}|{RESULTS[1:]})/{_FOLDER}")
 _POINTERS_BY_TOP = [re.compile(f"{top[1:]}/{_FOLDER}") for top in (HISTORY, RESULTS)]  # A fixed start is found faster.
+_LINES_OF_PART = re.compile(r"(?<=[0-9]{4}\.md) (?:lines \d+-\d+|offset=\d+ limit=\d+)")
 
 
 def memory_files(files: Files) -> list[Info]:
@@ -53,6 +54,11 @@ def repointed(data: bytes, folders: Mapping[str, str]) -> bytes:
         is_signed_reasoning = line.startswith("<!-- holdall:opaque ")  # A provider refuses it once it is changed.
         lines.append(line if is_signed_reasoning else _POINTER.sub(replace, line))
     return "\n".join(lines).encode("utf-8", "surrogateescape")
+
+
+def without_lines(text: str) -> str:
+    """`text` with each pointer to lines of a part cut down to the part's path, which no edit by hand can outdate."""
+    return _LINES_OF_PART.sub("", text)
 
 
 def blocks(files: Files, info: Info, overlap: int = 0) -> Iterator[bytes]:

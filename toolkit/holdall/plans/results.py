@@ -9,6 +9,7 @@ from hashlib import sha256
 from holdall.context.items import arguments_of
 from holdall.errors import Pause, ToolError
 from holdall.history import Session
+from holdall.history.extent import ERASED
 from holdall.messages import Message, ToolCall
 from holdall.plans.checkpoints import Checkpoint, Fetched, Progress
 from holdall.plans.schema import Input
@@ -40,7 +41,8 @@ class ToolResults:
             return known, "fetched"
         if self._is_fresh(known, need):
             return known, f"still fresh from {known.step}"
-        if known.masked and need.arguments is None:
+        is_masked = known.masked or ERASED in call.arguments
+        if is_masked and need.arguments is None:
             raise ToolError("its earlier call is stored masked, and cannot be made again. Give the input `arguments`")
         return self._fetch(call, run), "stale, fetched again"
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from holdall.errors import Conflict, HoldallError, InvalidInput
 from holdall.events import Notice
+from holdall.history.extent import ERASED
 from holdall.history.names import folder_name
 from holdall.messages import Usage, sendable
 from holdall.messages import user as user_message
@@ -108,8 +109,13 @@ def _steps_with_masked_arguments(state: Progress) -> list[str]:
 
 
 def _refuse_masked_arguments(state: Progress, begun: dict[str, str]) -> None:
-    for name in state.masked:
-        if name not in begun and name not in state.artefacts:
+    for step in state.plan.all_steps():
+        name = step.step
+        if name in begun or name in state.artefacts:
+            continue
+        if any(ERASED in str(need.arguments) for need in step.requires):
+            raise InvalidInput(f"Step {name} calls a tool with arguments that were erased. Start a new run.")
+        if name in state.masked:
             raise InvalidInput(
                 f"Step {name} calls a tool with arguments that are stored masked, and must not run with those. "
                 "Give the plan again, with its parameters: resume_plan(run, agent, plan=...)."
