@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from holdall import Agent, Context, Policy, Workspace
+from holdall import Agent, Approval, Context, Paused, Policy, Workspace
 from holdall.cli import main
 from holdall.context import past_request
 from holdall.errors import InvalidInput
@@ -182,6 +182,65 @@ def test_it_leaves_the_files_that_the_agent_put_it_in_and_no_others(ws, tmp_path
     assert shown.yours == ["/files/mine.md", "/files/unread.md"]
     assert sorted(holding(tmp_path)) == [f"{tmp_path}{path}" for path in shown.yours]
     assert ws.files.read("/files/report.md") == b"Call [erased] today."
+
+
+def test_a_short_word_stays_inside_other_words(ws, tmp_path):
+    said = 'Anna, "hi\\nanna", AnnaSmith, anna_b, 和Anna说, Savannah and HANNAH'
+    ws.session("a").extend([user(said)])
+    assert "HANNAH, Savannah" in holdall_erase(tmp_path, "Anna", "--yes").stdout
+    left = '[erased], "hi\\n[erased]", [erased]Smith, [erased]_b, 和[erased]说, Savannah and HANNAH'
+    assert ws.session("a").export()[0]["content"] == left
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [("cp1251", "Иван Петров"), ("shift_jis", "山田太郎"), ("utf-16", "Zoë Quagga"), ("utf-16-le", "Zoë Quagga")],
+)
+def test_an_attachment_in_another_encoding(ws, encoding, name):
+    ws.session("a").extend([user("See", Media("text/csv", f"1;{name};2\r\n".encode(encoding), name="a.csv"))])
+    assert not ws.erase(name).left
+    stored = next(ws.session("a").messages()).media[0].data.decode(encoding)
+    assert (stored.replace(" ", ""), faults(ws)) == ("1;[erased];2\r\n", [])
+
+
+def test_a_text_that_grep_numbered_or_a_reply_quoted(ws, tmp_path):
+    ws.session("a").extend([user("1: Quagga\n2: Xylander"), user("> Quagga\n> Xylander")])
+    ws.erase("Quagga Xylander")
+    assert holding(tmp_path) == []
+
+
+def test_the_name_of_a_memory_file_leaves_the_records_once_it_is_renamed(ws, tmp_path):
+    script = [call("write_file", file_path="/memories/xylander.md", content="Likes tea"), "Done."]
+    Agent(ScriptedModel(script), ws).run("Likes tea", "a")
+    assert ws.erase("Xylander").left
+    (tmp_path / "memories/xylander.md").rename(tmp_path / "memories/friend.md")
+    assert (ws.erase("Xylander").left, holding(tmp_path)) == ({}, [])
+
+
+def test_the_index_of_the_place_that_a_workspace_moved_from_goes_too(tmp_path):
+    before = Workspace(tmp_path / "before")
+    before.session("a").extend([user("Xylander")])
+    assert before.search("Xylander")
+    Workspace((tmp_path / "before").rename(tmp_path / "after")).erase("Xylander")
+    assert holding(tmp_path) == []
+
+
+def test_an_approved_call_does_not_run_with_erased_arguments(ws):
+    sent = []
+
+    def send(to: str) -> None:
+        sent.append(to)
+
+    model = ScriptedModel([call("send", to="xylander@example.com"), call("send", to="[erased]"), "Done."])
+    agent = Agent(model, ws, tools=[send], middleware=[Approval(["send"])])
+    with pytest.raises(Paused):
+        agent.run("Go.", "a")
+    ws.erase("xylander")
+    with pytest.raises(Paused):
+        agent.resume("a", approve=True)
+    assert sent == []
+    agent.resume("a", approve=True)  # This time the model itself wrote that word.
+    assert sent == ["[erased]"]
 
 
 def test_what_cannot_be_erased_is_named(ws, tmp_path):

@@ -10,7 +10,7 @@ from holdall.messages import sendable
 UTF8 = "UTF-8"
 
 # What Excel and Notepad save in. Windows-1250 is left out: too much Western European text is mistaken for it.
-_LEGACY = ("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "cp949")
+LEGACY = ("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "cp949")
 _SAMPLE_LINES = 500
 _WORD_OUTSIDE_ASCII = re.compile(rb"[\x80-\xff]{3}")
 _LINE_THAT_IS_NOT_UTF8 = re.compile("^[^\n\udc80-\udcff]*+[\udc80-\udcff].*", re.MULTILINE)
@@ -39,8 +39,8 @@ def decode(data: bytes) -> Decoded:
     text = data.decode("utf-8", "surrogateescape")
     sample = "\n".join(line[0] for line in islice(_LINE_THAT_IS_NOT_UTF8.finditer(text), _SAMPLE_LINES))
     # A lone accent tells too little to guess from: "Mül" would be taken for Cyrillic.
-    candidates = _LEGACY if _WORD_OUTSIDE_ASCII.search(_as_stored(sample)) else _LEGACY[:1]
-    encoding = chardet.detect(_as_stored(sample), include_encodings=candidates)["encoding"] or _LEGACY[0]
+    candidates = LEGACY if _WORD_OUTSIDE_ASCII.search(_as_stored(sample)) else LEGACY[:1]
+    encoding = chardet.detect(_as_stored(sample), include_encodings=candidates)["encoding"] or LEGACY[0]
     text = _RUN_THAT_IS_NOT_UTF8.sub(lambda lines: _as_stored(lines[0]).decode(encoding, "replace"), text)
     return Decoded(text, encoding)
 

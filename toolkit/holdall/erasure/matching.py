@@ -4,8 +4,8 @@ import base64
 import html.entities
 import re
 import unicodedata
-from contextlib import suppress
 
+from holdall.documents.encodings import LEGACY
 from holdall.errors import InvalidInput
 from holdall.history.extent import ERASED
 from holdall.storage.paths import HISTORY, RESULTS
@@ -17,11 +17,16 @@ MAX_CHARACTERS = 10_000
 _MIN_BINARY_BYTES = 8  # A shorter run of bytes turns up by chance in an image.
 _MIN_BASE64_CHARACTERS = 12
 _MIN_FRAGMENT_CHARACTERS = 8
+_MIN_LETTERS_INSIDE_WORDS = 8  # A shorter word is often part of another, as Anna is of Savannah.
+_LONGEST_WORD = 30  # A longer run of letters is no word.
 _ANCHORS = 4  # So many of the text's runs of letters and digits are looked for before the slow pattern is.
 
 _MOST_BACKSLASHES = 16  # Each time that JSON is put in JSON, they double.
 _BACKSLASHES = rf"\\{{1,{_MOST_BACKSLASHES}}}"
-_SPACE = rf"(?:[\s+_]|{_BACKSLASHES}(?:[nrt]|u00a0)|%(?:20|0A|0D|09)|&nbsp;|&#x0*(?:A|D|9|20|A0);){{1,200}}"
+_LINE_START = r"(?<=\n)(?:\d{1,9}[:-]|>)"  # grep numbers the lines of a wrapped text, and a reply quotes them.
+_SPACE = (
+    rf"(?:[\s+_]|{_LINE_START}|{_BACKSLASHES}(?:[nrt]|u00a0)|%(?:20|0A|0D|09)|&nbsp;|&#x0*(?:A|D|9|20|A0);){{1,200}}"
+)
 _CHARACTER_OR_BACKSLASHES = re.compile(r"\\+|.")
 _JSON_ESCAPES = {'"': '"', "/": "/", "'": "'", "\b": "b", "\f": "f"}
 _LONG_NUMBER = re.compile(r"(?:\+(?P<country>\d{1,3})[ .-])?(?P<rest>\+?[\d ().-]+)", re.ASCII)
@@ -30,6 +35,8 @@ _MIN_NUMBER_DIGITS = 9  # With fewer, a date or an amount could have the same di
 _BETWEEN_DIGITS = r"(?:[ ()./\u00a0\u2010-\u2013-]|%20){0,3}"
 _CUT = re.compile(r"(\s{0,4}\[\.\.\.(?: [^\]\n]{0,60}\.\.\.)?\]\s*|…)")
 """Where a preview, a handoff or a search hit leaves text out."""
+_LETTERS_AT_END = re.compile(r"(?:\\u[0-9a-fA-F]{4}|\\[nrt]|%[0-9a-fA-F]{2})?(?P<letters>[^\W\d_]*)\Z")
+_LETTERS = re.compile(r"[^\W\d_]*")
 _POINTER = rf"(?:{HISTORY}|{RESULTS})/[\w%.~@+=/-]+"
 
 
@@ -44,9 +51,15 @@ class Eraser:
             raise InvalidInput(f"A text to erase takes up to {MAX_CHARACTERS:,} characters. Erase it in pieces.")
         self.count = 0
         """How many places have been blanked so far."""
+        self.longer_words: set[str] = set()
+        """The other words that it has been found inside, which stay."""
         self._text = " ".join(words)
-        self._bytes = text.strip().encode(errors="replace")
-        self._base64 = _base64_forms(self._bytes)
+        self._typed = text.strip()
+        self._base64 = _base64_forms(self._typed.encode(errors="replace"))
+        has_letter_case = self._text.lower() != self._text.upper()  # Scripts without it often have no spaces either.
+        self._is_short_word = self._text.isalpha() and has_letter_case and len(self._text) < _MIN_LETTERS_INSIDE_WORDS
+        self.legacy_encodings = [encoding for encoding in LEGACY if _needs(self._text, encoding)]
+        """The encodings in which an older program would have saved it as other bytes."""
         plain_runs = set(re.findall("[A-Za-z0-9]+", self._text))
         self._anchors = [run.lower() for run in sorted(plain_runs, key=len, reverse=True)[:_ANCHORS]]
         self._words = re.findall(rf"\w{{{MIN_BYTES},}}", self._text.lower())
@@ -67,7 +80,7 @@ class Eraser:
     def occurrences(self, text: str) -> int:
         if not self._may_hold_whole(text):
             return 0
-        found = sum(match["text"] is not None for match in self._anywhere.finditer(text))
+        found = sum(map(self._is_the_text, self._anywhere.finditer(text)))
         return found + sum(text.count(form) for form in self._base64)
 
     def blank(self, text: str, *, same_length: bool = False) -> str:
@@ -76,7 +89,7 @@ class Eraser:
             return text
 
         def replace(match: re.Match[str]) -> str:
-            if match["text"] is None:
+            if not self._is_the_text(match):
                 return match[0]
             self.count += 1
             if same_length:
@@ -114,10 +127,25 @@ class Eraser:
 
     def blank_binary(self, data: bytes) -> bytes:
         """No byte moves, so a file that counts on offsets still opens."""
-        if len(self._bytes) < _MIN_BINARY_BYTES:
-            return data
-        self.count += data.count(self._bytes)
-        return data.replace(self._bytes, _filler(len(self._bytes)).encode())
+        for encoding in ("utf-8", "utf-16-le", "utf-16-be"):
+            spelled = self._typed.encode(encoding, "replace")
+            if len(spelled) < _MIN_BINARY_BYTES:
+                continue
+            self.count += data.count(spelled)
+            characters = len(spelled) // len(" ".encode(encoding))
+            data = data.replace(spelled, _filler(characters).encode(encoding))
+        return data
+
+    def _is_the_text(self, match: re.Match[str]) -> bool:
+        if match["text"] is None:
+            return False
+        if not self._is_short_word:
+            return True
+        word = _word_around(match)
+        if word == match[0] or len(word) > _LONGEST_WORD:
+            return True
+        self.longer_words.add(word)
+        return False
 
     def _may_hold_whole(self, text: str) -> bool:
         lowered = text.lower()
@@ -141,6 +169,33 @@ class Eraser:
                 self.count += 1
                 return ERASED + after_cut[match.end() :]
         return after_cut
+
+
+def _word_around(match: re.Match[str]) -> str:
+    """The match with the letters that it runs into. An escape ends a word, and so does a capital, as in AnnaSmith."""
+    text = match.string
+    found = _LETTERS_AT_END.search(text, max(match.start() - _LONGEST_WORD, 0), match.start())
+    before = found["letters"] if found else ""
+    found = _LETTERS.match(text, match.end(), match.end() + _LONGEST_WORD)
+    after = found[0] if found else ""
+    if not _runs_on(before, match[0]):
+        before = ""
+    if not _runs_on(match[0], after):
+        after = ""
+    return before + match[0] + after
+
+
+def _runs_on(left: str, right: str) -> bool:
+    """Whether two runs of letters are one word. A letter with no case, as in Chinese, belongs to another."""
+    last = left[-1:]
+    first = right[:1]
+    if last.islower():
+        return first.islower()
+    return last.isupper() and (first.islower() or first.isupper())
+
+
+def _needs(text: str, encoding: str) -> bool:
+    return not text.isascii() and text.encode(encoding, "ignore").decode(encoding) == text
 
 
 def _filler(length: int) -> str:
@@ -191,8 +246,6 @@ def _escapes(character: str) -> list[str]:
         patterns.append(f"&{html.entities.codepoint2name[code]};")
     if character in _JSON_ESCAPES:
         patterns.append(_BACKSLASHES + re.escape(_JSON_ESCAPES[character]))
-    with suppress(UnicodeError):  # A file that Excel saved is read with its odd bytes kept as they are.
-        patterns.append(re.escape(character.encode("cp1252").decode("utf-8", "surrogateescape")))
     return [*patterns, re.escape(character)]
 
 

@@ -3,14 +3,16 @@
 import codecs
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from itertools import groupby
 from typing import Any
 
+from holdall.documents.encodings import is_utf8
 from holdall.erasure.matching import Eraser
 from holdall.history import markdown, markers
 from holdall.history.markers import Section
 from holdall.history.redacting import is_json
+from holdall.storage.paths import MEMORIES
 
 # The values of these keys are the program's own, and a file would not open without them.
 _MARKER_KEYS = frozenset(
@@ -35,21 +37,35 @@ _JSON_VALUE = re.compile(r'"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.eE+-]*')
 _NAMES_IN_HANDOFF = re.compile(r"(?P<start>^## Names in .*\n`{3,}\r?\n)(?P<names>.*)", re.MULTILINE)
 _NOTE_MARKER = re.compile(rf"^{markers.PREFIX}(?:clear|handoff|revision) .*", re.MULTILINE)
 _NAMES_IN_MARKER = re.compile(r'(?P<start>(?P<list>"names":\[)|Names: )(?P<names>(?(list)(?:"[^"]*",?)*|[^"\\]*))')
+_CHANGED_FILE = re.compile(rf'(?P<start>(?<!\\)"path": ?"{MEMORIES}/)(?P<name>(?:[^"\\]|\\.)+)(?=\.md")')
 _UNSENT_REASONING = {"source": "erased", "data": {}}
 
 
 def in_text_file(data: bytes, eraser: Eraser, *, same_length: bool = False) -> bytes:
     """Only the blanked places change: the encoding and line endings stay."""
-    encoding, errors = _encoding_of(data)
-    text = data.decode(encoding, errors)
-    if same_length:
-        return eraser.blank(text, same_length=True).encode(encoding, errors)
-    return _still_json(text, eraser).encode(encoding, errors)
+    for encoding, errors in _encodings_of(data, eraser):
+        text = data.decode(encoding, errors)
+        blanked = eraser.blank(text, same_length=True) if same_length else _still_json(text, eraser)
+        if blanked != text:
+            data = blanked.encode(encoding, errors)
+    return data
 
 
 def in_record(data: bytes, eraser: Eraser) -> bytes:
     """A change record of memory, or a stored prompt."""
     return _in_json_file(data, eraser, _RECORD_KEYS)
+
+
+def in_name_of_changed_file(data: bytes, eraser: Eraser, exists: Callable[[str], bool]) -> bytes:
+    """A change record needs the name of its file only while the file is there."""
+
+    def blank_if_gone(found: re.Match[str]) -> str:
+        path = f"{MEMORIES}/{found['name']}.md"
+        if not eraser.occurrences(found["name"]) or exists(json.loads(f'"{path}"')):
+            return found[0]
+        return found["start"] + eraser.blank(found["name"])
+
+    return _CHANGED_FILE.sub(blank_if_gone, data.decode("utf-8", "surrogateescape")).encode("utf-8", "surrogateescape")
 
 
 def in_checkpoint(data: bytes, eraser: Eraser) -> bytes:
@@ -83,18 +99,23 @@ def in_name_lists(data: bytes, eraser: Eraser) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
-def text_of(data: bytes) -> str:
-    return data.decode(*_encoding_of(data))
+def readings(data: bytes, eraser: Eraser) -> Iterator[str]:
+    """`data` as text, in each encoding that it may hold the eraser's text in."""
+    for encoding, errors in _encodings_of(data, eraser):
+        yield data.decode(encoding, errors)
 
 
-def _encoding_of(data: bytes) -> tuple[str, str]:
-    """An encoding and an error handler with which the bytes come back as they were."""
+def _encodings_of(data: bytes, eraser: Eraser) -> list[tuple[str, str]]:
+    """Each comes with an error handler with which the bytes come back as they were."""
     if len(data) % 2 == 0:
         if data.startswith(codecs.BOM_UTF16_LE):
-            return "utf-16-le", "surrogatepass"
+            return [("utf-16-le", "surrogatepass")]
         if data.startswith(codecs.BOM_UTF16_BE):
-            return "utf-16-be", "surrogatepass"
-    return "utf-8", "surrogateescape"
+            return [("utf-16-be", "surrogatepass")]
+    encodings = ["utf-8"]
+    if eraser.legacy_encodings and not is_utf8(data):
+        encodings += eraser.legacy_encodings
+    return [(encoding, "surrogateescape") for encoding in encodings]
 
 
 def _in_marker(section: Section, eraser: Eraser) -> str:

@@ -18,6 +18,7 @@ from holdall.history.pointers import blocks
 from holdall.history.reading import is_part
 from holdall.memory import Memory
 from holdall.search import Search
+from holdall.search.cache import delete_indexes
 from holdall.storage import Backend, Files, Info
 from holdall.storage.paths import CHANGES, FILES, HISTORY, MEMORIES, RESULTS, SKILLS, join, name_of, parent_of, within
 
@@ -53,6 +54,8 @@ class Erased:
     /skills, or are the top AGENTS.md."""
     left: dict[str, str] = field(default_factory=dict)
     """Why it stays in each stored file where it does, and what to do."""
+    longer_words: list[str] = field(default_factory=list)
+    """Other words that a short word is part of, as Anna is of Savannah. They are not changed."""
 
 
 def erase(ws: Erasable, text: str, *, dry_run: bool = False) -> Erased:
@@ -62,6 +65,10 @@ def erase(ws: Erasable, text: str, *, dry_run: bool = False) -> Erased:
     _Sweep(ws, eraser, erased, "", dry_run).run()
     for user in ws.users():
         _Sweep(ws.user(user), eraser, erased, f"user {user}: ", dry_run).run()
+    erased.longer_words = sorted(eraser.longer_words)
+    if not dry_run:
+        # A workspace that was moved or copied has left an index under its old place.
+        delete_indexes(lambda block: eraser.occurrences(block.decode(errors="replace")) > 0)
     return erased
 
 
@@ -142,7 +149,7 @@ class _Sweep:
         if within(path, HISTORY) and not _is_attachment(path):
             for old, new in self._new_names.items():
                 data = data.replace(old.encode(), new.encode())
-        may_hold_text = self._eraser.may_be_in(rewriting.text_of(data))
+        may_hold_text = any(map(self._eraser.may_be_in, rewriting.readings(data, self._eraser)))
         if is_part(path):
             self._shared_by_spans.update(named.decode() for named in _SHARED_BY_SPANS.findall(data))
             self._agents_writes.read(data, path, may_hold_text=may_hold_text)
@@ -150,6 +157,8 @@ class _Sweep:
             return data
         if is_part(path):
             return rewriting.in_part(data, self._eraser)
+        if path.endswith(".json") and within(path, CHANGES):
+            data = rewriting.in_name_of_changed_file(data, self._eraser, lambda file: bool(self._files.stat(file)))
         if path.endswith(".json") and (within(path, CHANGES) or name_of(parent_of(path)) == ".prompts"):
             return rewriting.in_record(data, self._eraser)
         if path.endswith(".json") and name_of(parent_of(path)) == ".plan":
@@ -200,7 +209,7 @@ class _Sweep:
         return path
 
     def _is_in(self, data: bytes) -> bool:
-        return self._eraser.occurrences(rewriting.text_of(data)) > 0
+        return any(map(self._eraser.occurrences, rewriting.readings(data, self._eraser)))
 
     def _blocks(self, info: Info) -> Iterator[bytes]:
         with suppress(NotFound):

@@ -8,7 +8,7 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Callable
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -40,6 +40,7 @@ INSERT INTO words (rowid, terms) SELECT id, '{"· " * 60}' FROM ids;
 """
 # Deleted text is overwritten with zeros, and none is ever put in a temporary file.
 _SETTINGS = "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -32000"
+_BLOCK_BYTES = 8 * 1024 * 1024  # A whole number of SQLite's pages.
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 logger = logging.getLogger("holdall")
@@ -55,6 +56,16 @@ def cache_folder() -> Path:
 def copies_folder(url: str) -> Path:
     """Where connected coding agents keep their copy of a remote workspace's memory and skills."""
     return cache_folder() / "copies" / _name_for(url)
+
+
+def delete_indexes(holds_text: Callable[[bytes], bool]) -> None:
+    """Delete each index on this machine, of whatever workspace, that has a block of which `holds_text` is true."""
+    for path in (cache_folder() / "search").glob("*.sqlite"):
+        with suppress(FileNotFoundError), _locked(path):
+            with path.open("rb") as file:
+                is_found = any(map(holds_text, iter(lambda: file.read(_BLOCK_BYTES), b"")))
+            if is_found:
+                _delete(path)
 
 
 def _name_for(url: str) -> str:

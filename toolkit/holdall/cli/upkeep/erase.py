@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from holdall.erasure import Erased
     from holdall.workspace import Workspace
 
+_WORDS_SHOWN = 20
+
 
 @click.command()
 @click.argument("text")
@@ -42,7 +44,7 @@ def erase(text: str, yes: bool, as_json: bool) -> None:
     if found.places:
         say(f"Erased it in {counted(len(found.places), 'file')}.")
     elif not found.left:
-        ws.search.destroy()  # The index may still hold a file that was edited or deleted by hand.
+        ws.erase(text)  # An index may still hold a file that was edited or deleted by hand.
         say("It is not in memory or in any conversation.")
     sys.exit(1 if _remains(found) else 0)
 
@@ -62,6 +64,9 @@ def _show(found: "Erased") -> None:
         say_table(("Times", "File"), [(count, path) for path, count in found.places.items()])
     for path in found.yours:
         say(f"It is also in {path}. That file is yours, so edit it yourself.")
+    if found.longer_words:
+        words = ", ".join(found.longer_words[:_WORDS_SHOWN])
+        say(f"It is also part of {counted(len(found.longer_words), 'longer word')}, which will stay: {words}")
     for path, reason in found.left.items():
         say(f"It stays in {path}: {reason}.", err=True)
 
