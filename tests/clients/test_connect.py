@@ -2,14 +2,16 @@ import json
 import os
 import shlex
 import shutil
+import socket
 import subprocess
+import time
 import tomllib
 from pathlib import Path
 
 import pytest
 
 from holdall import Workspace, jsonc
-from holdall.clients import delivery
+from holdall.clients import hooks, outages
 from holdall.tools.remember import remember_tool
 from tests.support.client_files import add_skill, all_bytes, snapshot
 from tests.support.client_logs import Claude
@@ -300,21 +302,40 @@ def test_a_hook_sends_history_only_where_the_user_agreed(holdall, ws, home, moto
 
 
 def test_a_bucket_is_copied_and_an_outage_leaves_the_last_copy(holdall, start, home, moto, monkeypatch):
-    monkeypatch.setattr(delivery, "PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(hooks, "COPY_PATIENCE_SECONDS", 60)
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
     ws = Workspace(moto)
     add_skill(ws, "old")
     holdall("connect", "claude", "--yes", "-w", moto)
     ws.memory.add("Use bullet points.")
     ws.storage.delete("/skills/old")
     add_skill(ws, "triage", script="#!/bin/sh\necho ran\n")
-    assert "Use bullet points." in start("claude", "-w", moto)
+    with monkeypatch.context() as patch:
+        patch.setattr(outages, "_MARGIN_SECONDS", 3)  # for a busy machine
+        assert "Use bullet points." in start("claude", "-w", moto)
     assert os.listdir(home / ".claude/skills") == ["triage"]
     assert os.access(home / ".claude/skills/triage/run.sh", os.X_OK)
 
-    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
-    output = json.loads(subprocess.run(hook_command(home, "SessionStart"), input=b"", capture_output=True).stdout)
-    assert "Use bullet points." in output["hookSpecificOutput"]["additionalContext"]
-    assert "last copy" in output["systemMessage"] and (home / ".claude/skills/triage/SKILL.md").exists()
+    # The server takes connections and never answers. Had the hook waited, the copying would have failed with an error.
+    with socket.create_server(("127.0.0.1", 0)) as hanging:
+        for port in (hanging.getsockname()[1], free_port()):
+            monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
+            output = json.loads(holdall("hook", "start", "claude").output)
+            assert "Use bullet points." in output["hookSpecificOutput"]["additionalContext"]
+            assert output["systemMessage"].endswith("last copy is in use. It did not answer in time.")
+    assert (home / ".claude/skills/triage/SKILL.md").exists()
+
+
+def test_a_copy_that_takes_too_long_is_there_for_the_next_start(holdall, start, home, moto, monkeypatch):
+    monkeypatch.setattr(hooks, "COPY_PATIENCE_SECONDS", 0)
+    holdall("connect", "claude", "--yes", "-w", moto)
+    Workspace(moto).memory.add("Use bullet points.")
+    assert "bullet" not in start("claude")
+    (copy,) = home.rglob("content.json")
+    deadline = time.monotonic() + 60
+    while "bullet" not in copy.read_text() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert "bullet" in start("claude")
 
 
 def test_erasing_in_a_bucket_leaves_no_copy_on_this_machine(holdall, home, moto):

@@ -22,6 +22,8 @@ class Connection:
     """Holdall's options that choose the workspace."""
     settings_folder: str | None = None
     """The folder whose holdall.toml applied when the client was connected."""
+    remote: bool = False
+    """Whether any of the workspace is on another machine."""
     history: bool = False
     """Whether the client's conversations are archived."""
     history_place: str = ""

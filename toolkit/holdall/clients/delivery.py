@@ -2,21 +2,19 @@
 
 import os
 import re
-import threading
-from concurrent.futures import Future
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from holdall.clients import local_copy
+from holdall.clients import local_copy, outages
 from holdall.clients.block import block_lines, marked, with_block, without_block
 from holdall.clients.connection import Connection, read_text, write_text
 from holdall.clients.links import set_links
+from holdall.clients.local_copy import Content
 from holdall.errors import HoldallError
 from holdall.skills import Skill
 from holdall.storage.paths import MEMORIES, SKILLS
 from holdall.workspace import Workspace
 
-PATIENCE_SECONDS = 3.0
-"""How long a client's start waits for remote storage, before it goes on with the last copy."""
 MEMORY_TOKENS = 8_000
 HOOK_CHARACTERS = 9_500
 """Claude Code and Codex take about 10,000 characters from a hook."""
@@ -39,36 +37,51 @@ class Delivery:
     warnings: list[str] = field(default_factory=list)
 
 
-@dataclass
-class _Content:
-    memory: str
-    links: dict[str, str]
-    """The real folder of each skill, by the name of its link."""
-    skills: dict[str, Skill] = field(default_factory=dict)
-    repaired: list[str] = field(default_factory=list)
-    """The skills that Holdall could read only leniently, so a client may pass over them."""
-    warnings: list[str] = field(default_factory=list)
+def refresh(workspace: Workspace, connection: Connection) -> list[str]:
+    """Bring a client that is not waiting up to date, and return the warnings."""
+    try:
+        return deliver(connection, read(workspace, connection), starting=False).warnings
+    except (HoldallError, OSError) as error:
+        return [f"{connection.title} keeps the memory that it has. {error}"]
 
 
-def deliver(workspace: Workspace, connection: Connection, *, starting: bool = True) -> Delivery:
+def read(workspace: Workspace, connection: Connection) -> Content:
+    """Read the workspace, and bring the local copy of a remote one up to date. The client's files are not changed."""
+    # Memory and skills pass over what they cannot read, and would seem empty. So storage is checked beside and after.
+    with ThreadPoolExecutor() as pool:
+        reading_memory = pool.submit(workspace.memory.prompt, MEMORY_TOKENS)
+        reading_skills = pool.submit(offered_skills, workspace, connection)
+        workspace.storage.list(MEMORIES)
+        answer_times = outages.measure(workspace.storage)
+        section = reading_memory.result()
+        skills = reading_skills.result()
+        list(pool.map(workspace.storage.list, (MEMORIES, SKILLS)))
+    links = _real_folders(workspace, connection, skills)
+    content = Content(
+        memory=without_block(section.text),  # the client's own instructions may be among the memory files
+        file=instruction_file(workspace, connection),
+        links=links,
+        listings={name: _listing(skill, links[name]) for name, skill in skills.items() if not skill.manual},
+        repaired=_repaired(workspace, skills),
+        warnings=list(section.warnings),
+        answer_times=answer_times,
+    )
+    if connection.remote:
+        local_copy.save(connection, content)
+    return content
+
+
+def deliver(connection: Connection, content: Content, starting: bool = True) -> Delivery:
     """Refresh the client's links to skills, and the memory in its instructions.
 
     Args:
-        starting: The client is starting now. It cannot wait long, and may have looked for skills already.
+        starting: The client is starting now, and may have looked for skills already.
     """
-    try:
-        content = _read_in_time(workspace, connection, PATIENCE_SECONDS if starting else None)
-    except (HoldallError, OSError) as error:
-        warning = f"Holdall cannot read {connection.workspace}, so its last copy is in use. {error}".strip()
-        memory = local_copy.last_memory(connection)
-        if memory is None:
-            return Delivery(warnings=[warning])
-        content = _Content(memory, connection.links, warnings=[warning])
     new = set_links(connection, content.links)
     unseen = content.repaired + new if starting else content.repaired
-    listed = [name for name in content.skills if name in connection.links and name in unseen]
-    text = "\n\n".join(filter(None, [_INTRO, content.memory, _listing(content, listed)]))
-    file = instruction_file(workspace, connection)
+    listed = [line for name, line in content.listings.items() if name in connection.links and name in unseen]
+    text = "\n\n".join(filter(None, [_INTRO, content.memory, "\n".join(listed[:_MOST_LISTED])]))
+    file = content.file
     # Claude Code reads its instructions before anything can refresh them, so they get only what a hook cannot carry.
     if connection.client == "claude" and len(marked(text)) <= HOOK_CHARACTERS:
         file = None
@@ -102,55 +115,29 @@ def offered_skills(workspace: Workspace, connection: Connection) -> dict[str, Sk
     return {re.sub(r"[^\w-]+", "-", skill.name)[:64]: skill for skill in workspace.skills.list(manual=manual)}
 
 
-def _read_in_time(workspace: Workspace, connection: Connection, patience: float | None) -> _Content:
-    outcome: Future[_Content] = Future()
-
-    def work() -> None:
-        try:
-            outcome.set_result(_read(workspace, connection))
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    # A daemon, since a request to a server that is down must not keep the process alive either.
-    threading.Thread(target=work, daemon=True).start()
-    return outcome.result(patience)
-
-
-def _read(workspace: Workspace, connection: Connection) -> _Content:
-    _require_reachable(workspace)
-    section = workspace.memory.prompt(MEMORY_TOKENS)
-    memory = without_block(section.text)  # the client's own instructions may be among the memory files
-    skills = offered_skills(workspace, connection)
-    _require_reachable(workspace)  # Memory and skills pass over what they cannot read, and would seem empty.
-    links: dict[str, str] = {}
+def _real_folders(workspace: Workspace, connection: Connection, skills: dict[str, Skill]) -> dict[str, str]:
+    """A remote skill's is that of its local copy."""
+    folders: dict[str, str] = {}
     remote: dict[str, Skill] = {}
     for name, skill in skills.items():
         if folder := workspace.files.local_path(skill.folder):
-            links[name] = folder
+            folders[name] = folder
         else:
             remote[name] = skill
-    if remote or any(mount.backend.remote for mount in workspace.files.mounts_for("/").values()):
-        local_copy.save_memory(connection, memory)
-        links |= local_copy.copy_skills(connection, workspace.files, remote)
+    if remote or connection.remote:
+        folders |= local_copy.copy_skills(connection, workspace.files, remote)
+    return folders
+
+
+def _repaired(workspace: Workspace, skills: dict[str, Skill]) -> list[str]:
     faulty = {problem.path for problem in workspace.skills.problems()}
-    repaired = [name for name, skill in skills.items() if skill.path in faulty or not skill.path.endswith("/SKILL.md")]
-    return _Content(memory, links, skills, repaired, list(section.warnings))
+    return [name for name, skill in skills.items() if skill.path in faulty or not skill.path.endswith("/SKILL.md")]
 
 
-def _require_reachable(workspace: Workspace) -> None:
-    workspace.storage.list(MEMORIES)
-    workspace.storage.list(SKILLS)
-
-
-def _listing(content: _Content, names: list[str]) -> str:
-    """The skills that the client may not have found by itself."""
-    lines = []
-    for name in names:
-        skill = content.skills[name]
-        file = os.path.join(content.links[name], skill.path.rpartition("/")[2])
-        if not skill.manual:
-            lines.append(f"{_SKILL_LINE}{skill.name} is in {file}: {skill.description[:_DESCRIPTION_CHARACTERS]}")
-    return "\n".join(lines[:_MOST_LISTED])
+def _listing(skill: Skill, folder: str) -> str:
+    """For a skill that the client may not have found by itself."""
+    file = os.path.join(folder, skill.path.rpartition("/")[2])
+    return f"{_SKILL_LINE}{skill.name} is in {file}: {skill.description[:_DESCRIPTION_CHARACTERS]}"
 
 
 def _write_block(connection: Connection, file: str | None, text: str) -> tuple[list[str], list[str]]:

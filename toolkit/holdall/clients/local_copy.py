@@ -5,15 +5,35 @@ import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from holdall.clients.connection import Connection, read_text, write_text
+from holdall.clients.outages import AnswerTimes
 from holdall.skills import Skill
 from holdall.skills.catalog import contents
 from holdall.storage import Files, Info
 from holdall.storage.local import LocalBackend
 
 _PARALLEL_FETCHES = 16
+_CONTENT_FILE = "content.json"
+
+
+@dataclass
+class Content:
+    """What a client is given, as it was read from the workspace."""
+
+    memory: str
+    file: str | None
+    """The client's file that gets the memory. None if a hook hands it over instead."""
+    links: dict[str, str]
+    """The real folder of each skill, by the name of its link."""
+    listings: dict[str, str]
+    """By the same names, a line that offers the skill to a model."""
+    repaired: list[str]
+    """The skills that Holdall could read only leniently, so a client may pass over them."""
+    warnings: list[str]
+    answer_times: AnswerTimes
 
 
 def copy_folder(connection: Connection) -> Path:
@@ -22,15 +42,17 @@ def copy_folder(connection: Connection) -> Path:
     return copies_folder(connection.workspace) / connection.client
 
 
-def save_memory(connection: Connection, text: str) -> None:
-    file = _private_folder(connection) / "memory.md"
-    if not file.exists() or read_text(file) != text:
-        write_text(file, text)
+def save(connection: Connection, content: Content) -> None:
+    if content != load(connection):
+        write_text(_private_folder(connection) / _CONTENT_FILE, json.dumps(vars(content), ensure_ascii=False))
 
 
-def last_memory(connection: Connection) -> str | None:
-    file = copy_folder(connection) / "memory.md"
-    return read_text(file) if file.exists() else None
+def load(connection: Connection) -> Content | None:
+    """What was last read of a remote workspace."""
+    try:
+        return Content(**json.loads(read_text(copy_folder(connection) / _CONTENT_FILE)))
+    except (ValueError, TypeError):
+        return None
 
 
 def copy_skills(connection: Connection, files: Files, skills: dict[str, Skill]) -> dict[str, str]:

@@ -54,12 +54,12 @@ def open_for_client(connection: "Connection | None" = None) -> "Workspace":
 def refresh_connected(workspace: "Workspace") -> None:
     """Bring the copies of memory that this workspace's clients hold up to date now, and not at their next start."""
     from holdall.clients.connection import connections
-    from holdall.clients.delivery import deliver
+    from holdall.clients.delivery import refresh
 
     workspace.refresh()
     for connection in connections():
         if connection.workspace == workspace.root.url:
-            deliver(workspace, connection, starting=False)
+            refresh(workspace, connection)
 
 
 def absolute_patterns(patterns: tuple[str, ...]) -> list[str]:

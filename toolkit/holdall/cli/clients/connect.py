@@ -52,27 +52,27 @@ def connect(client: str, yes: bool, history: bool | None, exclude: tuple[str, ..
     """
     from holdall.clients.checks import check
     from holdall.clients.connection import Connection
-    from holdall.clients.delivery import deliver
+    from holdall.clients.delivery import refresh
     from holdall.clients.setup.changes import Changes
 
     workspace = open_workspace().for_user(None)
-    remote = any(mount.backend.remote for mount in workspace.storage.mounts.values())
     present = Connection.load(client)
     wanted = Connection(client, workspace.root.url, _program(), _options(workspace), _settings_folder())
+    wanted.remote = any(mount.backend.remote for mount in workspace.files.mounts_for("/").values())
     wanted.exclude = absolute_patterns(exclude)
     if present:
         wanted.exclude = list(dict.fromkeys(present.exclude + wanted.exclude))
-    Changes(present, wanted, remote)  # so that a file that cannot be parsed is refused before any question
+    Changes(present, wanted)  # so that a file that cannot be parsed is refused before any question
     if history is None:
         history = _offer_history(workspace, wanted, present, yes)
     wanted.history = history
     wanted.history_place = history_place(workspace)[0]
-    _show(Changes(present, wanted, remote), workspace)
+    _show(Changes(present, wanted), workspace)
     confirm(yes)
-    changes = Changes(present, wanted, remote)  # anew, since a running client may have written meanwhile
+    changes = Changes(present, wanted)  # anew, since a running client may have written meanwhile
     changes.apply()
     assert changes.connection
-    for warning in deliver(workspace, changes.connection, starting=False).warnings:
+    for warning in refresh(workspace, changes.connection):
         say(warning, err=True)
     say()
     for _, text in check(workspace, changes.connection):

@@ -13,20 +13,21 @@ from holdall.cli.clients.common import CLIENT, open_for_client, stored_connectio
 from holdall.cli.common import config_option, printable, workspace_option
 from holdall.errors import HoldallError
 
-SYNC_PATIENCE_SECONDS = 2.5
-"""How long the end hook waits for its sync. A longer one goes on by itself."""
-
 
 @click.command()
 @click.argument("moment", type=click.Choice(["start", "end"]))
 @click.argument("client", type=CLIENT)
+@click.option("--copy", is_flag=True, hidden=True)
 @config_option
 @workspace_option
-def hook(moment: str, client: str) -> None:
+def hook(moment: str, client: str, copy: bool) -> None:
     """Refresh a connected CLIENT's memory and skills as it starts, or archive its conversations as it ends.
 
     `holdall connect` sets this up. It prints JSON for the client, and never fails.
     """
+    if copy:
+        _refresh_local_copy(client)
+        return
     threading.Thread(target=_discard_input, daemon=True).start()
     try:
         output = _start(client) if moment == "start" else _end(client)
@@ -36,10 +37,10 @@ def hook(moment: str, client: str) -> None:
 
 
 def _start(client: str) -> dict[str, Any]:
-    from holdall.clients.delivery import deliver
+    from holdall.clients import hooks
 
     connection = stored_connection(client)
-    delivery = deliver(open_for_client(connection), connection)
+    delivery = hooks.start(connection, lambda: open_for_client(connection))
     output: dict[str, Any] = {}
     if delivery.text:
         output["hookSpecificOutput"] = {"hookEventName": "SessionStart", "additionalContext": delivery.text}
@@ -49,25 +50,17 @@ def _start(client: str) -> dict[str, Any]:
 
 
 def _end(client: str) -> dict[str, Any]:
-    import subprocess
-    import tempfile
+    from holdall.clients import hooks
+
+    hooks.end(stored_connection(client))
+    return {}
+
+
+def _refresh_local_copy(client: str) -> None:
+    from holdall.clients.delivery import read
 
     connection = stored_connection(client)
-    if not connection.history:
-        return {}
-    with tempfile.TemporaryFile() as errors:
-        syncing = subprocess.Popen(
-            connection.command("sessions", "sync", "--hook", client),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=errors,
-            start_new_session=True,
-        )
-        with suppress(subprocess.TimeoutExpired):
-            if syncing.wait(SYNC_PATIENCE_SECONDS):
-                errors.seek(0)
-                raise HoldallError(f"Not all was archived. {errors.read(1000).decode(errors='replace').strip()}")
-    return {}
+    read(open_for_client(connection), connection)
 
 
 def _discard_input() -> None:

@@ -28,7 +28,7 @@ def mcp(read_only: bool, client: str | None) -> None:
 
 
 def _serve_connected(client: str, read_only: bool) -> None:
-    from holdall.clients.delivery import deliver
+    from holdall.clients.hooks import start
     from holdall.integrations.mcp.server import serve, serve_nothing
 
     try:
@@ -41,7 +41,7 @@ def _serve_connected(client: str, read_only: bool) -> None:
     # Codex and Gemini CLI read their instructions once their servers have started, so this needs no trusted hook.
     if client in ("codex", "gemini"):
         try:
-            warnings = deliver(workspace, connection).warnings
+            warnings = start(connection, lambda: workspace).warnings
         except (HoldallError, OSError) as error:
             warnings = [str(error)]
         for warning in warnings:

@@ -23,7 +23,7 @@ class Changes:
     Making one reads the files and writes nothing, so a file that cannot be parsed stops everything.
     """
 
-    def __init__(self, present: Connection | None, wanted: Connection | None, remote: bool = False) -> None:
+    def __init__(self, present: Connection | None, wanted: Connection | None) -> None:
         self.added: list[Addition] = []
         self.removed: list[Addition] = []
         self.connection = wanted
@@ -36,7 +36,7 @@ class Changes:
         if wanted is None:
             self._remove_all_but([])
         else:
-            self.connection = self._connect(wanted, remote)
+            self.connection = self._connect(wanted)
         self._take_back_blocks()
 
     def apply(self) -> None:
@@ -57,8 +57,8 @@ class Changes:
                     os.rmdir(path)
             present.delete()
 
-    def _connect(self, wanted: Connection, remote: bool) -> Connection:
-        recipe = recipe_for(wanted, remote)
+    def _connect(self, wanted: Connection) -> Connection:
+        recipe = recipe_for(wanted)
         self._remove_all_but(recipe.additions)
         for addition in recipe.additions:
             self._add(addition)

@@ -22,6 +22,7 @@ TIMEOUT_SECONDS = 30
 _FOLDER_VARIABLES = ("XDG_CONFIG_HOME", "XDG_CACHE_HOME")
 _STORAGE_VARIABLES = ("AWS_", "FSSPEC_", "AZURE_STORAGE_", "GOOGLE_APPLICATION_CREDENTIALS")
 _USUAL_AWS_VARIABLES = ("AWS_PROFILE", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
 _GEMINI_POLICY = f"""\
 # Lets Gemini CLI call Holdall's `remember` and `search` without asking.
 [[rule]]
@@ -39,22 +40,22 @@ class Recipe:
     skill_folders: list[Path]
 
 
-def recipe_for(connection: Connection, remote: bool) -> Recipe:
+def recipe_for(connection: Connection) -> Recipe:
     if connection.client == "codex":
-        return _codex(connection, remote)
+        return _codex(connection)
     if connection.client == "gemini":
-        return _gemini(connection, remote)
+        return _gemini(connection)
     if connection.client == "opencode":
         return _opencode(connection)
     return _claude(connection)
 
 
-def _codex(connection: Connection, remote: bool) -> Recipe:
+def _codex(connection: Connection) -> Recipe:
     home = places.codex_home()
     command, *arguments = _server_command(connection)
     variables = {*_FOLDER_VARIABLES}
-    if remote:
-        variables.update(_USUAL_AWS_VARIABLES, _storage_variables())
+    if connection.remote:
+        variables.update(_USUAL_AWS_VARIABLES, _PROXY_VARIABLES, _storage_variables())
     server = {
         "command": command,
         "args": arguments,
@@ -71,12 +72,12 @@ def _codex(connection: Connection, remote: bool) -> Recipe:
     )
 
 
-def _gemini(connection: Connection, remote: bool) -> Recipe:
+def _gemini(connection: Connection) -> Recipe:
     home = places.gemini_home()
     settings = home / "settings.json"
     command, *arguments = _server_command(connection)
     server: dict[str, Any] = {"command": command, "args": arguments}
-    if remote and _storage_variables():  # Gemini hides a variable that looks like a key, unless it is named
+    if connection.remote and _storage_variables():  # Gemini hides a variable that looks like a key, unless it is named
         server["env"] = {name: f"${name}" for name in _storage_variables()}
     additions = [
         Member(str(settings), ["mcpServers", SERVER], server),
