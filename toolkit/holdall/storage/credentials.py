@@ -72,7 +72,8 @@ _SECRET_NAME = re.compile("key|secret|token|pass|credential|connection_string|au
 
 def original_path(path: str) -> str:
     """The path that a backup or a copy was made from, going by its name."""
-    return _COPY_MARK.sub("", path)
+    mark = _COPY_MARK.search(path, path.rfind("/") + 1)
+    return path[: mark.start()] + path[mark.end() :] if mark else path
 
 
 def bare(text: str) -> str:

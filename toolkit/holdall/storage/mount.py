@@ -81,6 +81,8 @@ class Mount:
     def _matches(self, path: str) -> bool:
         patterns = _compiled(tuple(self.hide))
         for spelling in {path, original_path(path)}:
+            if not patterns.either(f"/{spelling}"):  # One test is enough for nearly every file of a walk.
+                continue
             if patterns.anything(f"/{spelling}"):
                 return True
             if patterns.files(f"/{name_of(spelling)}") and not self._is_folder(path):
@@ -95,13 +97,14 @@ class Mount:
 class _Patterns(NamedTuple):
     anything: Matcher
     files: Matcher
+    either: Matcher
 
 
 @lru_cache(maxsize=256)
 def _compiled(patterns: tuple[str, ...]) -> _Patterns:
     for_anything = [pattern for pattern in patterns if not pattern.startswith(_FILE_ONLY)]
     for_files = [pattern.removeprefix(_FILE_ONLY) for pattern in patterns if pattern.startswith(_FILE_ONLY)]
-    return _Patterns(_at_any_depth(for_anything), _at_any_depth(for_files))
+    return _Patterns(_at_any_depth(for_anything), _at_any_depth(for_files), _at_any_depth(for_anything + for_files))
 
 
 def _at_any_depth(patterns: Sequence[str]) -> Matcher:
