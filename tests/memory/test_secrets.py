@@ -1,6 +1,10 @@
+import re
+
 import pytest
 
 from holdall import Workspace
+from holdall.errors import Conflict
+from holdall.memory import MAIN
 
 # Put together here, so that no scanner takes this file for a leak.
 TAIL = "a1B2c3D4" * 5
@@ -79,3 +83,33 @@ def test_no_record_keeps_what_a_person_typed_and_must_not_be_stored(tmp_path, sa
 def test_a_password_in_a_url_is_masked_though_it_looks_like_code(ws, password):
     ws.memory.add(f"Use postgres://app:{password}@db/prod")
     assert "postgres://app:[secret removed]@db/prod" in ws.memory.read()
+
+
+@pytest.fixture
+def masking_emails(tmp_path):
+    return Workspace(tmp_path, redact=lambda text: re.sub(r"\w+@\w+\.com", "[email]", text)).memory
+
+
+def test_an_edit_masks_only_what_is_new_in_a_line(masking_emails, save):
+    path = save(f"- Boss is ann@example.com, key {KEY}\n")
+    masking_emails.update(MAIN, lambda data: data.replace(b"Boss is", b"After bob@example.com the boss is"))
+    assert path.read_text() == f"- After [email] the boss is ann@example.com, key {KEY}\n"
+    masking_emails.change(f"After [email] the boss is ann@example.com, key {KEY}", "Ask ann@example.com.")
+    assert path.read_text() == "- Ask ann@example.com.\n"
+    assert not any("ann@" in record.read_text() for record in path.parent.rglob("*.json"))
+    with pytest.raises(Conflict, match="mask"):
+        masking_emails.undo()
+    assert path.read_text() == "- Ask ann@example.com.\n"
+
+
+def test_undo_says_when_text_comes_back_masked(masking_emails, save, caplog):
+    save("- Boss is ann@example.com\n")
+    masking_emails.remove("Boss is ann@example.com")
+    masking_emails.undo()
+    assert "came back masked" in caplog.text
+
+
+def test_a_change_can_be_verbatim(ws):
+    ws.memory.add("Has no key.")
+    ws.memory.change("Has no key.", f"Has {KEY}", verbatim=True)
+    assert KEY in ws.memory.read()

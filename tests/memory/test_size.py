@@ -2,6 +2,8 @@
 
 import pytest
 
+from holdall import Agent, Workspace
+from holdall.testing import ScriptedModel
 from holdall.tokens import count
 from holdall.tools.remember import remember_tool
 
@@ -71,3 +73,21 @@ def test_an_unconfirmed_fact_stays_marked_in_a_note(ws):
     note = ws.memory.recall("Violin?", 200, [])
     assert "- Unconfirmed, from an MCP client" in note
     assert "<memory" not in note
+
+
+@pytest.mark.parametrize("redact", [None, lambda text: text.replace("Quokka", "[animal]")])
+def test_a_fact_that_a_note_brought_in_leaves_the_conversation_when_it_is_removed(tmp_path, save, redact):
+    save(f"## Films\n{trivia(0, 400)}- Quokka feed code is zebrafish.\n{trivia(400, 800)}")
+    ws = Workspace(tmp_path, redact=redact)
+
+    def request_after(prompt):
+        model = ScriptedModel(["Fine."])
+        Agent(model, workspace=ws, window=16_000).run(prompt, "a")
+        return repr(model.requests[-1])
+
+    assert "zebrafish" in request_after("What is the feed code?")
+    ws.memory.add("Likes tea.")
+    assert "zebrafish" in request_after("Thanks.")
+    ws.memory.remove("Quokka feed code is zebrafish.")
+    assert "zebrafish" not in request_after("Go on.")
+    assert "zebrafish" not in request_after("And on.")

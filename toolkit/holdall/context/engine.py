@@ -34,7 +34,7 @@ from holdall.request import Model, Request, ToolSpec
 from holdall.storage.paths import HANDOFF_FILE, HISTORY
 from holdall.tools import Tool
 from holdall.tools.builtin import workspace_tools
-from holdall.tools.function import Function, calling_user, named_tools, require_distinct
+from holdall.tools.function import Function, calling_session, calling_user, named_tools, require_distinct
 from holdall.workspace import User, Workspace
 
 
@@ -174,11 +174,13 @@ class Context:
 
     def call(self, call: ToolCall) -> Message:
         """Run a tool, and return the result for `add`. Calls may run in parallel."""
-        token = calling_user.set(self.workspace.user_name)
+        user_token = calling_user.set(self.workspace.user_name)
+        session_token = calling_session.set(self.session.name)
         try:
             return run_call(call, self._tools, self.session, self._composer.limits.preview, self._streams)
         finally:
-            calling_user.reset(token)
+            calling_session.reset(session_token)
+            calling_user.reset(user_token)
 
     def compact(self, focus: str = "") -> None:
         """Hand off now, or once the calls under way have their results. `focus` says what the summary must keep."""

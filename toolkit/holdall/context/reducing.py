@@ -18,6 +18,8 @@ _POINTER_START = re.compile(r"\[Cleared: /\S+ offset=\d+ limit=\d+\]")
 def reduced(item: Item, reduction: Reduction) -> Message:
     """The message as the model is shown it."""
     message = item.original
+    if item.is_aside and reduction.label:
+        return replace(message, parts=(Text(reduction.label),))
     if reduction.tidied or reduction.attachments:
         return _on_arrival(item, reduction)
     if reduction.repeats:

@@ -21,6 +21,7 @@ _REASONS = {
     "repeat": "the same text was in view already",
     "noise": "colour codes and padding were left out",
     "attachment": "the model cannot take this attachment whole",
+    "outdated": "memory no longer has a fact that it quoted",
     "asked": "a handoff was asked for",
     "pointers": "too many pointers were in view",
     "revision": "the caller edited the conversation",

@@ -11,7 +11,8 @@ from typing import Any, ParamSpec, TypeVar
 
 from holdall.errors import Forbidden, HoldallError, NotFound, ToolError, needs_extra
 from holdall.integrations.frameworks.adapter import OPEN_CONVERSATIONS
-from holdall.messages import Media
+from holdall.integrations.langchain import HoldallMiddleware
+from holdall.messages import Media, Message
 from holdall.storage import Files, Info, Location, Mount
 from holdall.storage.pages import CURSOR
 from holdall.storage.paths import HISTORY, MEMORIES, RESULTS, normalise, within
@@ -21,6 +22,7 @@ from holdall.workspace import User, Workspace, as_workspace
 
 with needs_extra("langchain"):
     from deepagents.backends import protocol as da
+    from langgraph._internal._constants import CONFIG_KEY_READ
     from langgraph.config import get_config
 
 # Deep Agents cuts a page at 80,000 characters. The guard on overwriting would not know, so pages stay below that.
@@ -191,7 +193,16 @@ class HoldallBackend(da.BackendProtocol):
         if is_archive:
             workspace = copy(workspace)
             workspace.files = workspace.storage
-        return Editor(workspace, conversation)
+        return Editor(workspace, conversation, _messages_of_the_run)
+
+
+def _messages_of_the_run() -> list[Message]:
+    """Without the middleware, the graph's state is the only record of the conversation."""
+    try:
+        read_state = get_config()["configurable"][CONFIG_KEY_READ]
+    except (RuntimeError, KeyError):  # It was called outside a graph.
+        return []
+    return [entry.message for entry in HoldallMiddleware.dialect.read(read_state("messages") or [])]
 
 
 def _report_what_was_held_back(editor: Editor, path: str) -> None:

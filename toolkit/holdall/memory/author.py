@@ -82,7 +82,7 @@ class Author:
         if data is None:
             if screened.kept:
                 raise Forbidden(f"{path} was not deleted: {_ONLY_THE_USER}")
-            self._delete(path, before)
+            self._replace(path, before.data if before else None, None)
             return "", ""
 
         version = before.version if before else ""
@@ -95,6 +95,20 @@ class Author:
         for fact, source in screened.held:
             self._hold(fact, "", self._stamp(source, None))
         return version, _note_on(screened, path)
+
+    def correct(self, path: str, before: bytes | None, after: bytes | None) -> str:
+        """Take back what is not confirmed of an edit that is made already. Returns a note on that."""
+        new = Page.of(after)
+        try:
+            screened = screen(Page.of(before).lines, new.lines, self._evidence)
+        except Forbidden as refusal:
+            self._replace(path, after, before)
+            return f"{path} was put back. {refusal}"
+        if screened.held or screened.kept:
+            self._replace(path, after, before if after is None else new._replace(lines=screened.lines).data)
+        for fact, source in screened.held:
+            self._hold(fact, "", self._stamp(source, None))
+        return _note_on(screened, path)
 
     def _save(self, fact: str, heading: str, old: Fact | None, stamp: Stamp) -> str:
         memory = self._memory
@@ -180,12 +194,13 @@ class Author:
             raise Conflict(f"{path} was changed by another writer.")
         return stored
 
-    def _delete(self, path: str, judged: Snapshot | None) -> None:
-        def delete(now: bytes | None) -> None:
-            if judged and now != judged.data:
+    def _replace(self, path: str, judged: bytes | None, data: bytes | None) -> None:
+        def put(now: bytes | None) -> bytes | None:
+            if now != judged:
                 raise Conflict(f"{path} was changed by another writer.")
+            return data
 
-        self._memory.update(path, delete, self._session)
+        self._memory.update(path, put, self._session, verbatim=True)
 
 
 def _saved_fact(change: Change | None, text: str, known: list[Fact]) -> Fact:

@@ -1,5 +1,6 @@
 """Writing memory files so that every change has a record, and can be undone."""
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -8,9 +9,12 @@ from typing import NamedTuple
 from holdall.errors import Conflict, Forbidden, InvalidInput, NotFound
 from holdall.memory.changes import Change
 from holdall.memory.page import MAX_BYTES
+from holdall.memory.redacting import redact_new
 from holdall.secrets import mask_secrets
 from holdall.storage import Files, Mount
 from holdall.storage.paths import CHANGES, MEMORIES, SKILLS, join, name_of, normalise, relative, within
+
+logger = logging.getLogger("holdall")
 
 Edit = Callable[[bytes | None], bytes | None]
 """From a file's content to its next. None is no file."""
@@ -47,9 +51,9 @@ class ChangeLog:
         return self._changes_in(CHANGES)
 
     def clean(self, text: str, known: str = "") -> str:
-        """`text` as it may be stored: with secrets masked, except those in `known`, and redacted."""
+        """`text` as it may be stored: with secrets masked, and redacted, except for what is in `known`."""
         text = mask_secrets(text, known)
-        return self._redact(text) if self._redact else text
+        return redact_new(text, known, self._redact) if self._redact else text
 
     def apply(
         self,
@@ -57,11 +61,10 @@ class ChangeLog:
         edit: Edit,
         session: str | None,
         *,
-        verbatim: bool = False,
         undoes: str | None = None,
         part_of: str | None = None,
     ) -> Written:
-        """Edit a file, again if another writer gets in between. `verbatim` says that the new text was not cleaned."""
+        """Edit a file, again if another writer gets in between."""
         files = self._writer_of(path)
         change: Change | None = None
         was_empty = False
@@ -77,7 +80,7 @@ class ChangeLog:
             change = None
             if after != before:
                 change = replace(Change.between(path, before, after, session), undoes=undoes, part_of=part_of)
-                change = change.cleaned(removed=self.clean, added=self.clean if verbatim else mask_secrets)
+                change = change.cleaned(self.clean)
             return after or b""
 
         def record() -> str:
@@ -117,7 +120,10 @@ class ChangeLog:
 
     def _revert(self, change: Change, session: str | None, part_of: str | None) -> Change | None:
         edit = partial(change.revert, clean=self.clean)
-        return self.apply(change.path, edit, session, undoes=change.id, part_of=part_of).change
+        undone = self.apply(change.path, edit, session, undoes=change.id, part_of=part_of).change
+        if change.masked:
+            logger.warning("Records keep no secrets, so part of the text came back masked. Check %s.", change.path)
+        return undone
 
     def _to_undo(self, change_id: str | None) -> list[Change]:
         """The change with this id, or else the newest that still stands, and the changes that are part of it."""

@@ -57,6 +57,8 @@ class Change:
     """The file's former `newline` and `bom`, where the change altered them."""
     part_of: str | None = None
     """The id of a change to another file, with which this one is undone."""
+    masked: bool = False
+    """The lines that it removed are recorded with masks in place of secrets."""
 
     @classmethod
     def between(cls, path: str, before: bytes | None, after: bytes | None, session: str | None = None) -> Self:
@@ -79,6 +81,7 @@ class Change:
                 raise ValueError("a newer Holdall wrote it")
             stored["hunks"] = [Hunk(*(hunk[key.name] for key in fields(Hunk))) for hunk in stored["hunks"]]
             stored.setdefault("part_of", None)
+            stored.setdefault("masked", False)
             return cls(**{key.name: stored[key.name] for key in fields(cls)})
         except (ValueError, LookupError, TypeError) as error:
             raise InvalidInput(f"The record {name} cannot be read ({error}). Move it away to go on.") from error
@@ -102,13 +105,14 @@ class Change:
         """The lines that it removed, less the blank ones."""
         return [line for hunk in self.hunks for line in hunk.removed if line.strip()]
 
-    def cleaned(self, removed: Clean, added: Clean) -> Self:
-        """With its text passed through these, so that a record does not keep a secret that the file has lost."""
+    def cleaned(self, clean: Clean) -> Self:
+        """With its text passed through `clean`, so that a record does not keep a secret that the file has lost."""
         hunks = [
-            replace(hunk, removed=clean_lines(removed, hunk.removed), added=clean_lines(added, hunk.added))
+            replace(hunk, removed=clean_lines(clean, hunk.removed), added=clean_lines(clean, hunk.added))
             for hunk in self.hunks
         ]
-        return replace(self, hunks=hunks)
+        cleaned = replace(self, hunks=hunks)
+        return replace(cleaned, masked=cleaned.removed != self.removed)
 
     def revert(self, data: bytes | None, clean: Clean = str) -> bytes | None:
         """The file as it is now, without this change. None is no file. `clean` is what the record went through."""
@@ -118,6 +122,8 @@ class Change:
         places = _locate_all(self.hunks, page.lines)
         if min(places, default=0) < 0:  # the file may hold a secret that the record does not
             places = _locate_all(self.hunks, [clean(line) for line in page.lines])
+            if self.masked and min(places) >= 0:
+                raise Conflict(f"Undoing this would put a mask in place of text in {self.path}. Edit the file instead.")
 
         lines = list(page.lines)
         untouched = len(lines)

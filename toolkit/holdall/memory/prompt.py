@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import date
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from holdall.memory import shortening
@@ -57,6 +58,12 @@ class View:
 
     def fits(self, budget: int) -> bool:
         return self.section(budget, ()).warnings == self.warnings
+
+    @cached_property
+    def whole(self) -> str:
+        """Every line that a note from `recall` can have."""
+        texts = [_framed(document, join(self._blocks_of(document))) for document in self.texts]
+        return "\n".join([RECALL_INTRO, *texts])
 
     def recall(self, message: str, budget: int, in_view: Iterable[str]) -> str:
         seen = "\n".join(in_view)

@@ -99,7 +99,7 @@ class Review:
             stamp = self._stamp_for(original)
             path = self._main()
             edit = on_lines(lambda lines: applied(lines, proposal, stamp), path)
-            change = self._log.apply(path, edit, None, verbatim=True).change
+            change = self._log.apply(path, edit, None).change
         self._drop(original, change)
         return change
 
@@ -133,7 +133,7 @@ class Review:
                 raise Conflict(f"{proposal.skill_path} has changed since this was proposed. Edit it by hand.")
             return page._replace(lines=[*proposal.text.split("\n"), ""]).data
 
-        return self._log.apply(proposal.skill_path, write, None, verbatim=True).change
+        return self._log.apply(proposal.skill_path, write, None).change
 
     def _drop(self, proposal: Proposal, accepted_as: Change | None) -> None:
         if proposal.kind == "unconfirmed":

@@ -69,6 +69,10 @@ class Memory:
         """A note with the facts that bear on `message`, or "" if the texts `in_view` have them all."""
         return self._view(working_in).recall(message, budget, in_view)
 
+    def whole(self, working_in: tuple[str, ...] = ()) -> str:
+        """All that `recall` can quote now, which tells whether an earlier note of its is out of date."""
+        return self._view(working_in).whole
+
     def section_within(self, tokens: int) -> str:
         """The text of `prompt`, for a reader that is not an agent: `budget` stays as it is."""
         return self._view(()).section(tokens, ()).text
@@ -123,15 +127,23 @@ class Memory:
         title = heading or DEFAULT_HEADING
         if not verbatim:
             title = self.clean(title)
-        return self._edit_main(lambda lines: facts.add(lines, text, title, stamp), session, verbatim=verbatim)
+        return self._edit_main(lambda lines: facts.add(lines, text, title, stamp), session)
 
     def change(
-        self, old: str, new: str, heading: str | None = None, *, session: str | None = None, stamp: Stamp = NO_STAMP
+        self,
+        old: str,
+        new: str,
+        heading: str | None = None,
+        *,
+        session: str | None = None,
+        stamp: Stamp = NO_STAMP,
+        verbatim: bool = False,
     ) -> Change | None:
         """Replace the fact whose whole text is `old`. `heading` chooses between equal facts."""
 
         def replace(lines: list[str]) -> list[str]:
-            return facts.replace(lines, old, self.clean(new, known="\n".join(lines)), heading, stamp)
+            text = new if verbatim else self.clean(new, known=facts.find(lines, old, heading).text)
+            return facts.replace(lines, old, text, heading, stamp)
 
         return self._edit_main(replace, session)
 
@@ -161,7 +173,7 @@ class Memory:
                 return after
             return self._clean_file(before, after)
 
-        return self._log.apply(memory_path(path), cleaned, session, verbatim=verbatim).change
+        return self._log.apply(memory_path(path), cleaned, session).change
 
     def log(self, limit: int | None = None) -> list[Change]:
         """The recorded changes, newest first."""
@@ -219,19 +231,18 @@ class Memory:
         noted = clock.local_day(origin.at, self._timezone)
         return fact._replace(stamp=fact.stamp._replace(noted=noted, conversation=origin.session))
 
-    def _edit_main(
-        self, edit: Callable[[list[str]], list[str]], session: str | None, *, verbatim: bool = False
-    ) -> Change | None:
+    def _edit_main(self, edit: Callable[[list[str]], list[str]], session: str | None) -> Change | None:
         path = self.path
-        return self._log.apply(path, facts.on_lines(edit, path), session, verbatim=verbatim).change
+        return self._log.apply(path, facts.on_lines(edit, path), session).change
 
     def _clean_file(self, before: bytes | None, after: bytes) -> bytes:
-        """Only new lines are cleaned: a person may have typed the others."""
+        """Only new text is cleaned: a person may have typed the rest, also of a line that changes."""
         check_size("A memory file", after)
         old_lines = Page.of(before).lines
-        known = "\n".join(old_lines)
         stored = {line for line in old_lines if line.strip()}
         page = Page.of(after)
+        staying = set(page.lines)
+        known = "\n".join(line for line in old_lines if line not in staying)
         lines: list[str] = []
         for is_stored, group in groupby(page.lines, key=stored.__contains__):
             run = list(group)

@@ -1,11 +1,11 @@
 """Writes that never destroy what the writer has not seen."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from holdall.documents.encodings import is_utf8
 from holdall.errors import Conflict, InvalidInput
-from holdall.messages import sendable
+from holdall.messages import Message, sendable
 from holdall.storage import Info
 from holdall.storage.paths import MEMORIES, normalise, parent_of, within
 from holdall.tools.listing import find, look_alike, size
@@ -22,9 +22,13 @@ _BREAK = re.compile(rb"\r?\n")
 class Editor:
     """One writer, such as a conversation. It may replace a file only while it knows all that is in it."""
 
-    def __init__(self, workspace: Workspace, session: str | None = None) -> None:
+    def __init__(
+        self, workspace: Workspace, session: str | None = None, unstored: Callable[[], Sequence[Message]] = list
+    ) -> None:
+        """`unstored` gives the conversation where a framework keeps it. Memory judges a new fact by that."""
         self.workspace = workspace
         self.session = session
+        self._unstored = unstored
         self._known: dict[str, str] = {}  # the version of each file that it wrote, or read to the end
         self._progress: dict[str, tuple[str, int]] = {}  # a version, and how many of its first bytes were read
         self._notes: dict[str, str] = {}
@@ -70,7 +74,9 @@ class Editor:
         if not info or self._known.get(path) != info.version:
             raise Conflict(f"{path} has changed, or you have not read all of it. Read it before you delete it.")
         if within(path, MEMORIES):
-            _, self._notes[path] = write_memory(self.workspace, self.session, path, None, info.version)
+            _, self._notes[path] = write_memory(
+                self.workspace, self.session, path, None, info.version, self._unstored()
+            )
         else:
             self.workspace.files.delete(path)
 
@@ -161,7 +167,9 @@ class Editor:
 
     def _store(self, path: str, data: bytes, expect: str | None) -> str:
         if within(path, MEMORIES):
-            written, self._notes[path] = write_memory(self.workspace, self.session, path, data, expect)
+            written, self._notes[path] = write_memory(
+                self.workspace, self.session, path, data, expect, self._unstored()
+            )
         else:
             written = self.workspace.files.write(path, data, expect)
         is_as_sent = not self._notes.get(path)

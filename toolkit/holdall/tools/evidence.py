@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from holdall import documents
@@ -34,23 +34,26 @@ _LONGEST_SOURCE = 100
 _CHANGES_LOOKED_AT = 50
 
 
-def gather(workspace: Workspace, conversation: str | None, client: str) -> Evidence:
-    """The evidence of a conversation and of those that started it. With no conversation, only `client` is known."""
+def gather(workspace: Workspace, conversation: str | None, client: str, unstored: Sequence[Message] = ()) -> Evidence:
+    """The evidence of a conversation and of those that started it. With no conversation, only `client` is known.
+
+    `unstored` has the messages of a conversation that a framework keeps, and the workspace does not.
+    """
     if conversation is None:
         return Evidence(client=client)
     evidence = Evidence(conversation)
-    evidence.unconfirmed = [_as_passage(fact) for fact in workspace.memory.pending.unconfirmed()]
+    evidence.unconfirmed = [as_passage(fact) for fact in workspace.memory.pending.unconfirmed()]
     readers = [_Reader(session, evidence) for session in _from_first_ancestor(workspace, conversation)]
     for reader in readers:
-        reader.read()
+        reader.read(unstored)
     if any(reader.has_replaced for reader in readers):  # or a model could drop a note, and save it anew as confirmed
         for change in workspace.memory.log(_CHANGES_LOOKED_AT):
             if change.path == UNCONFIRMED and change.session:
-                evidence.unconfirmed += map(_as_passage, facts.read(change.removed))
+                evidence.unconfirmed += map(as_passage, facts.read(change.removed))
     return evidence
 
 
-def _as_passage(note: Fact) -> Passage:
+def as_passage(note: Fact) -> Passage:
     stamp = note.stamp
     return Passage(
         fold(note.text), Source(False, stamp.conversation, stamp.message, stamp.via or "an unconfirmed note")
@@ -77,8 +80,10 @@ class _Reader:
         """Whether the model has asked `remember` to drop a fact."""
         self._offloaded: dict[str, str] = {}
 
-    def read(self) -> None:
+    def read(self, unstored: Sequence[Message]) -> None:
         records = list(self._session.records())
+        if not records:
+            records = [Record(number, "", message, {}, "", 0, 0) for number, message in enumerate(unstored, 1)]
         self._load_offloaded(record.message for record in reversed(records) if record.message)
         for record in records:
             message = record.message
@@ -98,7 +103,7 @@ class _Reader:
             # A subagent's task is a model's rewording of its parent's evidence, which has been read already.
 
     def _read_user(self, record: Record, message: Message) -> None:
-        typed, piped = _split_at_piped_input(message)
+        typed, piped = _typed_and_piped(message)
         text = self._text_of(typed)
         source = Source(True, self._session.name, record.number)
         # With outside text about, a question such as "Account 999 or 111?" may hold words that the user did not choose.
@@ -149,10 +154,10 @@ class _Reader:
     def _add_outside(self, record: Record, message: Message, via: str, *, quotes_memory: bool = False) -> None:
         via = " ".join(mask_secrets(via).split())[:_LONGEST_SOURCE]
         source = Source(False, self._session.name, record.number, via)
-        readable = [media.data[:MAX_OFFLOADED_BYTES] for media in message.media if media.mime.startswith("text/")]
-        text = "\n".join([self._text_of(message), *(fold(documents.decode(data).text) for data in readable)])
-        has_media = len(readable) < len(message.media)
-        passage = Passage(text, source, is_recent=True, has_media=has_media, quotes_memory=quotes_memory)
+        has_media = any(media.path not in self._offloaded for media in message.media)
+        passage = Passage(
+            self._text_of(message), source, is_recent=True, has_media=has_media, quotes_memory=quotes_memory
+        )
         self._evidence.outside.append(passage)
 
     def _text_of(self, message: Message) -> str:
@@ -170,11 +175,11 @@ class _Reader:
                 except HoldallError:  # the preview is still there
                     continue
                 left -= len(data)
-                self._offloaded[path] = data.decode(errors="replace")
+                self._offloaded[path] = documents.decode(data).text
 
 
-def _split_at_piped_input(message: Message) -> tuple[Message, Message]:
-    parts = message.parts
+def _typed_and_piped(message: Message) -> tuple[Message, Message]:
+    parts = tuple(part for part in message.parts if isinstance(part, Text))
     end = next((at for at, part in enumerate(parts) if part == Text(_PIPED_INPUT)), len(parts))
     return replace(message, parts=parts[:end]), replace(message, parts=parts[end + 1 :])
 
@@ -193,7 +198,10 @@ def _providers_results(value: object) -> Iterator[tuple[str, Json]]:
 
 
 def _offloaded_paths(message: Message) -> set[str]:
-    return {part.path for part in message.parts if isinstance(part, Text) and part.path}
+    """The files that have its long texts, and its attachments that are text."""
+    texts = [part for part in message.parts if isinstance(part, Text)]
+    attached = [media for media in message.media if media.mime.startswith("text/")]
+    return {part.path for part in texts + attached if part.path}
 
 
 def _place_of(call: ToolCall) -> str:

@@ -23,8 +23,9 @@ from holdall.skills.catalog import contents
 from holdall.storage import Files
 from holdall.storage.fetch import check_size
 from holdall.storage.paths import FILES, MEMORIES, normalise, relative, within
-from holdall.tools.function import Tool, calling_user, tool
+from holdall.tools.function import Tool, calling_session, calling_user, tool
 from holdall.tools.listing import find_file
+from holdall.tools.memory_guard import MemoryGuard
 from holdall.workspace import Workspace
 
 MAX_OUTPUT = 2 * 1024**3
@@ -83,6 +84,7 @@ in the shell: use relative ones, $FILES for /files, or name a workspace file as 
             feed = stack.enter_context(_input(own.files, stdin)) if stdin else subprocess.DEVNULL
             if approve(_for_approval(command, cwd, skill, stdin)) is not True:
                 raise ToolError("The user did not approve this command. Do not try to get the same effect another way.")
+            guard = MemoryGuard(own, calling_session.get())
             # Bytes that are not UTF-8 come back as \xNN, so that none is lost.
             output = tempfile.TemporaryFile("w+", encoding="utf-8", errors="backslashreplace", newline="")  # noqa: SIM115
             process = subprocess.Popen(
@@ -95,8 +97,11 @@ in the shell: use relative ones, $FILES for /files, or name a workspace file as 
                 stderr=output,
                 start_new_session=True,
             )
-            ending = _wait(process, output, timeout)
-            return _pieces(output, ending + folders.note_on_changes())
+            try:
+                ending = _wait(process, output, timeout)
+            finally:
+                held_back = guard.judge_changes()
+            return _pieces(output, ending + folders.note_on_changes() + held_back)
 
     return tool(execute, order_by=lambda _: "execute")
 

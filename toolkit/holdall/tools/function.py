@@ -24,6 +24,8 @@ Function = Callable[..., Any]
 
 calling_user: ContextVar[str | None] = ContextVar("holdall_user", default=None)
 """During a call: whose conversation it is in. It is for tools that were made before any user was known."""
+calling_session: ContextVar[str | None] = ContextVar("holdall_session", default=None)
+"""During a call: the name of its conversation."""
 
 _FAULTS_SHOWN = 10
 _described: "WeakKeyDictionary[Function, dict[bool, schemas.Description]]" = WeakKeyDictionary()

@@ -1,9 +1,11 @@
 """The tool with which an agent keeps one fact in memory, and the way in for its edits of memory files."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from holdall.errors import ToolError
 from holdall.memory import MAIN
+from holdall.messages import Message
 from holdall.tools.function import Tool, tool
 from holdall.workspace import Workspace
 
@@ -29,18 +31,23 @@ def remember_tool(workspace: Workspace, session: str | None, client: str = MCP_C
 
 
 def write_memory(
-    workspace: Workspace, session: str | None, path: str, data: bytes | None, expect: str | None
+    workspace: Workspace,
+    session: str | None,
+    path: str,
+    data: bytes | None,
+    expect: str | None,
+    unstored: Sequence[Message] = (),
 ) -> tuple[str, str]:
     """Write a file under /memories for a model, or with None delete it.
 
     Returns the file's version, and a note for the model that is empty unless part of the edit was held back.
     """
-    return _author(workspace, session, MCP_CLIENT).write(path, data, expect)
+    return _author(workspace, session, MCP_CLIENT, unstored).write(path, data, expect)
 
 
-def _author(workspace: Workspace, session: str | None, client: str) -> "Author":
+def _author(workspace: Workspace, session: str | None, client: str, unstored: Sequence[Message] = ()) -> "Author":
     # Most runs never change memory, so they do not pay for these imports.
     from holdall.memory.author import Author
     from holdall.tools.evidence import gather
 
-    return Author(workspace.memory, workspace.files, gather(workspace, session, client))
+    return Author(workspace.memory, workspace.files, gather(workspace, session, client, unstored))
