@@ -246,3 +246,18 @@ def test_a_damaged_conversation_is_read_or_refused_with_a_reason(sound, data):
     else:
         assert dump_conversation(messages, "openai") and dump_conversation(messages, "anthropic")
         assert to_params(Request((), tuple(messages)), "openai:m")["input"]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"custom_id": "1", "method": "POST", "url": "/v1/responses", "body": {"input": "Hi"}},
+        {"custom_id": "1", "response": {"body": {"output": [{"role": "assistant", "content": "Hi"}]}}},
+        {"metadata": {}, "items": [{"type": "message", "role": "user", "content": "Hi"}]},
+        {"input": [{"id": "msg_1"}, {"role": "user", "content": "Hi"}]},
+        {"output": [{"type": "mcp_call", "id": "mcp_1", "name": "greet", "output": "Hi"}]},
+    ],
+)
+def test_responses_bodies_in_their_wrappers_and_a_reply_that_is_only_a_hosted_call(value):
+    (messages,) = read_conversations(json.dumps(value))
+    assert "Hi" in messages[-1].text and all(message.text for message in messages)

@@ -85,7 +85,17 @@ def _values(text: str) -> Iterator[Turn]:
             raise InvalidInput(f"Line {line}: JSON is nested more than {MAX_DEPTH} levels deep.") from None
         except ValueError as error:
             raise InvalidInput(f"Line {line}: {error}") from None
-        yield Turn(f"Line {line}", value)
+        yield Turn(f"Line {line}", _unwrapped(value))
+
+
+def _unwrapped(value: Any) -> Any:
+    """The body in a line of a batch's input or output, or the items of a new conversation."""
+    match value:
+        case {"custom_id": _, "body": dict(body)} | {"custom_id": _, "response": {"body": dict(body)}}:
+            return body
+        case {"items": list(items)} if not _is_message(value) and not _is_conversation(value):
+            return {"input": items}
+    return value
 
 
 def _check_depth(value: object) -> None:

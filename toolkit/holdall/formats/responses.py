@@ -54,6 +54,8 @@ def as_function(item: Json) -> Json:
     """A recorded call of any kind, or its output, as a function's. Other items are returned as they are."""
     if not isinstance(item, dict):
         return item  # `parse` says what is wrong with it
+    if list(item) == ["id"]:  # this is the one kind of item that may leave out both its type and a role
+        return {"type": "item_reference", **item}
     kind = str(item.get("type"))
     call_id = item.get("call_id") or item.get("id")
     rest = {key: value for key, value in item.items() if key not in _CALL_BOOKKEEPING and value is not None}

@@ -10,21 +10,24 @@ LONGEST_CODE = 200
 """A longer string with no space in it is encoded data, and a description gives only its length."""
 
 _DESCRIBES = "holdall:describes"
-_MACHINERY = r"thinking|reasoning|compaction|fallback|_call$|_tool_use$|_tool_result$|^mcp_"
+_MACHINERY = r"thinking|reasoning|compaction|fallback"
 """The types of a reply's blocks that are the provider's own work, and were never meant to be read."""
+_HOSTED_TOOLS = r"_call$|_tool_use$|_tool_result$|^mcp_"
+"""The types of the calls that a provider runs itself. A reply that says anything else speaks for them."""
 _BOOKKEEPING = r"holdall:|(id|type|model|status|usage|metadata|stop_\w+|finish_reason|reasoning\w*|\w+_(id|at))$"
 """The fields of a message that never hold what was said."""
 
 
 def described(message: Message, source: str) -> Message:
     """`message` with a description of whatever would otherwise be blank in a history, a search or a request."""
+    is_blank = not (message.text or message.media or message.calls)
     parts: list[Part] = []
     for part in message.parts:
         parts.append(part)
-        if isinstance(part, Opaque) and not _is_machinery(part, message):
+        if isinstance(part, Opaque) and not _is_machinery(part, message, is_blank):
             parts.append(_description(part.data, source))
 
-    if not (message.text or message.media or message.calls):
+    if is_blank:
         fields = {key: value for key, value in message.extra.items() if value and not re.match(_BOOKKEEPING, key)}
         if fields:
             parts.append(_description(fields, source))
@@ -44,10 +47,13 @@ def _description(content: Json, source: str) -> Text:
     return Text(describe(content), extra={_DESCRIBES: source})
 
 
-def _is_machinery(part: Opaque, message: Message) -> bool:
+def _is_machinery(part: Opaque, message: Message, is_blank: bool) -> bool:
     if message.role != "assistant":
         return False
-    return list(part.data) == ["next"] or re.search(_MACHINERY, str(part.data.get("type"))) is not None
+    kind = str(part.data.get("type"))
+    if re.search(_HOSTED_TOOLS, kind):
+        return not is_blank
+    return list(part.data) == ["next"] or re.search(_MACHINERY, kind) is not None
 
 
 def _abridged(value: object) -> object:
