@@ -226,6 +226,65 @@ def test_memory_goes_into_the_file_that_the_client_reads(holdall, ws, home, own)
     }
 
 
+def test_one_file_of_instructions_that_is_linked_to_several_clients(holdall, ws, home):
+    ws.memory.add("Ask @maria first.")
+    shared = home / "AGENTS.md"
+    shared.write_text("Mine\n")
+    for name in (".codex/AGENTS.md", ".claude/CLAUDE.md"):
+        (home / name).parent.mkdir()
+        (home / name).symlink_to(shared)
+    holdall("connect", "codex", "--yes")
+    holdall("connect", "claude", "--yes")
+    for client in ("claude", "codex"):
+        assert holdall("hook", "start", client).output == "{}\n"
+        assert shared.read_text().count(r"Ask \@maria first.") == 1
+    holdall("disconnect", "claude", "--yes")
+    assert "maria" in shared.read_text()
+    holdall("disconnect", "codex", "--yes")
+    assert shared.read_text() == "Mine\n"
+
+
+@every_client
+def test_dotfiles_from_a_machine_that_was_connected_are_taken_over(holdall, home, own, client):
+    holdall("connect", client, "--yes")
+    connected_once = settings_of(home)
+    shutil.rmtree(home / ".config/holdall")
+    assert holdall("connect", client, "--yes").exit_code == 0
+    assert settings_of(home) == connected_once
+    holdall("disconnect", client, "--yes")
+    assert b"--shared" not in all_bytes(home)
+
+
+def test_a_path_that_gemini_would_rewrite_is_refused(holdall, tmp_path):
+    assert "$HOME in a path" in holdall("connect", "gemini", "--yes", "-w", tmp_path / "$HOME").output
+    assert holdall("connect", "gemini", "--yes", "-w", tmp_path / "$5 a day").exit_code == 0
+
+
+def test_a_read_only_file_stops_everything(holdall, home, own, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, mode: not path.endswith("settings.json"))  # root may write anything
+    before = snapshot(home)
+    assert "settings.json is read-only" in holdall("connect", "claude", "--yes").output
+    assert snapshot(home) == before
+
+
+def test_a_workspace_that_is_gone_is_not_taken_for_an_empty_one(holdall, ws, home, tmp_path):
+    ws.memory.add("Use bullet points.")
+    holdall("connect", "codex", "--yes")
+    os.rename(ws.root.url, tmp_path / "moved")
+    assert "is gone" in holdall("hook", "start", "codex").output
+    assert "Use bullet points." in (home / ".codex/AGENTS.md").read_text()
+    assert f"{ws.root.url} is gone" in holdall("doctor", "-w", tmp_path / "moved").output
+
+
+def test_doctor_looks_where_the_client_was_when_it_was_connected(holdall, monkeypatch):
+    monkeypatch.setenv("CODEX_HOME", "elsewhere")
+    holdall("connect", "codex", "--yes")
+    monkeypatch.delenv("CODEX_HOME")
+    with open("elsewhere/config.toml", "a") as file:
+        file.write("[features]\nhooks = false\n")
+    assert "Hooks are switched off in Codex" in holdall("doctor").output
+
+
 def test_instructions_that_are_a_link_to_the_memory_get_no_copy_of_it(holdall, ws, home):
     ws.memory.add("Use bullet points.")
     before = ws.memory.read()

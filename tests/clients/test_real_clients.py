@@ -89,6 +89,7 @@ class Clients:
             "$schema": "https://opencode.ai/config.json",
             "model": "scripted/model",
             "enabled_providers": ["scripted"],
+            "permission": {"*": "ask", "bash": "allow", "external_directory": "allow"},
             "provider": {"scripted": provider},
         }
         files = {

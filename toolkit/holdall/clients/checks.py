@@ -28,17 +28,21 @@ def examine_connections(workspace: Workspace) -> Iterator[Finding]:
 
 
 def check(workspace: Workspace, connection: Connection) -> _Check:
-    if connection.workspace != workspace.root.url:
-        yield "ok", f"{connection.title} is connected to another workspace, {connection.workspace}"
-        return
+    is_this_workspace = connection.workspace == workspace.root.url
     faults = list(_faults(connection))
     for fault in faults:
         yield "error", f"{fault} Run `holdall connect {connection.client}` again."
     if not faults:
+        where = "" if is_this_workspace else f" to another workspace, {connection.workspace}"
         archiving = "on" if connection.history else "off"
-        yield "ok", f"{connection.title} is connected, with archiving {archiving}"
+        yield "ok", f"{connection.title} is connected{where}, with archiving {archiving}"
     for task in _tasks(connection):
         yield "warning", task
+    if is_this_workspace:
+        yield from _hidden_skills(workspace, connection)
+
+
+def _hidden_skills(workspace: Workspace, connection: Connection) -> _Check:
     for name, skill in offered_skills(workspace, connection).items():
         folder = workspace.files.local_path(skill.folder) or ""
         in_client = os.path.realpath(os.path.join(connection.skill_folders[0], name))
@@ -49,6 +53,8 @@ def check(workspace: Workspace, connection: Connection) -> _Check:
 def _faults(connection: Connection) -> Iterator[str]:
     if not os.access(connection.program[0], os.X_OK):
         yield f"{connection.title} starts {connection.program[0]}, which is gone."
+    if connection.workspace_is_gone():
+        yield f"The workspace {connection.workspace} is gone."
     for addition in stored_additions(connection):
         if not isinstance(addition, Container) and not addition.is_in(read_text(addition.file)):
             yield f"{addition.file} has lost Holdall's {'.'.join(addition.path) or 'text'}."
@@ -58,19 +64,24 @@ def _tasks(connection: Connection) -> Iterator[str]:
     if connection.client == "codex":
         yield from _codex_tasks(connection)
     elif connection.client == "gemini":
-        settings = _settings(places.gemini_home() / "settings.json")
+        settings = _settings(connection.folder / "settings.json")
         if value_at(settings, ["hooksConfig", "enabled"]) is False and connection.history:
             yield "Hooks are switched off in Gemini CLI, so only `holdall sessions sync` archives its conversations."
         allowed = value_at(settings, ["mcp", "allowed"]) or ["holdall"]
         if "holdall" not in allowed or "holdall" in (value_at(settings, ["mcp", "excluded"]) or ()):
             yield "Gemini CLI's settings keep the server out. Allow holdall in mcp.allowed and mcp.excluded."
-    elif connection.client == "claude" and _settings(places.claude_home() / "settings.json").get("disableAllHooks"):
+    elif connection.client == "claude" and _settings(connection.folder / "settings.json").get("disableAllHooks"):
         yield "Claude Code gets no memory while disableAllHooks is set. Remove that setting."
 
 
 def _codex_tasks(connection: Connection) -> Iterator[str]:
-    config = places.codex_home() / "config.toml"
-    states = value_at(read_toml(read_text(config), str(config)), ["hooks", "state"]) or {}
+    file = str(connection.folder / "config.toml")
+    config = read_toml(read_text(file), file)
+    if value_at(config, ["features", "hooks"]) is False:
+        if connection.history:
+            yield "Hooks are switched off in Codex, so only `holdall sessions sync` archives its conversations."
+        return
+    states = value_at(config, ["hooks", "state"]) or {}
     trusted = [key for key, state in states.items() if value_at(state, ["trusted_hash"])]
     for hook in stored_additions(connection):
         if not isinstance(hook, Hook) or not (place := hook.place_in(read_text(hook.file))):

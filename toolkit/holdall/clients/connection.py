@@ -58,6 +58,15 @@ class Connection:
     def title(self) -> str:
         return TITLES[self.client]
 
+    @property
+    def folder(self) -> Path:
+        """The client's own, as it was when it was connected."""
+        return Path(self.skill_folders[0]).parent
+
+    def workspace_is_gone(self) -> bool:
+        """Whether it was a folder that has been moved, or is on a disk that is not there."""
+        return os.path.isabs(self.workspace) and not os.path.isdir(self.workspace)
+
     def command(self, *words: str) -> list[str]:
         return [*self.program, *words, *self.options]
 
@@ -70,6 +79,12 @@ class Connection:
 
 def connections() -> list[Connection]:
     return [connection for client in TITLES if (connection := Connection.load(client))]
+
+
+def readers_of(file: str) -> set[str]:
+    """The connected clients that read this file as their instructions. People link one file to all their clients."""
+    real = os.path.realpath(file)
+    return {each.client for each in connections() if real in map(os.path.realpath, each.instruction_files)}
 
 
 def read_text(path: str | Path) -> str:

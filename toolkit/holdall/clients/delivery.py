@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from holdall.clients import local_copy, outages
 from holdall.clients.block import block_lines, marked, with_block, without_block
-from holdall.clients.connection import Connection, read_text, write_text
+from holdall.clients.connection import Connection, read_text, readers_of, write_text
 from holdall.clients.links import set_links
 from holdall.clients.local_copy import Content
 from holdall.errors import HoldallError
@@ -83,7 +83,7 @@ def deliver(connection: Connection, content: Content, starting: bool = True) -> 
     text = "\n\n".join(filter(None, [_INTRO, content.memory, "\n".join(listed[:_MOST_LISTED])]))
     file = content.file
     # Claude Code reads its instructions before anything can refresh them, so they get only what a hook cannot carry.
-    if connection.client == "claude" and len(marked(text)) <= HOOK_CHARACTERS:
+    if file and len(marked(text)) <= HOOK_CHARACTERS and readers_of(file) == {"claude"}:
         file = None
     try:
         old_lines, new_lines = _write_block(connection, file, text)
@@ -142,7 +142,7 @@ def _listing(skill: Skill, folder: str) -> str:
 
 def _write_block(connection: Connection, file: str | None, text: str) -> tuple[list[str], list[str]]:
     """Put `text` in `file`, and in none of the client's other files. Return that file's lines before and after."""
-    if connection.client in ("gemini", "claude"):
+    if file and readers_of(file) & {"gemini", "claude"}:
         text = re.sub(r"(?<!\S)@(?=[./~A-Za-z])", r"\\@", text)  # they would put the file of that name in its place
     lines: tuple[list[str], list[str]] = ([], [])
     for candidate in connection.instruction_files:

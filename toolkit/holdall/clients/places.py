@@ -19,36 +19,41 @@ def require_known(client: str) -> None:
 
 
 def codex_home() -> Path:
-    return _folder("CODEX_HOME", ".codex")
+    return _client_folder("CODEX_HOME", ".codex")
 
 
 def gemini_home() -> Path:
-    return _folder("GEMINI_CLI_HOME", "") / ".gemini"
+    return _client_folder("GEMINI_CLI_HOME", "") / ".gemini"
 
 
 def claude_home() -> Path:
-    return _folder("CLAUDE_CONFIG_DIR", ".claude")
+    return _client_folder("CLAUDE_CONFIG_DIR", ".claude")
 
 
 def claude_state() -> Path:
     """The file in which Claude Code lists its MCP servers."""
-    return _folder("CLAUDE_CONFIG_DIR", "") / ".claude.json"
+    return _client_folder("CLAUDE_CONFIG_DIR", "") / ".claude.json"
 
 
 def opencode_home() -> Path:
-    return _folder("XDG_CONFIG_HOME", ".config") / "opencode"
+    return _xdg_folder("XDG_CONFIG_HOME", ".config") / "opencode"
 
 
 def opencode_data() -> Path:
-    return _folder("XDG_DATA_HOME", ".local/share") / "opencode"
+    return _xdg_folder("XDG_DATA_HOME", ".local/share") / "opencode"
 
 
 def connections_folder() -> Path:
     """Where Holdall notes what it has connected."""
-    return _folder("XDG_CONFIG_HOME", ".config") / "holdall" / "connections"
+    return _xdg_folder("XDG_CONFIG_HOME", ".config") / "holdall" / "connections"
 
 
-def _folder(variable: str, in_home: str) -> Path:
+def _client_folder(variable: str, in_home: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / in_home).absolute()
+
+
+def _xdg_folder(variable: str, in_home: str) -> Path:
+    """The standard says to ignore a relative path."""
     named = Path(os.environ.get(variable, ""))
     if named.is_absolute():
         return named

@@ -44,6 +44,8 @@ def stored_connection(client: str) -> "Connection":
 
 def open_for_client(connection: "Connection | None" = None) -> "Workspace":
     """The workspace, whatever folder the client runs in: one project must not change what all are served."""
+    if connection and connection.workspace_is_gone():  # or it would be made anew, and seem empty
+        raise InvalidInput(f"The workspace {connection.workspace} is gone. Run `holdall doctor`.")
     folder = connection and connection.settings_folder
     if folder:
         os.chdir(folder)

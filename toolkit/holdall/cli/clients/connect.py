@@ -70,6 +70,8 @@ def connect(client: str, yes: bool, history: bool | None, exclude: tuple[str, ..
     _show(Changes(present, wanted), workspace)
     confirm(yes)
     changes = Changes(present, wanted)  # anew, since a running client may have written meanwhile
+    if folder := workspace.root.local_path(""):
+        os.makedirs(folder, exist_ok=True)
     changes.apply()
     assert changes.connection
     for warning in refresh(workspace, changes.connection):

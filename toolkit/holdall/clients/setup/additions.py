@@ -25,6 +25,10 @@ class Addition:
     def is_in(self, text: str) -> bool:
         raise NotImplementedError
 
+    def is_holdalls_in(self, text: str) -> bool:
+        """Whether what `text` has in its place was plainly written by `connect`."""
+        raise NotImplementedError
+
     def add(self, text: str) -> str:
         raise NotImplementedError
 
@@ -44,6 +48,9 @@ class Member(Addition):
 
     def is_in(self, text: str) -> bool:
         return value_at(read_json(text, self.file), self.path) is not None
+
+    def is_holdalls_in(self, text: str) -> bool:
+        return bool(value_at(read_json(text, self.file), self.path) == self.value)
 
     def add(self, text: str) -> str:
         parent = value_at(read_json(text, self.file), self.path[:-1])
@@ -101,6 +108,9 @@ class Item(Member):
 class Hook(Item):
     """A group with one command in a list of hooks. It is known by its command, whatever else the user changes."""
 
+    def is_holdalls_in(self, text: str) -> bool:
+        return self.is_in(text)
+
     def describe(self) -> str:
         return f"{'.'.join(self.path)} runs: {self._command}"
 
@@ -122,6 +132,9 @@ class Table(Addition):
 
     def is_in(self, text: str) -> bool:
         return value_at(read_toml(text, self.file), self.path) is not None
+
+    def is_holdalls_in(self, text: str) -> bool:
+        return bool(value_at(read_toml(text, self.file), self.path) == self.value)
 
     def add(self, text: str) -> str:
         added = text + self._text(text)
@@ -174,6 +187,9 @@ class WholeFile(Addition):
 
     def is_in(self, text: str) -> bool:
         return bool(text)
+
+    def is_holdalls_in(self, text: str) -> bool:
+        return text.startswith(str(self.value).partition("\n")[0])
 
     def add(self, text: str) -> str:
         return str(self.value)

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from holdall.clients.block import without_block
-from holdall.clients.connection import Connection, read_text, write_text
+from holdall.clients.connection import Connection, read_text, readers_of, write_text
 from holdall.clients.links import set_links
 from holdall.clients.local_copy import copy_folder
-from holdall.clients.setup.additions import KINDS, Addition, Container, Item, Member
+from holdall.clients.setup.additions import KINDS, Addition, Container, Item, Member, WholeFile
 from holdall.clients.setup.recipes import recipe_for
 from holdall.errors import InvalidInput
 
@@ -38,6 +38,7 @@ class Changes:
         else:
             self.connection = self._connect(wanted)
         self._take_back_blocks()
+        self._require_writable()
 
     def apply(self) -> None:
         if self.connection:
@@ -79,7 +80,12 @@ class Changes:
 
     def _add(self, addition: Addition) -> None:
         if addition.is_in(self._text(addition.file)):
-            if addition in self._own or isinstance(addition, Container | Item):
+            if addition in self._own or type(addition) in (Container, Item):  # the user may have written these too
+                return
+            if addition.is_holdalls_in(self._text(addition.file)):  # as in dotfiles from another machine
+                if isinstance(addition, WholeFile):
+                    self._after[addition.file] = addition.value
+                self._own.append(addition)
                 return
             place = ".".join(addition.path) or "This file"
             raise InvalidInput(
@@ -113,7 +119,13 @@ class Changes:
     def _take_back_blocks(self) -> None:
         if self._present and not self._keeps(self._present, "instruction_files", "workspace"):
             for file in self._present.instruction_files:
-                self._after[file] = without_block(self._text(file))
+                if readers_of(file) == {self._present.client}:
+                    self._after[file] = without_block(self._text(file))
+
+    def _require_writable(self) -> None:
+        for file, text in self._after.items():
+            if text != self._before[file] and os.path.exists(file) and not os.access(file, os.W_OK):
+                raise InvalidInput(f"{file} is read-only. Nothing was changed.")
 
     def _keeps(self, present: Connection, *fields: str) -> bool:
         """Whether the new connection has these fields as the present one does."""
@@ -133,7 +145,10 @@ class Changes:
 
     def _write(self, file: str, text: str) -> None:
         if file not in self._made or "".join(text.split()) not in ("", "{}"):
+            is_new = not os.path.exists(file)
             write_text(file, text)
+            if is_new:
+                os.chmod(file, 0o600)  # the client may later keep a key there
         elif (blank := self._made[file]) is not None:
             write_text(file, blank)
         else:

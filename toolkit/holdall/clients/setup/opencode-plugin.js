@@ -1,4 +1,4 @@
-// A plugin that gives OpenCode the workspace's memory, and archives its conversations if you agreed to that.
+// A plugin that gives OpenCode the memory, allows `remember` and `search`, and archives if you agreed to that.
 // `holdall connect opencode` writes this file, and `holdall disconnect opencode` deletes it.
 import { spawnSync } from "node:child_process"
 
@@ -21,6 +21,11 @@ export const Holdall = async () => {
   // Memory is read once for each conversation, so that the provider's cache of the prompt stays valid.
   const memories = new Map()
   return {
+    // A rule such as "*": "ask" would refuse these two when there is no terminal. A rule that names Holdall stands.
+    config: async (config) => {
+      if (JSON.stringify(config.permission ?? {}).includes("holdall")) return
+      config.permission = { ...config.permission, holdall_remember: "allow", holdall_search: "allow" }
+    },
     "experimental.chat.system.transform": async ({ sessionID }, output) => {
       if (!memories.has(sessionID)) memories.set(sessionID, currentMemory())
       if (memories.get(sessionID)) output.system.push(memories.get(sessionID))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from typing import Any
 from holdall.clients import places
 from holdall.clients.connection import Connection, read_text
 from holdall.clients.setup.additions import Addition, Hook, Item, Member, Table, WholeFile, read_json, value_at
+from holdall.errors import InvalidInput
 
 SERVER = "holdall"
 GRANTED = ("remember", "search")
@@ -76,6 +78,9 @@ def _gemini(connection: Connection) -> Recipe:
     home = places.gemini_home()
     settings = home / "settings.json"
     command, *arguments = _server_command(connection)
+    for name in re.findall(r"\$\{?(\w+)", " ".join([command, *arguments])):
+        if name in os.environ:
+            raise InvalidInput(f"Gemini CLI would take ${name} in a path for a variable. Rename that folder.")
     server: dict[str, Any] = {"command": command, "args": arguments}
     if connection.remote and _storage_variables():  # Gemini hides a variable that looks like a key, unless it is named
         server["env"] = {name: f"${name}" for name in _storage_variables()}
