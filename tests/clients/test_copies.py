@@ -189,6 +189,15 @@ def test_gemini_writes_turns_again_under_new_ids_and_times(ws, home, after_summa
     assert texts(ws, log)[-2:] == ["Go on", "Going."] and b"zebras" not in all_bytes(ws.root.url)
 
 
+def test_the_prompt_after_an_interrupted_turn_is_not_taken_for_a_copy(ws, home):
+    log = Gemini(home)
+    log.message("user", [{"functionResponse": {"id": "a", "response": {"error": "Cancelled"}}}], timestamp=LATER)
+    log.message("gemini", [{"text": "[The previous response was interrupted before it completed.]"}], timestamp=LATER)
+    log.message("user", [{"text": "Try again"}], timestamp=LATER)
+    sync(ws)
+    assert texts(ws, log)[-1] == "Try again"
+
+
 @every_removal
 def test_codex_archives_and_migrates_a_log(ws, home, remove):
     log = talk(Codex(home))

@@ -1,4 +1,5 @@
 import base64
+import html
 import json
 import time
 
@@ -335,6 +336,7 @@ def test_a_file_that_cannot_be_read_is_named_and_the_others_go_on(ws, home):
 def test_the_memory_that_a_client_was_given_does_not_come_back_through_its_log(ws, home):
     log = Codex(home)
     log.message("user", f"# AGENTS.md instructions\nMy own rule.\n{marked('A forgotten fact.')}")
+    Gemini(home).user(f"<hook_context>{html.escape(marked('A forgotten fact.'))}</hook_context>\n\nHello")
     sync(ws)
     assert b"My own rule." in all_bytes(ws.root.url) and b"forgotten" not in all_bytes(ws.root.url)
 

@@ -196,7 +196,7 @@ def _is_copy(row: Row, offset: int, header: Row, position: Position) -> bool:
     own_id = str(header.get("id"))
     # The ids of turns and conversations sort by the time when they were made.
     is_own_turn = len(turn) == len(own_id) and turn > own_id
-    starts_fork = offset == 0 and "forked_from_id" in header and "history_base" not in header
+    starts_fork = offset == 0 and header.get("forked_from_id") and not header.get("history_base")
     goes_on = seconds_between(position.pop("copied_at", None), row.get("timestamp")) < _COPYING_SECONDS
     if starts_fork or turn.startswith(_IMPORTED_TURN) or (goes_on and not is_own_turn):
         position["copied_at"] = row.get("timestamp")

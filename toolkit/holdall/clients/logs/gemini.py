@@ -106,7 +106,7 @@ class GeminiLog(LineLog):
     def _user(self, row: Row, position: Position) -> Iterator[Said]:
         pieces = _pieces(row["content"])
         if any("functionResponse" in piece for piece in pieces):  # these repeat the results in the reply before
-            yield from self._results(pieces, position, row.get("timestamp"))
+            yield from self._results(pieces, position.get("reply", ""), row.get("timestamp"))
             return
         injected = self._is_subagent
         parts: list[tuple[Part, bool]] = []
@@ -116,7 +116,7 @@ class GeminiLog(LineLog):
                 continue
             injected = injected or piece["text"].strip() == _REFERENCED_FILES
             for text in filter(str.strip, _HOOK_CONTEXT.split(piece["text"])):
-                parts.append((Text(text), injected or bool(_INJECTED.match(text))))
+                parts.append((Text(_as_the_hook_gave_it(text)), injected or bool(_INJECTED.match(text))))
         yield from user_turn(row["id"], row.get("timestamp"), parts)
 
     def _reply(self, row: Row, position: Position) -> Iterator[Said]:
@@ -147,10 +147,10 @@ class GeminiLog(LineLog):
             if call.get("result"):
                 yield self._result(_pieces(call["result"]), call["id"], id, call.get("timestamp", at))
 
-    def _results(self, pieces: list[Row], position: Position, at: str | None) -> Iterator[Said]:
+    def _results(self, pieces: list[Row], reply: str, at: str | None) -> Iterator[Said]:
         for piece in pieces:
             if "functionResponse" in piece:
-                yield self._result([piece], piece["functionResponse"].get("id", ""), position.get("reply", ""), at)
+                yield self._result([piece], piece["functionResponse"].get("id", ""), reply, at)
 
     def _result(self, pieces: list[Row], call_id: str, reply: str, at: str | None) -> Said:
         parts: list[Part] = []
@@ -199,7 +199,7 @@ def _without_copies(rows: Iterator[Row], position: Position) -> Iterator[Row]:
             position["copying"] = at
             if prompts:
                 prompts[-1] = {**prompts[-1], "type": _SUMMARY}
-        elif _is_reply_of_no_model(row) and ("copying" in position or _follows_at_once(row, prompts)):
+        elif _is_reply_of_no_model(row) and ("copying" in position or _starts_a_copy(prompts, at)):
             position["copying"] = at
             prompts = [prompt for prompt in prompts if not _at_once(prompt.get("timestamp"), at)]
         else:
@@ -216,8 +216,12 @@ def _is_reply_of_no_model(row: Row) -> bool:
     return has_parts and not row.get("model") and not row.get("tokens")
 
 
-def _follows_at_once(row: Row, prompts: list[Row]) -> bool:
-    return bool(prompts) and _at_once(prompts[-1].get("timestamp"), row.get("timestamp"))
+def _starts_a_copy(prompts: list[Row], replied_at: object) -> bool:
+    """A copy starts with a prompt. A result with such a reply is how Gemini CLI closes an interrupted turn."""
+    match prompts:
+        case [*_, {"content": [{"text": _}, *_], "timestamp": asked_at}]:
+            return _at_once(asked_at, replied_at)
+    return False
 
 
 def _at_once(earlier: object, later: object) -> bool:
@@ -241,6 +245,14 @@ def _added_text(id: str, text: str, position: Position) -> str:
     last_id, length = position.get("text", (None, 0))
     position["text"] = (id, len(text))
     return text[length:] if id == last_id else text
+
+
+def _as_the_hook_gave_it(text: str) -> str:
+    """Gemini CLI escapes a hook's angle brackets, which would hide the markers around Holdall's memory."""
+    if not _HOOK_CONTEXT.fullmatch(text):
+        return text
+    inner = text.removeprefix("<hook_context>").removesuffix("</hook_context>")
+    return inner.replace("&lt;", "<").replace("&gt;", ">")
 
 
 def _text(pieces: list[Row]) -> str:
