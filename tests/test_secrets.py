@@ -1,3 +1,5 @@
+from urllib.parse import quote_plus
+
 import pytest
 
 from holdall.secrets import MASK, mask_secrets
@@ -36,6 +38,24 @@ KEY = "a1B2c3D4" * 5
         ("curl -s -u ada:%s https://example.com", "hunter"),
         ("login --password %s failed", "hunter22"),
         ("[SQL: CREATE USER app WITH PASSWORD '%s']", "hunter"),
+        ("Command '['redis-cli', '-h', 'db', '-a', '%s']' returned 1.", "hunter"),
+        ("Command '['sshpass', '-p', '%s', 'ssh', 'db']' returned 1.", "hunter"),
+        ("docker login -u ada -p %s example.com", "hunter"),
+        ("sqlcmd -U sa -P %s", "hunter"),
+        ("deploy --db-password %s --api-key", "hunter22"),
+        ("cannot reach scott/%s@db:1521/orcl", "tiger"),
+        ("cannot reach app:%s@db:5432/prod", "hunter"),
+        ("postgres://app:%s@db/prod", "it's mine"),
+        (r'"postgres:\/\/app:%s@db\/prod"', "hunter"),
+        ("{'auth': ('ada', '%s')}", "hunter"),
+        ("ValueError: Port could not be cast to integer value as '%s'", "hunter"),
+        ("<password>%s</password>", "hunter"),
+        ("password   := %s", "hunter22"),
+        ("The password is %s.", "hunter22"),
+        ("Пароль: %s", "hunter22"),
+        ("密码：%s", "hunter22"),
+        ("Wifi password: %s", "42-blue-tigers"),
+        ("Token %s has expired", KEY),
         ("The wifi password: %s.", "hunter22"),
         ("The deploy token: %s", "123e4567-e89b-12d3-a456-426614174000"),
     ],
@@ -64,12 +84,27 @@ def test_the_secret_goes_and_all_around_it_stays(template, secret):
         "postgres://app:${PASSWORD}@db and postgres://app:***@db",
         "pip install git+ssh://git@example.com:org/repo.git@v1",
         "password = db.Column(db.String(120)); User(password=hashed_password)",
+        "Password: min-12-chars. Password: 12+chars. Password: rotated-every-90-days. Password: max=64",
+        "Password: PBKDF2-SHA256. Private key: RSA-4096. Password: 2FA-required. API key: OAuth2",
+        "Password: vault:prod/db1. Private key: deploy2.pem. The password is stored in 1Password.",
+        "Client(api_key=settings_api_key, session_token=state.token); password=SecretStr('***')",
+        "private_key: Ed25519PrivateKey, auth_token = b64encode(raw), OPENAI_API_KEY=sk-...",
+        "redis://cache:6379 ada@example.com, postgres://db:5432/a, https://example.com/?q=a%3Db+c%3Ad",
+        "Command '['mysql', '-p', 'shop']' failed. docker run -p 80:80 app; ssh -p 22 ada@db",
+        f'{{"NextToken": "{KEY}", "page_token": "{KEY}"}}, api_key: Optional[Ed25519Key2]',
+        "arn:aws:secretsmanager:us-west-2:123456789012:secret:MyTestSecret-a1b2c3",
         "docker run -u 1000:1000 -p8080:80 app",
         "The token: 0x5f3c, and commit 3f786850e387550fdab836ed7e6dc881de23001b",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
     assert mask_secrets(text) == text
+
+
+@pytest.mark.parametrize("inner", ["DRIVER=x;UID=app;PWD=hunter;", "postgres://app:hunter@db/prod"])
+def test_a_percent_encoded_connection_string_is_masked(inner):
+    masked = mask_secrets(f"mssql+pyodbc:///?odbc_connect={quote_plus(inner)}&timeout=5")
+    assert masked == f"mssql+pyodbc:///?odbc_connect={inner.replace('hunter', MASK)}&timeout=5"
 
 
 def test_a_known_secret_stays():
