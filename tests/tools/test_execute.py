@@ -1,3 +1,4 @@
+import os
 import shutil
 import time
 from pathlib import Path
@@ -19,6 +20,15 @@ def test_output_errors_and_exit_code(ws):
     assert runner(ws)(r"echo é; printf 'b\r\n\377' >&2; cat; exit 3") == "é\nb\r\n\\xff\n[Exit code 3.]"
     runner(ws)('echo hi > a.txt; cp a.txt "$FILES/b.txt"')
     assert ws.files.read("/files/b.txt") == b"hi\n"
+
+
+def test_output_comes_while_the_command_runs_and_closing_it_ends_the_command(ws):
+    pieces = execute_tool(ws, approve=lambda _: True).function(command="echo $$; exec sleep 60")
+    process = int(next(piece for piece in pieces if piece))
+    os.kill(process, 0)  # This raises unless it is running.
+    pieces.close()
+    with pytest.raises(ProcessLookupError):
+        os.kill(process, 0)
 
 
 @pytest.mark.parametrize("answer", [False, None, "no"])

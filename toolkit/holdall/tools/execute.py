@@ -1,5 +1,6 @@
 """Running shell commands, such as a skill's scripts, with a person's approval. It is not a sandbox."""
 
+import codecs
 import inspect
 import os
 import re
@@ -9,11 +10,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from holdall import documents
 from holdall.concurrency import current
@@ -30,8 +32,10 @@ from holdall.workspace import Workspace
 
 MAX_OUTPUT = 2 * 1024**3
 
+_Start = Callable[..., "subprocess.Popen[Any]"]
+
 _PIECE = 1024 * 1024
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.02
 # Only these are passed on: a list of what to withhold would miss the next provider's key.
 _INHERITED = ("PATH", "HOME", "USER", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "VIRTUAL_ENV", "SSL_CERT_FILE")
 _SKILL_DIR = "CLAUDE_SKILL_DIR"
@@ -84,24 +88,19 @@ in the shell: use relative ones, $FILES for /files, or name a workspace file as 
             feed = stack.enter_context(_input(own.files, stdin)) if stdin else subprocess.DEVNULL
             if approve(_for_approval(command, cwd, skill, stdin)) is not True:
                 raise ToolError("The user did not approve this command. Do not try to get the same effect another way.")
-            guard = MemoryGuard(own, calling_session.get())
-            # Bytes that are not UTF-8 come back as \xNN, so that none is lost.
-            output = tempfile.TemporaryFile("w+", encoding="utf-8", errors="backslashreplace", newline="")  # noqa: SIM115
-            process = subprocess.Popen(
-                command,
-                shell=True,
-                cwd=folder,
-                env=variables,
-                stdin=feed,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
+            start = partial(subprocess.Popen, command, shell=True, cwd=folder, env=variables, stdin=feed)
+            return run(start, MemoryGuard(own, calling_session.get()), folders, stack.pop_all())
+
+    def run(start: _Start, guard: MemoryGuard, folders: "_Folders", resources: ExitStack) -> Iterator[str]:
+        """The output is passed on as it comes, so that it is kept if the run is interrupted."""
+        with resources, tempfile.TemporaryFile() as file:
+            output = _Output(file)
+            process = start(stdout=file, stderr=file, start_new_session=True)
             try:
-                ending = _wait(process, output, timeout)
+                ending = yield from _follow(process, output, timeout)
             finally:
                 held_back = guard.judge_changes()
-            return _pieces(output, ending + folders.note_on_changes() + held_back)
+            yield from output.rest(f"[{ending}{folders.note_on_changes()}{held_back}]")
 
     return tool(execute, order_by=lambda _: "execute")
 
@@ -223,8 +222,37 @@ def _input(files: Files, path: str) -> Iterator[IO[bytes]]:
         yield copy
 
 
-def _wait(process: "subprocess.Popen[bytes]", output: IO[str], timeout: float) -> str:
-    """How the command ended. Nothing in its process group outlives this call."""
+class _Output:
+    """Reads the file that a command is still writing to."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._descriptor = file.fileno()
+        self._position = 0
+        self._ends_with_line = True
+        # Bytes that are not UTF-8 come back as \xNN, so that none is lost.
+        self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
+
+    @property
+    def size(self) -> int:
+        return os.fstat(self._descriptor).st_size
+
+    def next_piece(self) -> str:
+        data = os.pread(self._descriptor, _PIECE, self._position)  # `read` would move the command's position too.
+        self._position += len(data)
+        if data:
+            self._ends_with_line = data.endswith(b"\n")
+        return self._decoder.decode(data)
+
+    def rest(self, last_line: str) -> Iterator[str]:
+        size = self.size
+        while self._position < min(size, self.size):
+            yield self.next_piece()
+        yield self._decoder.decode(b"", final=True)
+        yield last_line if self._ends_with_line else f"\n{last_line}"
+
+
+def _follow(process: "subprocess.Popen[bytes]", output: _Output, timeout: float) -> Generator[str, None, str]:
+    """Yield output while the command runs, and return how it ended. Nothing in its process group outlives this."""
     deadline = time.monotonic() + timeout
 
     def kill() -> None:
@@ -241,19 +269,14 @@ def _wait(process: "subprocess.Popen[bytes]", output: IO[str], timeout: float) -
         while time.monotonic() < deadline:
             with suppress(subprocess.TimeoutExpired):
                 return f"Exit code {process.wait(_POLL_SECONDS)}."
-            if os.fstat(output.fileno()).st_size > MAX_OUTPUT:
+            yield output.next_piece()
+            if output.size > MAX_OUTPUT:
                 return f"Killed: the output passed {MAX_OUTPUT >> 20:,} MB."
         return f"Killed: the time limit of {timeout:g} seconds passed."
+    except KeyboardInterrupt:
+        kill()
+        yield output.next_piece()
+        raise
     finally:
         kill()
         process.wait()
-
-
-def _pieces(output: IO[str], ending: str) -> Iterator[str]:
-    with output:
-        output.seek(0)
-        ends_with_line = True
-        while piece := output.read(_PIECE):
-            ends_with_line = piece.endswith("\n")
-            yield piece
-        yield f"[{ending}]" if ends_with_line else f"\n[{ending}]"
