@@ -1,6 +1,7 @@
 """Links in place of standard folders, credential files, owners, modes, and the privacy of stored text."""
 
 import os
+import subprocess
 import sys
 
 import pytest
@@ -89,6 +90,34 @@ def test_a_rewrite_keeps_owner_and_mode_but_not_setuid(ws, tmp_path):
     ws.files.write("/files/run.sh", b"new")
     for path, bits in modes.items():
         assert (path.stat().st_uid, path.stat().st_gid, mode(path)) == (*owner, bits & 0o777)
+
+
+WRITE_AS_A_USER = """
+import os, sys, tempfile
+from holdall import Workspace
+Workspace(sys.argv[1]).files.write("/files/a", b"")  # This loads all that a write needs, while it can be read.
+if os.geteuid() == 0:
+    os.setuid(1234)
+with tempfile.TemporaryDirectory(dir="/tmp") as root:
+    files = Workspace(root).files
+    files.write("/files/contract.md", b"signed")
+    os.chmod(f"{root}/files/contract.md", 0o444)
+    files.write("/files/contract.md", b"changed")
+"""
+
+
+def test_a_read_only_file_is_not_replaced(tmp_path):
+    ended = subprocess.run([sys.executable, "-c", WRITE_AS_A_USER, tmp_path], capture_output=True, text=True)
+    assert "contract.md is read-only" in ended.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="only root can give a file away")
+def test_what_root_makes_in_a_persons_workspace_is_theirs(tmp_path):
+    os.chown(tmp_path, 1234, 4321)
+    ws = Workspace(tmp_path)
+    ws.session("a").extend([{"role": "user", "content": "Hello"}])
+    ws.memory.add("Tea is green.")
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in tmp_path.rglob("*")} == {(1234, 4321)}
 
 
 def test_execute_bits_survive_a_trip_through_s3(moto, ws, tmp_path):

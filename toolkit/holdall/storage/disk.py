@@ -119,6 +119,9 @@ if sys.platform == "win32":
     def set_access(descriptor: int, owner: int, group: int, mode: int) -> None:
         """Windows has no such settings."""
 
+    def give_to_folders_owner(path: str) -> None:
+        """There, what is new gets its rights from its folder."""
+
 else:
     import fcntl
 
@@ -204,3 +207,12 @@ else:
             os.fchmod(descriptor, mode)
         with suppress(OSError):
             os.fchown(descriptor, owner, -1)
+
+    def give_to_folders_owner(path: str) -> None:
+        """What root makes in someone's workspace must be theirs, or one run under sudo would lock them out."""
+        if os.geteuid() != 0:
+            return
+        with suppress(OSError):
+            folder = os.stat(os.path.dirname(path))
+            if folder.st_uid != 0:
+                os.chown(path, folder.st_uid, folder.st_gid, follow_symlinks=False)

@@ -151,6 +151,8 @@ class LocalBackend(Backend):
     def _write(self, path: str, data: Data, expect: str | None, *, executable: bool) -> str:
         target = self._system_path(path)
         folder = os.path.dirname(target)
+        if os.path.isfile(target) and not os.access(target, os.W_OK):  # A rename would replace it all the same.
+            raise Forbidden(f"{path} is read-only for this account.")
         self._make_folder(folder)
         mode = 0o777 if executable else 0o666
         with _draft(target, data, mode) as draft:
@@ -194,6 +196,8 @@ def _draft(target: str, data: Data, mode: int) -> Iterator[str]:
         with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, first_mode)) as file:
             if old:
                 _inherit(file, target, old, executable=bool(mode & stat.S_IXUSR))
+            else:
+                disk.give_to_folders_owner(draft)
             file.writelines([data] if isinstance(data, bytes) else data)
             file.flush()
             # The kernel's own times are coarse and inodes are reused, so two contents could share a version.
@@ -236,6 +240,7 @@ def _make_folders(folder: str, mode: int) -> None:
     for folder in reversed(missing):
         with suppress(FileExistsError):
             os.mkdir(folder, mode)
+            disk.give_to_folders_owner(folder)
         disk.sync_folder(os.path.dirname(folder))
 
 
