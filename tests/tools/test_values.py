@@ -110,11 +110,12 @@ class Point:
         ({"text": b"caf\xc3\xa9", "blob": b"\xff\0"}, {"text": "café", "blob": {"base64": "/wA="}}),
         (re.compile("a|" * 500, re.I), {"pattern": "a|" * 500, "flags": "re.IGNORECASE|re.UNICODE"}),
         (fromstring('<a x="1">text<b /></a>'), '<a x="1">text<b /></a>'),
+        (dict(pd.DataFrame({"a": ["x"]}, dtype="category").dtypes), {"a": "category"}),
         (httpx2.QueryParams("a=1&a=2"), [["a", "1"], ["a", "2"]]),
         (subprocess.CompletedProcess("x", 0, "..."), {"args": "x", "returncode": 0, "stdout": "...", "stderr": None}),
         ([OSError("postgres://app:hunter22@db/x")], ["OSError: postgres://app:[secret removed]@db/x"]),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_common_values(value, stored):
     assert json.loads(text_of(value)) == stored

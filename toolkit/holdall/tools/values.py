@@ -12,7 +12,7 @@ import io
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, Sized, ValuesView
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sized
 from types import SimpleNamespace
 from typing import Any, NamedTuple, TypeGuard
 
@@ -186,6 +186,8 @@ def _simpler(value: Any) -> Any:
     kind = type(value)
     if kind.__name__ in ("NAType", "NaTType"):  # pandas' missing values
         return None
+    if any(base.__name__ == "ExtensionDtype" for base in kind.__mro__):  # The type of a pandas column
+        return str(value)
     if isinstance(value, enum.Enum):
         return value.value
     if isinstance(value, str):
@@ -243,7 +245,7 @@ def _simpler_object(value: Any) -> Any:
 
 def _simpler_mapping(value: Any) -> Any:
     """A query string or a form may have a key more than once, and a dict would keep only one of its values."""
-    if hasattr(type(value), "lists"):
+    if hasattr(type(value), "getlist") and hasattr(type(value), "lists"):
         return dict(value.lists())
     pairs = list(value.multi_items() if hasattr(type(value), "multi_items") else value.items())
     as_dict = dict(pairs)
@@ -252,9 +254,7 @@ def _simpler_mapping(value: Any) -> Any:
 
 def _is_plain_collection(value: object) -> bool:
     """Whether its items are all there is to it. A parsed web page also has items, but is more than those."""
-    if isinstance(value, list | tuple):
-        return True
-    return isinstance(value, Sequence | Set | ValuesView) and not _defines_str(value)
+    return isinstance(value, Collection) and (isinstance(value, list | tuple) or not _defines_str(value))
 
 
 def _dump_model(model: Any) -> Any:
@@ -343,7 +343,7 @@ def _own_text(value: object) -> str:
     frame = text  # The value's own texts may well hold dots.
     for item in attributes.values():
         if isinstance(item, str | bytes) and item:
-            frame = "" if item is text else frame.replace(repr(item), "")
+            frame = frame.replace(repr(item), "''").replace(str(item), "''")
     if _NOT_THE_VALUE.search(frame):
         raise _refusal(value)
     if any(_is_left_out(name, item, text, is_repr=not _defines_str(value)) for name, item in attributes.items()):
@@ -364,7 +364,7 @@ def _is_left_out(name: str, attribute: object, text: str, *, is_repr: bool) -> b
     """A `__str__` may spell an attribute in its own way. A `__repr__` that lacks one is only a label."""
     if isinstance(attribute, Sized) and len(attribute) > len(text):
         return True
-    if name.startswith("_") or attribute is None:
+    if name.startswith("_") or (type(attribute) in _SCALARS and not attribute):
         return False
     if is_repr:
         return str(attribute) not in text and repr(attribute) not in text
