@@ -177,6 +177,21 @@ def test_redaction_sees_through_the_escapes_of_a_result(before, gap, depth, is_c
     assert is_cut or json.loads(stored.text)
 
 
+@pytest.mark.parametrize(
+    ("given_text", "stored_text"),
+    [
+        ('{"a@example.com": {"card": 4111111111111111, "sum": 1.10}}', '{"[x]": {"card": "[x]", "sum": 1.10}}'),
+        ('{"n":4111111111111111}\n{"n":1}\n', '{"n":"[x]"}\n{"n":1}\n'),
+        (r'{"code": "import pytest\n@pytest.fixture\n"}', r'{"code": "import pytest\n@pytest.fixture\n"}'),
+        (r"CORP\nancy", r"CORP\[x]"),
+    ],
+)
+def test_redaction_changes_no_more_of_json_than_the_secret(given_text, stored_text):
+    ws = Workspace("memory://", redact=partial(re.sub, r"\w+@\w+\.\w+|\d{16}|\bnancy\b", "[x]"))
+    ws.session("a").extend([result(ToolCall("1", "pull", "{}"), given_text)])
+    assert next(ws.session("a").messages()).text == stored_text
+
+
 def test_redaction_reaches_names_urls_utf_16_and_descriptions_of_tools(tmp_path):
     def mail() -> None:
         """Write to ana@example.com."""

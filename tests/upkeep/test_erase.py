@@ -203,6 +203,13 @@ def test_an_attachment_in_another_encoding(ws, encoding, name):
     assert (stored.replace(" ", ""), faults(ws)) == ("1;[erased];2\r\n", [])
 
 
+def test_an_attachment_that_had_it_only_in_base64_is_still_sound(ws):
+    mail = b"Subject: Hi\n\n" + base64.b64encode(b"Dear Quagga Xylander, hello.")
+    ws.session("a").extend([user("See", Media("message/rfc822", mail, name="a.eml"))])
+    assert ws.erase("Quagga Xylander").places
+    assert faults(ws) == []
+
+
 def test_a_text_that_grep_numbered_or_a_reply_quoted(ws, tmp_path):
     ws.session("a").extend([user("1: Quagga\n2: Xylander"), user("> Quagga\n> Xylander")])
     ws.erase("Quagga Xylander")

@@ -8,11 +8,12 @@ from datetime import timedelta
 import pytest
 from click.testing import CliRunner
 
-from holdall import Context, Workspace
+from holdall import Agent, Context, Workspace
 from holdall.cli import main
 from holdall.errors import Conflict
 from holdall.history import catalog
 from holdall.messages import user
+from holdall.testing import ScriptedModel, call
 from holdall.upkeep import collect, examine, find_garbage
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw=="}}
@@ -206,6 +207,17 @@ def test_only_what_holdall_wrote_is_deleted(holdall, ws, tmp_path, command):
     assert sorted(info.path[1:] for info in ws.storage.walk("/") if "/." not in info.path) == sorted(OWN_FILES)
     assert "no conversation" in holdall("sessions", "delete", "archive", status=1)
     assert json.loads(holdall("sessions", "list", "--json")) == []
+
+
+def test_a_streamed_result_that_lost_its_history_is_collected(holdall, ws, tmp_path):
+    def pages():
+        yield "A line.\n" * 50_000
+
+    Agent(ScriptedModel([call("pages"), "Done."]), ws, tools=[pages]).run("Go.", "a")
+    ws.storage.delete("/conversation_history/a")
+    age(tmp_path, 40)
+    holdall("gc", "--older-than", "30d", "--yes")
+    assert ws.storage.list("/large_tool_results/a") == []
 
 
 def test_an_empty_file_does_not_make_a_conversation(holdall, ws, tmp_path):

@@ -12,7 +12,7 @@ from weakref import WeakSet
 
 from holdall.errors import InvalidInput, NotFound
 from holdall.history import Session
-from holdall.history.redacting import Redact, Redactor
+from holdall.history.redactor import Redact, Redactor
 from holdall.memory import Memory
 from holdall.skills import Skills, SkillSources
 from holdall.storage import Files, Location

@@ -1,7 +1,7 @@
 """A handoff points to lines of the history. After an edit by hand, those pointers follow their records."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -42,9 +42,11 @@ def _find_places(state: HandoffState, log: Log) -> dict[Place, Place | None]:
     edited = {old.path for old, new in found.items() if not new or span(new) != span(old)}
     known = {span(place) for place in found}
     for text in state.spans:
-        if text not in known:
+        pointer = _SPAN.fullmatch(text)
+        if pointer and text not in known:
             with suppress(HistoryError):
-                found |= {old: log.relocate(old) for old in _released_span(text, log, edited)}
+                old = _released_span(pointer, log, edited)
+                found[old] = log.relocate(old)
     return found
 
 
@@ -55,11 +57,8 @@ def _relocate(place: Place, log: Log) -> Place | None:
         return place
 
 
-def _released_span(text: str, log: Log, edited: Collection[str]) -> Iterator[Place]:
+def _released_span(pointer: re.Match[str], log: Log, edited: Collection[str]) -> Place:
     """Release 0.1 stored only the lines of a span. Once those have moved, the span stands for its whole part."""
-    pointer = _SPAN.fullmatch(text)
-    if not pointer:
-        return
     path = pointer["path"]
     line = int(pointer["line"])
     end = int(pointer["end"])
@@ -67,9 +66,8 @@ def _released_span(text: str, log: Log, edited: Collection[str]) -> Iterator[Pla
     starts = {record.line: record.first for record in records}
     ends = {record.end: record.last for record in records}
     if path not in edited and line in starts and end in ends:
-        yield Place(path, starts[line], ends[end], line, end)
-    else:
-        yield Place(path, min(starts.values(), default=0), max(ends.values(), default=0), line, end)
+        return Place(path, starts[line], ends[end], line, end)
+    return Place(path, min(starts.values(), default=0), max(ends.values(), default=0), line, end)
 
 
 def _moves(found: Mapping[Place, Place | None]) -> dict[str, str]:

@@ -11,7 +11,8 @@ from typing import Any
 
 from holdall.errors import NotFound
 from holdall.history import Session
-from holdall.history.redacting import Redact, redacted_values
+from holdall.history.redacting import redacted_values
+from holdall.history.redactor import Redact
 from holdall.request import ToolSpec
 
 _LONGEST_CHAIN = 100

@@ -4,10 +4,11 @@ import base64
 import html.entities
 import re
 import unicodedata
+from itertools import cycle, islice
 
 from holdall.documents.encodings import LEGACY
 from holdall.errors import InvalidInput
-from holdall.history.extent import ERASED
+from holdall.history.extent import ERASED, ERASED_IN_BASE64
 from holdall.storage.paths import HISTORY, RESULTS
 
 MIN_BYTES = 4
@@ -99,7 +100,7 @@ class Eraser:
         text = self._outside_pointers.sub(replace, text)
         for form in self._base64:
             self.count += text.count(form)
-            text = text.replace(form, "A" * len(form))  # It stays valid base64.
+            text = text.replace(form, "".join(islice(cycle(ERASED_IN_BASE64), len(form))))  # It stays valid base64.
         return text
 
     def blank_with_fragments(self, text: str) -> str:

@@ -11,7 +11,7 @@ from holdall.documents.encodings import is_utf8
 from holdall.erasure.matching import Eraser
 from holdall.history import markdown, markers
 from holdall.history.markers import Section
-from holdall.history.redacting import is_json
+from holdall.history.redactor import is_json
 from holdall.storage.paths import MEMORIES
 
 # The values of these keys are the program's own, and a file would not open without them.
@@ -26,7 +26,7 @@ _CHECKPOINT_KEYS = frozenset(
     {"event", "step", "phase", "id", "type", "form", "name", "tool", "path", "artefact", "produces", "excludes"}
 )
 _KEYED_BY_TEXT = ("pins", "state")
-_FREE_FORM = ("state", "args", "arguments", "input", "parameters")
+_FREE_FORM = ("state", "args", "arguments", "input", "parameters", "metadata", "artifact")
 """What lies under these keys is a user's or a model's, whatever its own keys are called."""
 _LISTS_OF_LINES = ("removed", "added", "system")
 _PROGRAM_KEY = re.compile("[a-z_:]+")

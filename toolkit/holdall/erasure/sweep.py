@@ -136,7 +136,7 @@ class _Sweep:
         try:
             data = blanked(self._files.read(path)) if self._dry_run else self._files.update(path, blanked).data
         except Forbidden:
-            self._leave(path, "it is in a read-only mount: edit it there")
+            self._leave(path, "it is in a read-only file or mount: edit it there")
             return
         self._count(listed_path, count)
         self._report_what_stays(path, data)

@@ -26,9 +26,6 @@ STREAMED = "streamed-"
 """The name of a text that came in pieces starts so. Its hash is not known in time, so its digits are random."""
 
 _LABEL_CHARACTERS = 40
-_ZEROED = bytes(256)
-_LFS_POINTER = b"version https://git-lfs"
-_CONFLICT = re.compile(rb"^<{7} ", re.MULTILINE)
 _EXTENSION = re.compile(r"\.[A-Za-z0-9]{1,10}")
 
 logger = logging.getLogger("holdall")
@@ -148,15 +145,16 @@ class Attachments:
             data = self._read(path)
         except (NotFound, Forbidden, InvalidInput):
             return "is missing"
-        if not path.startswith(f"{self.media}/"):
-            return _text_fault(path, extent, data)
-        if not is_named_by_content(path, data) and not has_erasure(data):
+        if extent:
+            return extent.fault_in(data)
+        if path.startswith(f"{self.media}/") and not is_named_by_content(path, data) and not has_erasure(data):
             return "is not the file that was stored"
         return None
 
     def _read_text(self, message: Message, extents: Mapping[str, Extent], path: str) -> str:
         data = self._read(path)
-        fault = _text_fault(path, _extent_of(message, extents, path), data)
+        extent = _extent_of(message, extents, path)
+        fault = extent.fault_in(data) if extent else None
         if fault:
             notice = f"{path} {fault}."
             logger.warning("%s", notice)
@@ -229,26 +227,6 @@ def _extent_of(message: Message | None, extents: Mapping[str, Extent], path: str
         return extents.get(path)
     previews = [part.text for part in message.parts if isinstance(part, Text) and part.path == path]
     return Extent.from_preview("".join(previews))
-
-
-def _text_fault(path: str, extent: Extent | None, data: bytes) -> str | None:
-    """What has happened to an offloaded text, if it is something that no edit by hand would do."""
-    if extent and extent.was_cut_to(data):
-        return f"is cut short: it has {len(data):,} of {extent.size:,} bytes"
-    if _ZEROED in data:
-        fault = "has a run of zero bytes, as a crash leaves"
-    elif data.startswith(_LFS_POINTER):
-        fault = "is a Git LFS pointer, and not the file itself"
-    elif b"<<<<<<< " in data and _CONFLICT.search(data):
-        fault = "has a git conflict that is not resolved"
-    else:
-        return None
-    # The tool may have returned just that.
-    if posixpath.basename(path).startswith(STREAMED):
-        is_as_stored = extent == Extent.of(data)
-    else:
-        is_as_stored = is_named_by_content(path, data)
-    return None if is_as_stored or has_erasure(data) else fault
 
 
 def _media_file_name(media: Media) -> str:

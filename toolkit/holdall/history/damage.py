@@ -1,6 +1,5 @@
 """Finding what is missing or broken in a conversation. An edit that docs/history.md permits is not an error."""
 
-import math
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -16,11 +15,10 @@ from holdall.history.records import Record
 from holdall.storage import Files
 from holdall.storage.paths import HANDOFF_FILE, RESULTS, name_of
 
-_NEWER_THAN_0_1 = re.compile(rb'\n<!-- holdall:[a-z_]+ \{"n":\d+,"at":"[^"]*","ms":')
+_NEWER_THAN_0_1 = re.compile(rb'\{"n":\d+,"at":"[^"]*","ms":')  # That release stored no milliseconds.
 _STAND_IN = b"<!-- holdall:part -->"
-_ZEROS_INSIDE = re.compile(
-    rb"\0(?!\0|\r?\n<!-- holdall:|\Z)"
-)  # At the end, they stand for a write that never finished.
+# At the end of what a writer wrote, zeros stand for a write that never finished, and are no loss.
+_ZEROS_INSIDE = re.compile(rb"\0(?!\0|\r?\n<!-- holdall:|\Z)")
 _RESULT_NUMBER = re.compile(r"(?P<record>[0-9]{4,9})-[\w-]*-[0-9a-f]{8}\.\w+")
 
 
@@ -170,23 +168,22 @@ def _conflict_line(data: bytes) -> int | None:
     """The line of the first conflict marker that is not a message's own text."""
     if b"<<<<<<<" not in data:
         return None
-    quoted: float = 0
+    quoted: int | None = 0
     for section in markers.sections(markers.decode(data)):
         if section.kind not in markdown.INNER_KINDS:
             quoted = _quoted_conflicts(section)
         for found in markdown.CONFLICT_START.finditer(section.body):
-            quoted -= 1
-            if quoted < 0 or not is_fenced(section.block()):
+            if quoted == 0 or not is_fenced(section.block()):
                 return section.line + section.body.count("\n", 0, found.start())
+            if quoted:
+                quoted -= 1
     return None
 
 
-def _quoted_conflicts(start: markers.Section) -> float:
-    """How many conflicts the record that starts here was written with. Release 0.1, which has no `ms`, did not say."""
+def _quoted_conflicts(start: markers.Section) -> int | None:
+    """How many conflicts the record that starts here was written with. None for release 0.1, which did not count."""
     try:
-        values = start.values()
+        count = int(start.values().get("conflicts", 0))
     except (ValueError, TypeError, RecursionError):
         return 0
-    if "ms" not in values:
-        return math.inf
-    return int(values.get("conflicts", 0))
+    return count if _NEWER_THAN_0_1.search(str(start.json).encode()) else None

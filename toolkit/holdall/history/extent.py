@@ -1,14 +1,20 @@
-"""Telling an offloaded file that was cut short from one that a person has edited."""
+"""Telling an offloaded file that was cut short or spoiled from one that a person has edited."""
 
 import re
 from typing import NamedTuple, Self
 from zlib import crc32
 
+from holdall.storage.paths import HISTORY, RESULTS
+
 ERASED = "[erased]"
 """What stands where `Workspace.erase` took text out."""
+ERASED_IN_BASE64 = "W2VyYXNlZF0g"
+"""The same with a space, in base64."""
 
 SAMPLE_BYTES = 1024
 """So much of each end of a file is enough to measure it."""
+_ZEROED = bytes(256)
+_LFS_POINTER = b"version https://git-lfs"
 _COMPARED_BYTES = 24
 _LEFT_OUT = re.compile(r"\]\n(?P<start>.*)\n\[\.\.\. (?P<count>[\d,]+) characters left out \.\.\.\]\n(?P<end>.*)", re.S)
 
@@ -34,12 +40,26 @@ class Extent(NamedTuple):
         found = _LEFT_OUT.search(preview)
         if not found:
             return None
+        if HISTORY in found[0] or RESULTS in found[0]:  # A rename changes such a path in the preview alone.
+            return None
         start = found["start"].encode(errors="replace")
         end = found["end"].encode(errors="replace")
         left_out = int(found["count"].replace(",", ""))
         return cls.from_ends(len(start) + left_out + len(end), start, end)
 
-    def was_cut_to(self, data: bytes) -> bool:
+    def fault_in(self, data: bytes) -> str | None:
+        """What has happened to this file, if it is something that no edit by hand would do."""
+        now = Extent.of(data)
+        has_new_start = now.start != self.start
+        if (has_new_start and data.startswith(_ZEROED)) or (now.end != self.end and data.endswith(_ZEROED)):
+            return "has zero bytes in place of text, as a crash leaves"
+        if has_new_start and data.startswith(_LFS_POINTER):
+            return "is a Git LFS pointer, and not the file itself"
+        if self._was_cut_to(data):
+            return f"is cut short: it has {len(data):,} of {self.size:,} bytes"
+        return None
+
+    def _was_cut_to(self, data: bytes) -> bool:
         """Whether `data` looks like the start of this file and no more. An edit by hand leaves the end in place."""
         if len(data) >= self.size:
             return False
@@ -55,7 +75,8 @@ class Extent(NamedTuple):
 
 
 def has_erasure(data: bytes) -> bool:
-    return any(ERASED.encode(encoding) in data for encoding in ("utf-8", "utf-16-le", "utf-16-be"))
+    marks = [ERASED.encode(encoding) for encoding in ("utf-8", "utf-16-le", "utf-16-be")]
+    return any(mark in data for mark in (*marks, ERASED_IN_BASE64.encode()))
 
 
 def _visible(data: bytes) -> bytes:

@@ -15,7 +15,7 @@ from typing import TypeVar
 from holdall.errors import Conflict, NotFound
 from holdall.history import markers
 from holdall.history.attachments import STREAMED, is_named_by_content
-from holdall.history.extent import ERASED
+from holdall.history.extent import has_erasure
 from holdall.history.names import session_name
 from holdall.history.parents import read_parent
 from holdall.history.parts import HEADER_BYTES, is_numbered, parts_among, starts_as_part
@@ -28,7 +28,7 @@ REQUESTS_AT_ONCE = 8
 # Paths inside a folder that is known to be a conversation's.
 _CHECKPOINT = re.compile(r"\.plan/[0-9]{4,}\.json")
 _BOOKKEEPING = re.compile(rf"{re.escape(TITLE_FILE)}|\.runner|\.cancel\w*|\.prompts/[0-9a-f]{{10,}}\.json")
-_STREAMED = re.compile(rf"{STREAMED}[\w-]*-[0-9a-f]{{8}}\.\w+")
+_OWN_LABEL = re.compile(rf"{RESULTS}/[^/]+/({STREAMED}[\w-]*|erased)-[0-9a-f]{{8}}\.\w+")
 
 _HANDOFF_START = re.compile(rb"# Handoff \d|Written by the program")
 _HASHED = re.compile(
@@ -240,8 +240,8 @@ def _is_checkpoint(files: Files, info: Info) -> bool:
 
 
 def _is_plainly_ours(files: Files, conversation: Conversation, info: Info) -> bool:
-    if within(info.path, RESULTS):
-        return _STREAMED.fullmatch(info.path.removeprefix(f"{conversation.results}/")) is not None
+    if within(info.path, RESULTS):  # A plan's step has results that none of its own records names.
+        return conversation.parent is not None and _HASHED.fullmatch(info.path) is not None
     name = info.path.removeprefix(f"{conversation.history}/")
     if name == HANDOFF_FILE:
         with suppress(NotFound):
@@ -251,12 +251,14 @@ def _is_plainly_ours(files: Files, conversation: Conversation, info: Info) -> bo
 
 
 def _proves_itself(files: Files, info: Info) -> bool:
-    """Whether a file is named by the hash of its content, as Holdall's are, or was until a text was erased in it."""
+    """Whether a file has a label that only Holdall gives, or is named by its hash, or was until an erasure."""
     if not _HASHED.fullmatch(info.path):
         return False
+    if _OWN_LABEL.fullmatch(info.path):
+        return True
     with suppress(NotFound):
         data = files.read(info.path)
-        return is_named_by_content(info.path, data) or ERASED.encode() in data
+        return is_named_by_content(info.path, data) or has_erasure(data)
     return False
 
 

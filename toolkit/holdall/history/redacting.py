@@ -3,51 +3,16 @@
 import codecs
 import json
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from holdall.history.records import Entry, Note
+from holdall.history.redactor import JSON_STRING, Redact, is_json
 from holdall.messages import Media, Opaque, Part, Text, ToolCall
 
-Redact = Callable[[str], str]
-
-_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
-# What lies between two quotes or line breaks, if it has an escape. It need not be in whole JSON: a page may cut that.
-_ESCAPED_RUN = re.compile(r'(?<![^"\x00-\x1f])[^"\\\x00-\x1f]*+(?:\\.[^"\\\x00-\x1f]*+)++')
-_ESCAPE_LEVELS = 3
-"""A string in JSON may itself be JSON, so escapes are undone this many times."""
-
-
-@dataclass(frozen=True, slots=True)
-class Redactor:
-    """A user's hook, made to see what JSON's escapes would hide from it, and to leave JSON valid."""
-
-    hook: Redact
-
-    def __call__(self, text: str) -> str:
-        unescaped = self._inside_escapes(text, _ESCAPE_LEVELS)
-        masked = self.hook(unescaped)
-        if masked == unescaped or not text.lstrip().startswith(("{", "[")):
-            return masked
-        if is_json(masked) or not is_json(unescaped):
-            return masked
-        # The hook has matched a number, or a key together with its value.
-        return json.dumps(_redacted_members(json.loads(unescaped), self.hook), ensure_ascii=False)
-
-    def _inside_escapes(self, text: str, levels: int) -> str:
-        if not levels or "\\" not in text:
-            return text
-
-        def redact_run(found: re.Match[str]) -> str:
-            try:
-                value = json.loads(f'"{found[0]}"')
-            except ValueError:
-                return found[0]
-            masked = self.hook(self._inside_escapes(value, levels - 1))
-            return found[0] if masked == value else json.dumps(masked, ensure_ascii=False)[1:-1]
-
-        return _ESCAPED_RUN.sub(redact_run, text)
+_PLAIN_KEY = re.compile(r"[A-Za-z_:$-]+")
+"""Programs name their fields so. Any other key may be data, such as an address."""
 
 
 def redacted(entry: Entry, redact: Redact) -> Entry:
@@ -73,7 +38,7 @@ def redacted_json(text: str, redact: Redact) -> str:
         masked = redact(value)
         return found[0] if masked == value else json.dumps(masked, ensure_ascii=False)
 
-    return redact(_JSON_STRING.sub(redact_string, text))
+    return redact(JSON_STRING.sub(redact_string, text))
 
 
 def _redacted_part(part: Part, redact: Redact) -> Part:
@@ -110,29 +75,11 @@ def redacted_values(value: Any, redact: Redact) -> Any:
     if isinstance(value, str):
         return redact(value)
     if isinstance(value, Mapping):
-        return {key: redacted_values(inner, redact) for key, inner in value.items()}
+        return {_redacted_key(key, redact): redacted_values(inner, redact) for key, inner in value.items()}
     if isinstance(value, list | tuple):
         return [redacted_values(inner, redact) for inner in value]
     return value
 
 
-def _redacted_members(value: Any, redact: Redact, key: str | None = None) -> Any:
-    """Show the hook each value with its key. Where it masks any of that, what is left becomes the value."""
-    if isinstance(value, dict):
-        return {name: _redacted_members(inner, redact, name) for name, inner in value.items()}
-    if isinstance(value, list):
-        return [_redacted_members(inner, redact, key) for inner in value]
-    label = "" if key is None else json.dumps(key, ensure_ascii=False) + ": "
-    member = label + json.dumps(value, ensure_ascii=False)
-    masked = redact(member)
-    if masked == member:
-        return value
-    return masked.removeprefix(label).strip('"')
-
-
-def is_json(text: str) -> bool:
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError):
-        return False
-    return True
+def _redacted_key(key: object, redact: Redact) -> object:
+    return redact(key) if isinstance(key, str) and not _PLAIN_KEY.fullmatch(key) else key

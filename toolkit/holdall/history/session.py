@@ -16,7 +16,8 @@ from holdall.history.names import find_folder
 from holdall.history.parents import read_parent
 from holdall.history.parts import list_parts
 from holdall.history.records import Entry, Record
-from holdall.history.redacting import Redact, redacted
+from holdall.history.redacting import redacted
+from holdall.history.redactor import Redact
 from holdall.history.titles import read_title, write_title
 from holdall.messages import Json, Message
 from holdall.storage import Files

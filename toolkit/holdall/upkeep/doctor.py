@@ -135,9 +135,9 @@ def _check_history(ws: Workspace) -> _Check:
 
 def _check_conversation(ws: Workspace, conversation: Conversation) -> _Check:
     if not conversation.has_history and not conversation.numbered:
-        # A prompt is stored after the first part and deleted before it, so it is never alone by design.
+        # Results outlast a history that a person removes. A stored prompt would have gone with it.
         if any(within(info.path, f"{conversation.history}/.prompts") for info in conversation.files):
-            yield "error", f"{part_path(conversation.history, 1)} is missing, with the messages that it held."
+            yield "error", f"{part_path(conversation.history, 1)} is missing. Restore it, or run `holdall gc`."
         else:
             yield "warning", f"{conversation.files[0].path} belongs to no conversation; `holdall gc` removes it"
         return
