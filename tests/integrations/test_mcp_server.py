@@ -209,3 +209,26 @@ def test_the_folder_that_the_client_starts_it_in_changes_nothing(tmp_path, monke
     monkeypatch.chdir(project)
     with connected(tmp_path / "shared") as client:
         assert "Likes tea." in client.use("overview")
+
+
+MASKING_SERVER = """
+import sys
+from holdall import Workspace
+from holdall.integrations.mcp.server import serve
+
+serve(Workspace(sys.argv[-1], redact=lambda text: text.replace("Dana", "[name]")))
+"""
+
+
+def test_a_client_sees_text_only_after_redact(tmp_path):
+    (tmp_path / "files").mkdir()
+    (tmp_path / "files/a.csv").write_text("role,name\nowner,Dana\n")
+    with connected(tmp_path, program=MASKING_SERVER) as server:
+        seen = [
+            server.use("read_file", file_path="/files/a.csv"),
+            server.use("grep", pattern="owner"),
+            server.use("search", query="owner"),
+            server.use("query", file_path="/files/a.csv", sql="select * from data"),
+            server.read_resource("holdall:///files/a.csv").contents[0].text,
+        ]
+    assert all("[name]" in text and "Dana" not in text for text in seen), seen

@@ -24,8 +24,8 @@ class Connection:
 
 
 @contextmanager
-def connected(location, *flags, **options):
-    command = ["-c", "from holdall.cli import main; main()", "mcp", "-w", str(location), *flags]
+def connected(location, *flags, program="from holdall.cli import main; main()", **options):
+    command = ["-c", program, "mcp", "-w", str(location), *flags]
     process = StdioServerParameters(command=sys.executable, args=command, env=dict(os.environ))
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(Client(process, **options)) as client:
         yield Connection(portal, client)

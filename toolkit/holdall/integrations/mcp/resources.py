@@ -1,6 +1,7 @@
 """Skills as MCP prompts, and the workspace's files as MCP resources."""
 
 import base64
+from typing import cast
 from urllib.parse import quote, unquote
 
 from mcp import types
@@ -8,8 +9,9 @@ from mcp.shared.subscriptions import PromptsListChanged, ResourcesListChanged, R
 
 from holdall.documents import kind_of
 from holdall.errors import InvalidInput
+from holdall.history.redacting import redacted
 from holdall.integrations.mcp.notices import Notices
-from holdall.messages import sendable
+from holdall.messages import Media, Message, sendable
 from holdall.storage.paths import MEMORIES
 from holdall.tools.listing import find
 from holdall.workspace import Workspace
@@ -53,7 +55,8 @@ class Resources:
         info = find(self._workspace.files, _path_of(params.uri))
         if info.is_dir or info.size > MAX_RESOURCE_BYTES:
             raise InvalidInput(f"{info.path} is a folder or over {MAX_RESOURCE_BYTES:,} bytes. Use ls or read_file.")
-        data = self._workspace.files.read(info.path)
+        whole = Media("application/octet-stream", self._workspace.files.read(info.path))
+        data = masked(Message("tool", (whole,)), self._workspace).media[0].data
         return types.ReadResourceResult(contents=[_contents(params.uri, info.path, data)])
 
     def subscribe(self, params: types.SubscribeRequestParams) -> None:
@@ -75,6 +78,13 @@ class Resources:
         if isinstance(event, PromptsListChanged):
             return self._workspace.skills.list(manual=True)
         return self._listed()
+
+
+def masked(result: Message, workspace: Workspace) -> Message:
+    """As the model of an `Agent` would see it, which is after the workspace's `redact`."""
+    if not workspace.redact:
+        return result
+    return cast(Message, redacted(result, workspace.redact))
 
 
 def real_folder_note(workspace: Workspace, path: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from mcp import MCPError, types
 
 from holdall.context.results import run_call
-from holdall.integrations.mcp.resources import blob_of, real_folder_note, uri_of
+from holdall.integrations.mcp.resources import blob_of, masked, real_folder_note, uri_of
 from holdall.messages import Media, Message, Text, ToolCall, sendable
 from holdall.storage.paths import SKILLS, normalise
 from holdall.tokens import count
@@ -79,6 +79,7 @@ class Toolbox:
     def _run(self, call: ToolCall, path: object, tokens: int) -> Message:
         _page_tokens.set(tokens)  # each request has a context of its own
         result = run_call(call, self.tools, self._workspace.session(), tokens)
+        result = masked(result, self._workspace)
         if call.name == "read_file" and not result.is_error:
             note = real_folder_note(self._workspace, normalise(str(path)))
             return replace(result, parts=(*result.parts, Text(note)))
