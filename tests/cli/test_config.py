@@ -76,6 +76,7 @@ REACHING = [
     'skills.extra = ["../outside"]',
     'skills.extra = ["."]',
     "skills.home = true",
+    "redact = '.'",
 ]
 RUNNING = [
     'tools = ["t.py"]',
@@ -157,6 +158,9 @@ def test_a_key_goes_only_to_the_address_that_it_is_for(holdall, serve, monkeypat
         ("policy.handoff_at = 85", "at most 1"),
         ("policy.summariser = 1", "takes text"),
         ("[subagents.a]", "needs a description"),
+        ("redact = '(a'", "no regular expression"),
+        ("redact = 'a*'", "matches everywhere"),
+        ('redact = "\\bHeron"', "single quotes"),
         ("[[mounts]]", "mounts takes a table"),
         ("model = openai:x", "not valid TOML"),
         ("model = “openai:x”", "curly quotes"),

@@ -352,6 +352,20 @@ def test_projects_can_be_left_out_and_redact_applies(tmp_path, home, writer):
     assert b"17 [animal]" in all_bytes(ws.root.url) and b"zebras" not in all_bytes(ws.root.url)
 
 
+@pytest.mark.parametrize("command", [("sessions", "sync"), ("hook", "end", "claude")])
+def test_the_redact_keys_of_the_users_and_the_workspaces_settings_both_apply(tmp_path, home, holdall, command):
+    settings = {home / ".config/holdall": "redact = '(?i)ZEBRAS'", tmp_path / "ws": r"redact = ['\b17(?= \[)']"}
+    for folder, text in settings.items():
+        folder.mkdir(parents=True)
+        (folder / "holdall.toml").write_text(text)
+    holdall("trust", "--yes")
+    holdall("connect", "claude", "--yes")
+    talk(Claude(home))
+    holdall(*command)
+    stored = all_bytes(tmp_path / "ws")
+    assert b"[redacted] [redacted]" in stored and b"zebras" not in stored
+
+
 def test_a_subagent_is_left_out_with_its_parent(ws, home):
     talk(Claude(home, project="/work/secret"))
     talk(Claude(home, project="/tmp/worktree", subagent="ab12"))

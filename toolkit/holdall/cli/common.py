@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -91,6 +92,7 @@ def open_workspace(
         whole: The workspace itself, whichever user is chosen.
         to_read: The command works on what is stored, so say if there is no such user.
     """
+    from holdall.cli.settings import redaction
     from holdall.storage import Mount
     from holdall.workspace import SHARED, Workspace
 
@@ -98,6 +100,8 @@ def open_workspace(
     location = chosen_workspace() or file.get("workspace") or "."
     options = {key: file[key] for key in _WORKSPACE_KEYS if key in file}
     options["mounts"] = {at: Mount(**table) for at, table in file.get("mounts", {}).items()} | dict(mounts or {})
+    if file.get("redact"):
+        options["redact"] = partial(redaction.mask, file["redact"])
     _follow_agreed_links(location, options)
 
     workspace = Workspace(location, skills=_skill_sources(file, skills), semantic=semantic, **options)

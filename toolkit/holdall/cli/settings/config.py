@@ -36,7 +36,9 @@ class ConfigFiles:
         merged: dict[str, Any] = {}
         for config in (self.own, self.named, self.found):
             if config:
-                merged |= config.values
+                # A folder's file may mask more than the user's own does, but never less.
+                redact = [*merged.get("redact", ()), *config.values.get("redact", ())]
+                merged |= {**config.values, "redact": redact}
         return merged
 
 
@@ -108,7 +110,7 @@ def _likely_cause(content: bytes) -> str:
     if any(mark.encode() in content for mark in "\u00a0“”"):
         return " Replace no-break spaces and curly quotes with plain ones."
     if b"\\" in content:
-        return " Put a path with backslashes in 'single quotes'."
+        return " Put a path or a pattern with backslashes in 'single quotes'."
     return ""
 
 

@@ -121,6 +121,8 @@ def _requests_to_reach(config: Config) -> Iterator[str]:
         yield f"keep the workspace at {bare(values['workspace'])}"
     if "users" in values and _is_beyond(folder, values["users"]):
         yield f"keep users' files at {bare(values['users'])}"
+    for expression in values.get("redact", ()):
+        yield f"mask {expression.pattern} in all that is stored"
     if values.get("storage_options"):
         yield f"connect to storage with {_shown(values['storage_options'])}"
     for at, mount in values.get("mounts", {}).items():

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from difflib import get_close_matches
 from typing import Any
 
+from holdall.cli.settings import redaction
 from holdall.errors import InvalidInput
 
 # Each key has a type, or a table of keys. `list` is a list of texts, `dict` is a table whose keys are not checked here,
@@ -38,6 +39,7 @@ _SCHEMA = {
     "users": str,
     "memory": list,
     "timezone": str,
+    "redact": list,
     "mounts": {"*": _MOUNT},
     "skills": {"extra": list, "home": bool, "include": list, "exclude": list},
     "policy": dict,
@@ -58,7 +60,7 @@ _POLICY_TYPES = {"summariser": str, "summary_prompt": str, "recall": bool}
 
 
 def checked(document: dict[str, Any]) -> dict[str, Any]:
-    """The file's values, with short forms written out and [policy] as a `Policy`. Raises `InvalidInput`."""
+    """The file's values, with short forms written out, a `Policy` and compiled patterns. Raises `InvalidInput`."""
     values = _checked_table(document, _SCHEMA, "")
     if "providers" in values:
         from holdall.models import PROVIDERS
@@ -66,6 +68,8 @@ def checked(document: dict[str, Any]) -> dict[str, Any]:
         _require_known(values["providers"], PROVIDERS, "providers")
     if "policy" in values:
         values["policy"] = _policy(values["policy"])
+    if "redact" in values:
+        values["redact"] = [redaction.compiled(pattern) for pattern in values["redact"]]
     return values
 
 
