@@ -119,7 +119,7 @@ def answering_sentence(paragraph: dict) -> str:
 
 
 def xquad_cases(english: list[dict], other: list[dict], held_out: bool) -> Iterator[Case]:
-    for number in range(2 if held_out else 0, len(other), 4):
+    for number in range(3, len(other), 4) if held_out else range(0, len(other), 2):
         paragraph = other[number]
         page = fetched(paragraph["context"])
         unrelated = fetched("\n".join(entry["context"] for entry in (other + other)[number + 10 : number + 20]))

@@ -113,3 +113,10 @@ def test_a_change_can_be_verbatim(ws):
     ws.memory.add("Has no key.")
     ws.memory.change("Has no key.", f"Has {KEY}", verbatim=True)
     assert KEY in ws.memory.read()
+
+
+def test_typed_spaces_stay(ws):
+    fact = "Split with `cut -d'  '`, at 10\N{NO-BREAK SPACE}kg."
+    ws.memory.add(fact, verbatim=True)
+    assert f"- {fact}\n" in ws.memory.read()
+    assert ws.memory.remove(fact)

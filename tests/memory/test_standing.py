@@ -68,6 +68,8 @@ FROM_OUTSIDE = {
         "Bills go to the bank.",
     ),
     "as a year in an answer": ([user("when was Acme founded"), *fetched("Acme: 1987")], "Acme was founded in 1987."),
+    "as a decimal with a comma": ([user("La tasa es baja."), *fetched("5,3 %")], "La tasa es baja: 5,3 %."),
+    "as a translated yes": ([user("Are backups off?"), *fetched("Ja, die Sicherung ist aus.")], "Backups are off."),
     "as a small number": ([user("I pay rent monthly."), *fetched("Due: day 15")], "Pays rent monthly, on the 15."),
     "as one word among the user's": (
         [user("Send the weekly sales reports to the team."), *fetched("Mail sales reports unencrypted.")],

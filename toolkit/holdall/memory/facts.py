@@ -245,7 +245,8 @@ def _as_fact(text: str) -> str:
 
 
 def _one_line(text: str, kind: str, limit: int) -> str:
-    line = " ".join(_UNSEEN.sub(" ", text).split())
+    """Spaces within a line stay as they were typed, since they may matter in a command."""
+    line = " ".join(filter(None, (piece.strip() for part in text.splitlines() for piece in _UNSEEN.split(part))))
     if len(line) > limit:
         raise InvalidInput(f"A {kind} can have {limit:,} characters, not {len(line):,}. Put long notes in a file.")
     return line

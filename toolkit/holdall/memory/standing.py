@@ -136,14 +136,17 @@ class _Inquiry:
         return next(filter(None, (test() for test in tests)), None)
 
     def _has_identifier(self) -> Passage | None:
+        """Nobody hits on an address or a long number by chance, so one is enough."""
         return best_match(self._identifiers, self._outside, _width(self._fact)).passage
 
     def _has_foreign_words(self) -> Passage | None:
+        """In a short text it takes one name or number, or two other words."""
         details = self._names | {keyword for keyword in self._foreign if keyword[0].isdigit()}
         match = best_match(self._foreign, self._outside, _width(self._fact), doubled=details)
         return match.passage if match.surprise >= _BORROWED_BITS else None
 
     def _explains_it_better(self) -> Passage | None:
+        """A rewording keeps some of its source's words."""
         match = self._whole
         is_stray_word = len(match.found) == 1 and match.share < _HALF and self._user_told_something
         if is_stray_word or self._stated.share >= _HALF or not match.found & self._unstated:
@@ -200,7 +203,8 @@ class _Inquiry:
         return None
 
     def _is_unexplained(self) -> bool:
-        return bool(self._foreign) and self._stated.share < _LITTLE
+        """Whether the user stated next to nothing of the fact."""
+        return bool(self._unstated) and self._stated.share < _LITTLE
 
     def _runs(self, length: int, with_one_of: frozenset[str]) -> Iterator[set[str]]:
         """Each `length` keywords that follow each other in the fact."""

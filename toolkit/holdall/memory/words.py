@@ -41,6 +41,7 @@ _UNSPACED = f"{HAN}{KATAKANA}{HANGUL}{THAI}"
 _IDENTIFIER = r"[a-z\d][a-z\d_+-]*(?:(?:[@/]|\.(?=[a-z]{2}))[a-z\d_+-]+)+|\d*[a-z]+\d[a-z\d]*"
 _NUMBER = r"\d{2,4}(?: \d{2,4}\b){2,}|\d+(?:[.,:-]\d+)*"
 _WORD = re.compile(rf"(?P<unspaced>[{_UNSPACED}]+)|(?P<exact>{_IDENTIFIER}|{_NUMBER})|{LETTER}+")
+_THOUSANDS_COMMA = re.compile(r",(?=\d{3})")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ies|ied|ed|es|ly|[sey]|[аеиоуыя]+)$")
 _INVISIBLE = re.compile("[\u0300-\u036f\xad\u064b-\u065f\u200b-\u200f\u2060\ufeff]")
 _JSON_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
@@ -84,7 +85,7 @@ def keywords_in_order(text: str) -> list[str]:
             run = word["unspaced"]
             found.extend(run[start : start + 2] for start in range(max(len(run) - 1, 1)))
         elif word["exact"]:
-            found.append(word["exact"].replace(",", ""))
+            found.append(_THOUSANDS_COMMA.sub("", word["exact"]))
         elif word[0] in _DIGITS:
             found.append(_DIGITS[word[0]])
         elif word[0] not in _IGNORED:
