@@ -246,7 +246,8 @@ def _as_fact(text: str) -> str:
 
 def _one_line(text: str, kind: str, limit: int) -> str:
     """Spaces within a line stay as they were typed, since they may matter in a command."""
-    line = " ".join(filter(None, (piece.strip() for part in text.splitlines() for piece in _UNSEEN.split(part))))
+    pieces = _UNSEEN.sub("\n", text).splitlines()
+    line = " ".join(piece.strip() for piece in pieces if piece.strip())
     if len(line) > limit:
         raise InvalidInput(f"A {kind} can have {limit:,} characters, not {len(line):,}. Put long notes in a file.")
     return line
