@@ -6,6 +6,9 @@ from holdall.history.notes import DayNote, MemoryNote, RecallNote, RestartNote, 
 from holdall.history.records import Record
 from holdall.history.titles import is_from_user
 
+PIPED_INPUT = "Standard input:"
+"""In a user's message, this part stands between what they typed and what another program gave `holdall run`."""
+
 _LEADING_NOTES = (RecallNote, MemoryNote, DayNote)
 """These are stored just before the message that they were made for."""
 

@@ -9,6 +9,7 @@ from holdall import documents
 from holdall.errors import HoldallError
 from holdall.history import Session
 from holdall.history.records import Record
+from holdall.history.turns import PIPED_INPUT
 from holdall.memory import UNCONFIRMED, Fact, cues, facts
 from holdall.memory.matching import Passage, Source
 from holdall.memory.standing import Evidence
@@ -28,8 +29,6 @@ _SEARCHING_TOOLS = ("search", "grep")
 _LOCATING_ARGUMENTS = ("url", "uri", "file_path", "path")
 _PROVIDERS_RESULT = re.compile(r".*_result|.*(?<!function)(?<!tool)_call|builtin-tool-return|url_citation")
 """The types of block in which a provider's own tools, such as its web search, leave their results inside a reply."""
-_PIPED_INPUT = "Standard input:"
-"""`holdall run` puts this between the prompt and what another program gave it."""
 _LONGEST_SOURCE = 100
 _CHANGES_LOOKED_AT = 50
 
@@ -180,7 +179,7 @@ class _Reader:
 
 def _typed_and_piped(message: Message) -> tuple[Message, Message]:
     parts = tuple(part for part in message.parts if isinstance(part, Text))
-    end = next((at for at, part in enumerate(parts) if part == Text(_PIPED_INPUT)), len(parts))
+    end = next((at for at, part in enumerate(parts) if part == Text(PIPED_INPUT)), len(parts))
     return replace(message, parts=parts[:end]), replace(message, parts=parts[end + 1 :])
 
 

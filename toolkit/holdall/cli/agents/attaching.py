@@ -12,6 +12,7 @@ from holdall.cli.agents.reporting import note
 from holdall.context import Context
 from holdall.errors import InvalidInput
 from holdall.history.preview import extension_for
+from holdall.history.turns import PIPED_INPUT
 from holdall.messages import Media, Message, Text
 from holdall.tools.reading import MAX_IMAGE
 
@@ -49,7 +50,7 @@ def message_with_input(prompt: str, context: Context) -> Message:
         parts.append(_attachment(f"stdin{_extension(start)}", start))
     elif start.removeprefix(codecs.BOM_UTF8).strip():
         if parts:
-            parts.append(Text("Standard input:"))
+            parts.append(Text(PIPED_INPUT))
         parts.append(_text_part(start, prompt, context))
 
     if not parts:
