@@ -127,7 +127,8 @@ class _FileTools:
         return query(self._files, file_path, sql, budget=self._budget(), offset=offset)
 
     def _done(self, what: str, path: str) -> str:
-        return f"{what} {self._editor.take_note(path)}".rstrip()
+        held_back = self._editor.take_note(path)
+        return f"Not all of your change to {path} was made. {held_back}" if held_back else what
 
 
 def _file_tool(method: Function, *, read_only: bool = True, unlisted: list[str] | None = None) -> Tool:
