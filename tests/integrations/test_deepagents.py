@@ -1,12 +1,15 @@
 import re
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from deepagents import FilesystemPermission, create_deep_agent
 from deepagents.backends import FilesystemBackend
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import GraphRecursionError
 
-from holdall import Agent
+from holdall import Agent, Workspace, upkeep
 from holdall.integrations.deepagents import HoldallBackend
 from holdall.integrations.langchain import HoldallMiddleware
 from holdall.testing import ScriptedModel, call
@@ -75,14 +78,92 @@ def test_one_users_files_do_not_reach_another(ws, backend_knows_the_user):
         assert "has users" in provider.requests[1].last_result
 
 
-def test_its_permissions_hold_under_the_middleware(ws):
-    ws.files.write("/files/pay.csv", b"salaries")
-    rule = FilesystemPermission(operations=["read"], paths=["/files/**"], mode="deny")
-    paths = ["/files/pay.csv", "/conversation_history/monday/../../files/pay.csv"]
-    with Provider([[call("read_file", file_path=path) for path in paths], "done"]) as provider:
+@pytest.mark.parametrize("mode", ["deny", "interrupt"])
+def test_its_permissions_hold_for_the_tools_that_the_middleware_adds(ws, mode):
+    def export() -> str:
+        """Export the orders."""
+        return "order,total\n" + "A-1,20\n" * 5_000
+
+    def script(seen):
+        if not seen.results:
+            return call("export")
+        if len(seen.results) > 1:
+            return "Done."
+        own = re.search(r"/large_tool_results/monday/[\w.-]*\w", seen.last_result)[0]
+        paths = [own, "/files/staff.csv", "/files/pay.csv", "/conversation_history/monday/../../files/pay.csv"]
+        queries = [call("query", file_path=path, sql="select max(columns(*)) from data") for path in paths]
+        reads = [call("read_file", file_path=path) for path in paths[2:] if mode == "deny"]
+        return [*queries, call("search", query="Dana"), call("remember", fact="Likes green tea."), *reads]
+
+    ws.files.write("/files/pay.csv", b"name,salary\nDana,98765\n")
+    ws.files.write("/files/staff.csv", b"name,desk\nDana,north\n")
+    rules = [
+        FilesystemPermission(operations=["read"], paths=["/files/staff.csv"], mode="allow"),
+        FilesystemPermission(operations=["read", "write"], paths=["/**"], mode=mode),
+    ]
+    with Provider(script) as provider:
         layers = {"backend": HoldallBackend(ws), "middleware": [HoldallMiddleware(ws)]}
-        ask(create_deep_agent(chat_model(provider), permissions=[rule], **layers), "Read.")
-    assert "denied" in provider.requests[-1].results[0] and not provider.requests[-1].shows("salaries")
+        ask(create_deep_agent(chat_model(provider), [export], permissions=rules, **layers), "I like green tea.")
+    _, own, allowed, denied, roundabout, found, remembered, *_ = provider.requests[-1].results
+    assert "A-1" in own and "north" in allowed and "north" in found
+    assert all("permission denied" in result for result in (denied, roundabout, remembered))
+    assert not provider.requests[-1].shows("98765")
+    assert ws.memory.read() == ""
+
+
+@pytest.mark.parametrize("with_backend", [True, False])
+@pytest.mark.parametrize(("steps", "prompt_id"), [(3, "first"), (100, None)])
+def test_what_it_would_evict_is_stored_whole_and_deleted_too(ws, tmp_path, with_backend, steps, prompt_id):
+    prompt = "A long letter about crates.\n" * 8_000
+    rows = "".join(f"row {number}\n" for number in range(10_000))
+    saver = InMemorySaver()
+
+    def dump() -> str:
+        """Dump everything."""
+        return rows
+
+    def process():
+        backend = HoldallBackend(tmp_path) if with_backend else None
+        layers = {"backend": backend, "middleware": [HoldallMiddleware(tmp_path)], "checkpointer": saver}
+        return create_deep_agent(chat_model(provider), [dump], **layers)
+
+    with Provider(lambda seen: "Done." if seen.results else call("dump")) as provider:
+        config = {"configurable": {"thread_id": "monday"}, "recursion_limit": steps}
+        with suppress(GraphRecursionError):
+            process().invoke({"messages": [{"role": "user", "content": prompt, "id": prompt_id}]}, config)
+        ask(process(), "Thanks.")
+    exported = [message["content"] for message in ws.session("monday").export()]
+    assert [text for text in exported if text and text != "Done."] == [prompt, rows, "Thanks."]
+    assert "/large_tool_results/monday/" in provider.requests[-1].last_result
+    upkeep.delete(ws, "monday")
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file() and path.name != ".gitignore"] == []
+
+
+def test_a_result_that_its_checkpoint_lacks_is_not_called_incomplete(ws):
+    def pay() -> str:
+        """Pay the bill."""
+        return "Paid."
+
+    def fail() -> str:
+        """Fail."""
+        raise ValueError("No.")
+
+    with Provider([[call("fail"), call("pay")], "Yes.", "Bye."]) as provider:
+        layers = {"middleware": [HoldallMiddleware(ws)], "checkpointer": InMemorySaver()}
+        agent = create_deep_agent(chat_model(provider), [pay, fail], **layers)
+        with pytest.raises(ValueError, match="No"):
+            ask(agent, "Go.")
+        ask(agent, "Did it work?")
+        ask(agent, "Thanks.")
+    assert [seen.results[1] for seen in provider.requests[1:]] == ["Paid.", "Paid."]
+    assert stored(ws).count("Paid.") == 1
+
+
+def test_the_backend_alone_masks_what_it_reads(tmp_path):
+    backend = HoldallBackend(Workspace(tmp_path, redact=lambda text: text.replace("dana@example.com", "[email]")))
+    backend.upload_files([("/files/a.csv", b"1,dana@example.com\n"), ("/files/line", b"dana@example.com " * 30_000)])
+    assert backend.read("/files/a.csv").file_data["content"] == "1,[email]\n"
+    assert "dana" not in backend.read("/files/line").file_data["content"]
 
 
 def test_one_folder_gives_the_same_skills_and_memory_in_both(tmp_path):

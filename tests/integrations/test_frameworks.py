@@ -13,7 +13,7 @@ from holdall.context import past_calls
 from holdall.testing import call
 from tests.support.frameworks import HOSTS, INSTRUCTIONS, LangChain, OpenAIAgents, PydanticAI, numbered, said, stored
 from tests.support.journey import SUMMARY, Journey, fetch_report
-from tests.support.provider import Failure, Provider
+from tests.support.provider import Failure, Provider, Reply
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 4
 everywhere = pytest.mark.parametrize("host", HOSTS)
@@ -172,6 +172,40 @@ def test_shortened_arguments_keep_their_reasoning(host, wire, ws):
     cleared = [t for seen in provider.requests for t in seen.messages if t.calls and "Cleared" in t.calls[0].arguments]
     assert not provider.refused and cleared
     assert all(turn.reasoning for turn in cleared)
+
+
+def with_thinking(agent):
+    """Anthropic then requires that a turn's first reply has its thinking."""
+    thinking = {"type": "enabled", "budget_tokens": 1024}
+    if isinstance(agent, PydanticAI):
+        agent.agent.model_settings = {"anthropic_thinking": thinking, "max_tokens": 2000}
+    else:
+        agent.model.thinking = thinking
+        agent.model.max_tokens = 2000
+    return agent
+
+
+@reasoning_wires
+@pytest.mark.parametrize("how", ["masked", "erased", "refused"])
+def test_the_conversation_goes_on_without_reasoning_that_is_no_longer_valid(host, wire, how, tmp_path):
+    ws = Workspace(tmp_path, redact=(lambda text: text.replace("hunter2", "[gone]")) if how == "masked" else None)
+    script = [Reply("Looking.", [call("ls")], "The word is hunter2."), Reply("One.", [], "Harmless."), "Two.", "Three."]
+    with Provider(script, reasoning=True) as provider:
+        agent = host(provider, ws, wire=wire)
+        if wire == "anthropic":
+            with_thinking(agent)
+        _, history = agent.turn("Go.")
+        if how == "erased":
+            ws.erase("hunter2")
+        if how == "refused":
+            provider.secret = "changed"
+        _, history = agent.turn("More.", history)
+        assert agent.turn("More.", history)[0] == "Three."
+    last = provider.requests[-1]
+    assert len(provider.refused) == (how == "refused")
+    assert "hunter2" not in str(last.reasoning)
+    assert ("Harmless." in last.reasoning) == (how != "refused")
+    assert wire != "anthropic" or last.body["thinking"]["type"] == "enabled"
 
 
 @everywhere

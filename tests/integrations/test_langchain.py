@@ -1,10 +1,16 @@
+import asyncio
+from contextlib import suppress
+
+import pandas as pd
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_model_call
+from langchain.agents.middleware import HumanInTheLoopMiddleware, PIIDetectionError, PIIMiddleware, wrap_model_call
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain_core.messages import HumanMessage, RemoveMessage
-from langchain_core.tools import tool
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import GraphRecursionError
 from langgraph.graph import MessagesState, StateGraph
 from langgraph.types import Command
 from pydantic import BaseModel
@@ -140,3 +146,58 @@ def test_a_conversation_moves_to_and_from_holdalls_own_agent(ws, monkeypatch):
         "third",
     ]
     assert ws.session("monday").export()[0] == {"role": "user", "content": "first"}
+
+
+def pay() -> str:
+    """Pay the bill."""
+    return "Paid dana@example.com."
+
+
+def test_a_result_outlasts_leaving_the_stream(ws):
+    with Provider([call("pay")]) as provider:
+        agent = create_agent(chat_model(provider), [pay], middleware=[HoldallMiddleware(ws)])
+        for update in agent.stream({"messages": [("user", "Go.")]}, THREAD):
+            if "tools" in update:
+                break
+    assert stored(ws) == ["Go.", "", pay()]
+
+
+@pytest.mark.parametrize("strategy", ["redact", "block"])
+@pytest.mark.parametrize("steps", [3, 100])
+def test_what_other_middleware_masks_or_blocks_is_never_stored(ws, strategy, steps):
+    layers = [PIIMiddleware("email", strategy=strategy, apply_to_tool_results=True), HoldallMiddleware(ws)]
+    with Provider([call("pay"), "Done."]) as provider, suppress(GraphRecursionError, PIIDetectionError):
+        agent = create_agent(chat_model(provider), [pay], middleware=layers)
+        ask(agent, "Go.", THREAD | {"recursion_limit": steps + 1})
+    assert "dana" not in str(stored(ws))
+    assert ("Paid [REDACTED_EMAIL]." in stored(ws)) == (strategy == "redact")
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_every_kind_of_tool_gives_its_whole_value(ws, is_async):
+    table = pd.DataFrame({"order": range(100), "total": range(100)})
+
+    class Counting(BaseTool):
+        name: str = "counting"
+        description: str = "Count."
+        calls: int = 0
+
+        def _run(self, config: RunnableConfig, run_manager=None):
+            assert run_manager and config["configurable"]["thread_id"] == "monday"
+            self.calls += 1
+            return table
+
+    @tool(response_format="content_and_artifact")
+    def with_artifact():
+        """Give an artifact."""
+        return table, "for the program"
+
+    counting = Counting()
+    with Provider([[call("counting"), call("with_artifact")], "Done."]) as provider:
+        agent = create_agent(chat_model(provider), [counting, with_artifact], middleware=[HoldallMiddleware(ws)])
+        given = {"messages": [("user", "Go.")]}
+        state = asyncio.run(agent.ainvoke(given, THREAD)) if is_async else agent.invoke(given, THREAD)
+    assert stored(ws)[2:4] == [table.to_csv(index=False, lineterminator="\n")] * 2
+    assert counting.calls == 1
+    assert state["messages"][3].artifact == "for the program"
+    assert list(state) == ["messages"]

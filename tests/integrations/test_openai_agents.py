@@ -1,9 +1,15 @@
 import asyncio
+import json
+from contextlib import suppress
 
+import agents
+import pandas as pd
 import pytest
 from agents import Agent, CustomTool, Model, ModelResponse, OpenAIProvider, Runner, SQLiteSession, Usage, function_tool
-from openai.types.responses import ResponseCustomToolCall, ResponseOutputMessage
+from openai.types.responses import ResponseCustomToolCall, ResponseOutputItem, ResponseOutputMessage
+from pydantic import TypeAdapter
 
+from holdall import Workspace
 from holdall.errors import InvalidInput
 from holdall.integrations.openai_agents import Holdall
 from holdall.testing import call
@@ -51,13 +57,77 @@ def test_agents_that_hand_over_share_a_conversation(ws):
 
 
 def test_a_run_that_ends_on_a_tool(ws):
-    async def run(agent, holdall):
-        await holdall.finish(await Runner.run(holdall.attach(agent, "monday"), "Fetch."), "monday")
+    table = pd.DataFrame({"order": range(100), "total": range(100)})
+    seen = []
 
-    with Provider([call("fetch_report", number=1)]) as provider:
-        options = {"tools": [function_tool(fetch_report)], "tool_use_behavior": "stop_on_first_tool"}
-        asyncio.run(run(Agent("clerk", model=agents_model(provider), **options), Holdall(ws)))
-    assert stored(ws) == ["Fetch.", "", fetch_report(1)]
+    def export():
+        """Export the orders."""
+        return table
+
+    class Own(agents.AgentHooks):
+        async def on_tool_end(self, context, agent, tool, result):
+            seen.append(result)
+
+        async def on_llm_start(self, *_):
+            seen.append("asked")
+
+    holdall = Holdall(ws)
+    with Provider([call("export")]) as provider:
+        options = {"tools": [function_tool(export)], "tool_use_behavior": "stop_on_first_tool", "hooks": Own()}
+        agent = holdall.attach(Agent("clerk", model=agents_model(provider), **options), "monday")
+        result = asyncio.run(Runner.run(agent, "Fetch."))
+    expected = ["Fetch.", "", table.to_csv(index=False, lineterminator="\n")]
+    assert stored(ws) == expected
+    assert seen[0] == "asked" and seen[1] is result.new_items[-1].output is table
+    asyncio.run(holdall.finish(result, "monday"))
+    assert stored(ws) == expected
+
+
+def test_a_guardrail_sees_the_whole_value_and_what_it_rejects_is_not_stored(ws):
+    @agents.tool_output_guardrail
+    def no_secrets(data):
+        if "hunter2" in str(data.output):
+            return agents.ToolGuardrailFunctionOutput.reject_content("Withheld.")
+        return agents.ToolGuardrailFunctionOutput.allow()
+
+    @function_tool(tool_output_guardrails=[no_secrets])
+    def export():
+        """Export the logins."""
+        return pd.DataFrame({"login": range(101), "word": ["none"] * 50 + ["hunter2"] + ["none"] * 50})
+
+    with Provider([call("export")]) as provider, pytest.raises(agents.MaxTurnsExceeded):
+        agent = Holdall(ws).attach(Agent("clerk", model=agents_model(provider), tools=[export]), "monday")
+        asyncio.run(Runner.run(agent, "Fetch.", max_turns=1))
+    assert stored(ws) == ["Fetch.", "", "Withheld."]
+
+
+def test_a_run_that_paused_for_approval_stores_each_result_once(ws):
+    async def run(agent):
+        paused = await Runner.run(agent, "Fetch.")
+        assert stored(ws) == ["Fetch.", "", fetch_report(2)]
+        state = paused.to_state()
+        state.approve(paused.interruptions[0])
+        await Runner.run(agent, state)
+
+    tools = [function_tool(fetch_report, name_override="guarded", needs_approval=True), function_tool(fetch_report)]
+    with Provider([[call("guarded", number=1), call("fetch_report", number=2)], "Done."]) as provider:
+        agent = Agent("clerk", model=agents_model(provider), tools=tools)
+        asyncio.run(run(Holdall(ws, window=128_000).attach(agent, "monday")))
+    assert stored(ws) == ["Fetch.", "", fetch_report(2), fetch_report(1), "Done."]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_model_in_the_runs_config_is_refused(ws, stream):
+    async def run(agent, config):
+        if not stream:
+            await Runner.run(agent, "Hello.", run_config=config)
+        async for _ in Runner.run_streamed(agent, "Hello.", run_config=config).stream_events():
+            pass
+
+    with Provider() as provider, pytest.raises(InvalidInput, match="RunConfig"):
+        agent = Holdall(ws).attach(Agent("clerk", model=agents_model(provider)), "monday")
+        asyncio.run(run(agent.clone(name="copy"), agents.RunConfig(model=agents_model(provider))))
+    assert not provider.requests
 
 
 def test_a_conversation_held_by_the_server_is_refused(ws):
@@ -96,3 +166,82 @@ def test_other_kinds_of_tool_keep_their_items(ws):
     asyncio.run(Runner.run(Holdall(ws).attach(agent, "monday"), "Thanks."))
     assert sent[-1][:-1] == result.to_input_list() and sent[-1][2]["output"] == "one row"
     assert len(stored(ws)) == 8
+
+
+class Editor:
+    def create_file(self, operation):
+        return f"Made {operation.path}."
+
+
+class Replaying(Model):
+    """Gives each list of items as a reply, and then says that it is done."""
+
+    stream_response = None
+
+    def __init__(self, *replies):
+        self.replies = list(replies)
+        self.sent = []
+
+    async def get_response(self, input, **_):
+        self.sent.append(input)
+        text = [{"type": "output_text", "text": "Done.", "annotations": []}]
+        done = {"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": text}
+        items = self.replies.pop(0) if self.replies else [done]
+        return ModelResponse(TypeAdapter(list[ResponseOutputItem]).validate_python(items), Usage(), None)
+
+
+def other_kinds(model, log):
+    outcome = agents.ShellCallOutcome("exit", exit_code=2)
+    shell = agents.ShellTool(executor=lambda _: agents.ShellResult([agents.ShellCommandOutput(log, "Oh.", outcome)]))
+    tools = [CustomTool("sql", "Query.", lambda context, text: log), shell, agents.ApplyPatchTool(editor=Editor())]
+    return Agent("clerk", model=model, tools=tools)
+
+
+PATCH = {"type": "create_file", "path": "a.txt", "diff": "+hello\n"}
+OTHER_CALLS = [
+    {"type": "reasoning", "id": "rs_1", "summary": [{"type": "summary_text", "text": "Ask hunter2."}]},
+    {"type": "custom_tool_call", "id": "i1", "call_id": "c1", "name": "sql", "input": "select 4711"},
+    {"type": "shell_call", "id": "i2", "call_id": "c2", "status": "completed", "action": {"commands": ["make"]}},
+    {"type": "apply_patch_call", "id": "i3", "call_id": "c3", "status": "completed", "operation": PATCH},
+]
+
+
+@pytest.mark.parametrize("turns", [1, 2])
+def test_other_kinds_of_tool_are_exported_with_their_arguments_and_results(ws, turns):
+    agent = Holdall(ws).attach(other_kinds(Replaying(OTHER_CALLS), "One row."), "monday")
+    with suppress(agents.MaxTurnsExceeded):
+        asyncio.run(Runner.run(agent, "Go.", max_turns=turns))
+    _, reply, *rest = ws.session("monday").export()
+    arguments = {made["function"]["name"]: made["function"]["arguments"] for made in reply["tool_calls"]}
+    assert arguments["sql"] == "select 4711"
+    assert json.loads(arguments["shell"]) == {"commands": ["make"]}
+    assert json.loads(arguments["apply_patch"]) == PATCH
+    results = {message["tool_call_id"]: str(message["content"]) for message in rest[:3]}
+    assert results["c1"] == "One row."
+    assert all(text in results["c2"] for text in ("One row.", "Oh.", "2"))
+    assert results["c3"] == "Made a.txt."
+
+
+def test_other_kinds_of_tool_keep_their_kind_when_offloaded_or_without_reasoning(tmp_path):
+    ws = Workspace(tmp_path, redact=lambda text: text.replace("hunter2", "[gone]"))
+    model = Replaying(OTHER_CALLS)
+    log = "".join(f"line {number}\n" for number in range(20_000))
+    asyncio.run(Runner.run(Holdall(ws).attach(other_kinds(model, log), "monday"), "Go."))
+    _, *items = model.sent[-1]
+    assert items[:3] == [{key: value for key, value in made.items() if key != "id"} for made in OTHER_CALLS[1:]]
+    custom, shell, patch = items[3:]
+    assert [custom["type"], patch["type"]] == ["custom_tool_call_output", "apply_patch_call_output"]
+    assert "/large_tool_results/monday/" in custom["output"]
+    assert "/large_tool_results/monday/" in shell["output"][0]["stdout"]
+    assert shell["output"][0]["outcome"] == {"type": "exit", "exit_code": 2}
+    assert len(json.dumps(items)) < len(log) / 10
+    assert (tmp_path / "conversation_history/monday/0001.md").stat().st_size < len(log) / 10
+
+
+def test_a_call_of_another_kind_that_never_ran_gets_an_output_of_its_kind(ws):
+    holdall = Holdall(ws)
+    model = Replaying(OTHER_CALLS[1:2])
+    agent = Agent("clerk", model=model, tools=[CustomTool("sql", "Query.", lambda *_: "", needs_approval=True)])
+    for prompt in ("Go.", "Never mind."):
+        asyncio.run(Runner.run(holdall.attach(agent, "monday"), prompt))
+    assert [item.get("type") for item in model.sent[-1]] == [None, "custom_tool_call", "custom_tool_call_output", None]

@@ -82,7 +82,8 @@ class Host:
 class LangChain(Host):
     def __init__(self, provider, ws, tools=(), wire="chat", instructions=INSTRUCTIONS, **options):
         middleware = [HoldallMiddleware(ws, **options)] if ws else []
-        self.agent = create_agent(chat_model(provider, wire), tools, system_prompt=instructions, middleware=middleware)
+        self.model = chat_model(provider, wire)
+        self.agent = create_agent(self.model, tools, system_prompt=instructions, middleware=middleware)
 
     def turn(self, prompt, history=(), session="monday", stream=False):
         if stream:

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from holdall.errors import Forbidden, HoldallError, NotFound, ToolError, needs_extra
 from holdall.integrations.frameworks.adapter import OPEN_CONVERSATIONS
-from holdall.integrations.langchain import HoldallMiddleware
+from holdall.integrations.frameworks.langchain_messages import DIALECT
 from holdall.messages import Media, Message
 from holdall.storage import Files, Info, Location, Mount
 from holdall.storage.pages import CURSOR
@@ -105,13 +105,14 @@ class HoldallBackend(da.BackendProtocol):
             content = base64.b64encode(shown.content.data).decode()
             return da.ReadResult(file_data={"content": content, "encoding": "base64"})
         self._editor(shown.info.path).saw(shown)
+        redact = self.workspace.redact or str
         page = shown.page
         if not page or not page.text:
             return da.ReadResult(file_data={"content": "", "encoding": "utf-8"})
         if page.next and page.next >= CURSOR:  # Within a long line, only the footer can say how to go on.
-            return da.ReadResult(file_data={"content": shown.content, "encoding": "utf-8"})
+            return da.ReadResult(file_data={"content": redact(shown.content), "encoding": "utf-8"})
         return da.ReadResult(
-            file_data={"content": page.text.replace("\r\n", "\n"), "encoding": "utf-8"},
+            file_data={"content": redact(page.text).replace("\r\n", "\n"), "encoding": "utf-8"},
             total_lines=page.total,
             start_line=page.line + 1,
             end_line=page.line + 1 + page.text.count("\n", 0, -1),
@@ -184,7 +185,9 @@ class HoldallBackend(da.BackendProtocol):
             settings = get_config()["configurable"]
         thread = settings.get("thread_id")
         subagent = settings.get("checkpoint_ns", "").rpartition("|")[0]
-        is_archive = bool(_ARCHIVE.fullmatch(normalise(path)))
+        # The middleware stores each large text in its conversation. A copy in the archive would outlast that, so the
+        # write is refused, and Deep Agents then leaves the message whole.
+        is_archive = bool(_ARCHIVE.fullmatch(normalise(path))) and not _has_middleware(settings)
         return self._editors(self._space(), str(thread) if thread else None, subagent, is_archive)
 
     def _new_editor(self, workspace: Workspace, thread: str | None, subagent: str, is_archive: bool) -> Editor:
@@ -196,13 +199,21 @@ class HoldallBackend(da.BackendProtocol):
         return Editor(workspace, conversation, _messages_of_the_run)
 
 
+def _has_middleware(settings: dict[str, Any]) -> bool:
+    try:
+        settings[CONFIG_KEY_READ]("holdall")
+    except KeyError:  # There is no graph, or its state lacks the key that the middleware adds.
+        return False
+    return True
+
+
 def _messages_of_the_run() -> list[Message]:
     """Without the middleware, the graph's state is the only record of the conversation."""
     try:
         read_state = get_config()["configurable"][CONFIG_KEY_READ]
     except (RuntimeError, KeyError):  # It was called outside a graph.
         return []
-    return [entry.message for entry in HoldallMiddleware.dialect.read(read_state("messages") or [])]
+    return [entry.message for entry in DIALECT.read(read_state("messages") or [])]
 
 
 def _report_what_was_held_back(editor: Editor, path: str) -> None:

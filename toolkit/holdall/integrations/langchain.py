@@ -1,150 +1,46 @@
 """Holdall as a middleware for LangChain's `create_agent`, and for Deep Agents."""
 
-import base64
 import hashlib
 import json
 import posixpath
 import re
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import asdict
-from functools import partial
-from typing import Any
+from typing import Annotated, Any, NotRequired
 
 from holdall.concurrency import await_sync, entered_in_thread, in_thread
-from holdall.context.exchange import distinct_ids
 from holdall.errors import needs_extra
-from holdall.formats import openai
-from holdall.formats.arguments import as_object
-from holdall.integrations.frameworks.adapter import Conversation, FittedCall, FrameworkAdapter, HostCall
-from holdall.integrations.frameworks.originals import Dialect, HostMessage
-from holdall.messages import Media, Message, Part, Role, Text, ToolCall, Usage
+from holdall.integrations.frameworks import permissions
+from holdall.integrations.frameworks.adapter import (
+    Conversation,
+    FittedCall,
+    FrameworkAdapter,
+    HostCall,
+    with_time_to_finish,
+)
+from holdall.integrations.frameworks.langchain_messages import DIALECT, give_distinct_ids, plain, with_whole_prompts
+from holdall.integrations.frameworks.langchain_results import (
+    RESULT_KEEPER,
+    note_results,
+    runs_in_thread,
+    with_whole_values,
+)
+from holdall.messages import ToolCall
 from holdall.request import ToolSpec
-from holdall.storage.paths import within
 
 with needs_extra("langchain"):
-    from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
-    from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, convert_to_messages, messages_from_dict
+    from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse, ToolCallRequest
+    from langchain.agents.middleware.types import PrivateStateAttr
+    from langchain_core.messages import BaseMessage, SystemMessage
     from langchain_core.tools import StructuredTool
     from langchain_core.utils.function_calling import convert_to_openai_tool
     from langgraph.config import get_config
     from langgraph.constants import TAG_NOSTREAM
 
-_ROLES: dict[str, Role] = {"ai": "assistant", "assistant": "assistant", "tool": "tool", "system": "system"}
-_NEVER_SENT: Any = {"artifact": True, "usage_metadata": True, "response_metadata": {"token_usage", "usage", "logprobs"}}
 
-
-def _read(messages: Sequence[Any]) -> Iterator[HostMessage]:
-    for own in messages:
-        role = _role(own)
-        blocks = [own.content] if isinstance(own.content, str) else own.content
-        parts = [part for block in blocks if (part := _part(block, role))]
-        message = Message(
-            role,
-            (*parts, *_calls(own, blocks)),
-            own.name,
-            call_id=getattr(own, "tool_call_id", None),
-            is_error=getattr(own, "status", None) == "error",
-            usage=_usage(own),
-        )
-        yield HostMessage(message, partial(_original, own), own.id)
-
-
-def _role(message: BaseMessage) -> Role:
-    kind = "ai" if isinstance(message, AIMessage) else message.type
-    return _ROLES.get(getattr(message, "role", kind), "user")
-
-
-def _calls(message: BaseMessage, blocks: list[Any]) -> list[ToolCall]:
-    # Where the content repeats a call, that is the spelling that the provider gets back.
-    repeated = [block for block in blocks if isinstance(block, dict) and "arguments" in block]
-    spelled = {block.get("call_id"): block["arguments"] for block in repeated}
-    calls = []
-    for call in [*getattr(message, "tool_calls", ()), *getattr(message, "invalid_tool_calls", ())]:
-        arguments = spelled.get(call["id"]) or call["args"]
-        calls.append(ToolCall(call["id"] or "", call["name"] or "", _text(arguments)))
-    return calls
-
-
-def _usage(message: BaseMessage) -> Usage | None:
-    used = getattr(message, "usage_metadata", None)
-    if not used:
-        return None
-    cache = used.get("input_token_details", {})
-    return Usage(
-        input=used["input_tokens"],
-        cached=cache.get("cache_read") or 0,
-        cache_written=cache.get("cache_creation") or 0,
-        output=used["output_tokens"],
-    )
-
-
-def _give_distinct_ids(reply: BaseMessage) -> None:
-    """LangChain pairs results with calls by id. A reply may spell its calls in three places."""
-    if not isinstance(reply, AIMessage):
-        return
-    blocks = [block for block in reply.content if isinstance(block, dict)]
-    spellings: list[tuple[list[Any], str]] = [
-        ([*reply.tool_calls, *reply.invalid_tool_calls], "id"),
-        (reply.additional_kwargs.get("tool_calls") or [], "id"),
-        ([block for block in blocks if block.get("type") in ("tool_use", "tool_call")], "id"),
-        ([block for block in blocks if block.get("type") == "function_call"], "call_id"),
-    ]
-    for calls, key in spellings:
-        with_id = [call for call in calls if call.get(key) is not None]
-        for call, call_id in zip(with_id, distinct_ids([call[key] for call in with_id]), strict=True):
-            call[key] = call_id
-
-
-def _part(block: Any, role: Role) -> Part | None:
-    match block:
-        case str(text) | {"type": "text", "text": str(text)}:
-            return Text(text) if text else None
-        case _ if role == "assistant":
-            return None
-        case (
-            {"base64": str(data), "mime_type": str(mime)}
-            | {"data": str(data), "mime_type": str(mime)}
-            | {"source": {"type": "base64", "data": str(data), "media_type": str(mime)}}
-        ) if found := openai.decode_url(f"data:{mime};base64,{data}"):
-            return Media(*found)
-        case (
-            {"image_url": {"url": str(url)} | str(url)}
-            | {"file": {"file_data": str(url)}}
-            | {"type": "image", "url": str(url)}
-        ):
-            return Media(*found) if (found := openai.decode_url(url)) else Media("image/*", url=url)
-    return Text(_text(block))
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-
-
-def _original(message: BaseMessage) -> dict[str, Any]:
-    return {"type": message.type, "data": message.model_dump(exclude=_NEVER_SENT, exclude_defaults=True)}
-
-
-def _plain(message: Message) -> BaseMessage:
-    data: dict[str, Any] = {"role": message.role, "content": message.text}
-    if message.media:
-        data["content"] = [_block(part) for part in message.parts if isinstance(part, Text | Media)]
-    if message.role == "tool":
-        data["tool_call_id"] = message.call_id
-        data["name"] = message.name
-        data["status"] = "error" if message.is_error else "success"
-    if message.calls:
-        calls = message.calls
-        data["tool_calls"] = [{"id": call.id, "name": call.name, "args": as_object(call.arguments)} for call in calls]
-    return convert_to_messages([data])[0]
-
-
-def _block(part: Text | Media) -> dict[str, Any]:
-    if isinstance(part, Text):
-        return {"type": "text", "text": part.text}
-    source = {"url": part.url} if part.url else {"base64": base64.b64encode(part.data).decode(), "mime_type": part.mime}
-    if part.mime.startswith("image/"):
-        return {"type": "image", **source}
-    return {"type": "file", "filename": part.name or "document.pdf", **source}
+class _State(AgentState[Any]):
+    holdall: NotRequired[Annotated[bool, PrivateStateAttr]]
+    """It never has a value. That a graph has this key tells `HoldallBackend` that the middleware is there."""
 
 
 class HoldallMiddleware(FrameworkAdapter, AgentMiddleware):
@@ -153,7 +49,8 @@ class HoldallMiddleware(FrameworkAdapter, AgentMiddleware):
     A function given as `user` gets the run's `config`.
     """
 
-    dialect = Dialect("langchain", _read, lambda data: messages_from_dict([data])[0], _plain)
+    dialect = DIALECT
+    state_schema = _State
     _described: tuple[list[Any], list[ToolSpec]] = ([], [])
 
     @property
@@ -174,17 +71,20 @@ class HoldallMiddleware(FrameworkAdapter, AgentMiddleware):
                     if not conversation.should_retry(error):
                         raise
             for message in response.result:
-                _give_distinct_ids(message)
+                give_distinct_ids(message)
             conversation.replied(response.result)
         return response
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         conversation = self._current(request.state)
+        RESULT_KEEPER.watch(conversation, request.tool_call["id"] or "")
         with conversation.context.claim:
-            return handler(self._with_tool(request, conversation))
+            result = handler(self._with_tool(request, conversation))
+            note_results(conversation, result)
+        return result
 
     def after_agent(self, state: Any, runtime: Any) -> None:
-        if state["messages"] and state["messages"][-1].type == "tool":
+        if any(message.type == "tool" for message in state["messages"][-2:]):
             self._current(state).finish(state["messages"])
 
     async def awrap_model_call(
@@ -194,8 +94,17 @@ class HoldallMiddleware(FrameworkAdapter, AgentMiddleware):
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         conversation = await in_thread(lambda: self._current(request.state))
+        RESULT_KEEPER.watch(conversation, request.tool_call["id"] or "")
+
+        async def call() -> Any:
+            result = await handler(self._with_tool(request, conversation))
+            note_results(conversation, result)
+            return result
+
         async with entered_in_thread(conversation.context.claim):
-            return await handler(self._with_tool(request, conversation))
+            if runs_in_thread(request.tool):
+                return await with_time_to_finish(call())
+            return await call()
 
     async def aafter_agent(self, state: Any, runtime: Any) -> None:
         await in_thread(lambda: self.after_agent(state, runtime))
@@ -208,7 +117,7 @@ class HoldallMiddleware(FrameworkAdapter, AgentMiddleware):
         if isinstance(request.tool_choice, str):
             always.add(request.tool_choice)
         return HostCall(
-            messages=request.messages,
+            messages=with_whole_prompts(request.messages, request.state["messages"]),
             instructions=request.system_message.text if request.system_message else "",
             tools=specs,
             always=always,
@@ -222,24 +131,28 @@ class HoldallMiddleware(FrameworkAdapter, AgentMiddleware):
         own = [tool for tool, spec in zip(request.tools, call.tools, strict=True) if spec.name in fitted.tools]
         built_in = [asdict(spec) for name, spec in self.specs.items() if name in fitted.tools and name not in own_names]
         system = _with_more(request.system_message, fitted.system)
-        return request.override(messages=fitted.messages, system_message=system, tools=[*own, *built_in])
+        model = request.model
+        if not fitted.may_think and "budget_tokens" in (getattr(model, "thinking", None) or {}):
+            model = model.model_copy(update={"thinking": None})
+        return request.override(model=model, messages=fitted.messages, system_message=system, tools=[*own, *built_in])
 
     def _with_tool(self, request: ToolCallRequest, conversation: Conversation) -> ToolCallRequest:
         """The agent's own tools win, except for reading this conversation's files, which they may not reach."""
         name = request.tool_call["name"]
-        if name not in self.specs:
-            return request
+        call_id = request.tool_call["id"] or ""
         context = conversation.context
         path = posixpath.normpath(str(request.tool_call["args"].get("file_path")))
-        is_record = within(path, context.session.folder) or within(path, context.session.results)
-        if request.tool and not (name == "read_file" and is_record):
-            return request
+        reads_record = name == "read_file" and permissions.is_own_record(path, context.session)
+        if name not in self.specs or (request.tool and not reads_record):
+            if request.tool is None:
+                return request
+            return request.override(tool=with_whole_values(request.tool, conversation, call_id))
 
         def run(**arguments: Any) -> BaseMessage:
             # LangChain injects further arguments, which the tool does not take.
             known = {*request.tool_call["args"], *self.specs[name].parameters["properties"]}
             written = json.dumps({key: value for key, value in arguments.items() if key in known})
-            return _plain(context.call(ToolCall(request.tool_call["id"] or "", name, written)))
+            return plain(permissions.call_within(request.runtime.tools, context, ToolCall(call_id, name, written)))
 
         # It runs at the end of the chain, so that other middleware can still edit or refuse the call.
         return request.override(tool=StructuredTool(name=name, description="", args_schema={}, func=run))

@@ -1,20 +1,18 @@
 """Holdall for the OpenAI Agents SDK: a model that wraps the agent's own, and tools."""
 
 import copy
-import json
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
 from typing import Any
 
 from holdall.concurrency import await_sync, entered_in_thread, in_thread
-from holdall.context.exchange import distinct_ids
 from holdall.errors import InvalidInput, needs_extra
-from holdall.formats import responses
 from holdall.integrations.frameworks.adapter import Conversation, FrameworkAdapter, HostCall
-from holdall.integrations.frameworks.originals import Dialect, HostMessage
-from holdall.messages import Opaque, Text, ToolCall, Usage
+from holdall.integrations.frameworks.agents_hooks import Hooks
+from holdall.integrations.frameworks.agents_items import DIALECT, give_distinct_ids, paired_by_kind, tool_output
+from holdall.integrations.frameworks.values import is_plain, whole_result
+from holdall.messages import ToolCall, Usage
 from holdall.models import catalog
 from holdall.request import ToolSpec
 from holdall.tools.function import require_distinct
@@ -24,51 +22,16 @@ with needs_extra("openai-agents"):
     from agents import Agent, FunctionTool, ItemHelpers, Model, ModelProvider, ModelResponse, Tool
     from agents.result import RunResultBase
 
-_OTHER_CALLS = ("computer_call", "custom_tool_call", "shell_call", "local_shell_call", "apply_patch_call")
 _DELEGATED = (
     "get_default_model_settings", "get_retry_advice", "close",
-    "_get_request_settings", "_cleanup_on_run_end", "_supports_default_prompt_cache_key",
+    "_get_request_settings", "_supports_default_prompt_cache_key",
 )  # fmt: skip
-
-
-def _read(items: Sequence[Any]) -> Iterator[HostMessage]:
-    """The items of one reply make one message, and any other item is one by itself."""
-    for is_reply, following in groupby(items, key=_in_reply):
-        run = list(following)
-        groups = [run] if is_reply else [[item] for item in run]
-        for group in groups:
-            (message,) = responses.parse(map(_as_function, group))
-            parts = [part for part in message.parts if not (is_reply and isinstance(part, Opaque))]
-            parts = [Text(json.dumps(part.data)) if isinstance(part, Opaque) else part for part in parts]
-            yield HostMessage(replace(message, parts=tuple(parts)), partial(list, group))
-
-
-def _give_distinct_ids(output: Sequence[Any]) -> None:
-    calls = [item for item in output if item.type == "function_call"]
-    for call, call_id in zip(calls, distinct_ids([call.call_id for call in calls]), strict=True):
-        call.call_id = call_id
-
-
-def _in_reply(item: Any) -> bool:
-    is_output = _as_function(item).get("type") == "function_call_output"
-    return not is_output and item.get("role") in (None, "assistant")
-
-
-def _as_function(item: Any) -> Any:
-    """Other kinds of call are paired with their outputs like a function's. Having no text, they are never shortened."""
-    kind = item.get("type", "")
-    if kind in (*_OTHER_CALLS, "mcp_approval_request"):
-        return {"type": "function_call", "call_id": item.get("call_id") or item["id"], "name": kind, "arguments": "{}"}
-    if kind.removesuffix("_output") in (*_OTHER_CALLS, "mcp_approval_response"):
-        call_id = item.get("call_id") or item.get("approval_request_id") or item["id"]
-        return {"type": "function_call_output", "call_id": call_id, "output": ""}
-    return item
 
 
 class Holdall(FrameworkAdapter):
     """Keep one, and `attach` it to an agent for each run."""
 
-    dialect = Dialect("openai-agents", _read, list, responses.dump)
+    dialect = DIALECT
 
     def attach(
         self, agent: Agent[Any], session: str, provider: ModelProvider | None = None, *, user: User | None = None
@@ -87,10 +50,11 @@ class Holdall(FrameworkAdapter):
         taken = {tool.name for tool in agent.tools}
         built_in = {name: _built_in_tool(spec, current) for name, spec in self.specs.items() if name not in taken}
         tools = [_holding(tool, current) for tool in (*agent.tools, *built_in.values())]
-        return agent.clone(model=_FittedModel(model, current, set(built_in)), tools=tools)
+        fitted = _FittedModel(model, current, set(built_in))
+        return agent.clone(model=fitted, tools=tools, hooks=Hooks(agent.hooks, fitted, current))
 
     async def finish(self, result: RunResultBase, session: str, *, user: User | None = None) -> None:
-        """Store the results of a run that ended on a tool. Other runs need no such call."""
+        """Store the results that a run ended on. An attached agent does so itself, so this is never needed."""
         user = user or self.user_of(result.last_agent)
         await in_thread(lambda: self.conversation(session, user).finish(result.to_input_list()))
 
@@ -98,11 +62,7 @@ class Holdall(FrameworkAdapter):
 def _built_in_tool(spec: ToolSpec, current: Callable[[], Conversation]) -> FunctionTool:
     async def run(context: Any, arguments: str) -> Any:
         call = ToolCall(context.tool_call_id, spec.name, arguments)
-        result = await in_thread(lambda: current().context.call(call))
-        output = responses.dump(result)[0]["output"]
-        if isinstance(output, str):
-            return output
-        return [{**part, "type": part["type"].removeprefix("input_")} for part in output]
+        return tool_output(await in_thread(lambda: current().context.call(call)))
 
     return FunctionTool(spec.name, spec.description, dict(spec.parameters), run, strict_json_schema=False)
 
@@ -117,7 +77,12 @@ def _holding(tool: Tool, current: Callable[[], Conversation]) -> Tool:
     async def invoke_holding(context: Any, arguments: str) -> Any:
         conversation = await in_thread(current)
         async with entered_in_thread(conversation.context.claim):
-            return await invoke(context, arguments)
+            value = await invoke(context, arguments)
+            if not tool.tool_output_guardrails or tool.output_json_schema or is_plain(value):
+                return value
+            # A guardrail must be shown all that the model will get. Without one, the program keeps the value itself.
+            call = ToolCall(context.tool_call_id, tool.name, arguments)
+            return tool_output(await in_thread(lambda: whole_result(call, value, [])))
 
     held.on_invoke_tool = invoke_holding
     return held
@@ -133,6 +98,13 @@ class _FittedModel(Model):
     def __post_init__(self) -> None:
         vars(self).update({name: getattr(self.inner, name) for name in _DELEGATED if hasattr(self.inner, name)})
 
+    async def _cleanup_on_run_end(self, owner: object) -> None:
+        """The SDK calls this however a run ends."""
+        try:
+            await in_thread(lambda: self.current().finish())
+        finally:
+            await self.inner._cleanup_on_run_end(owner)
+
     async def get_response(self, *values: Any, **named: Any) -> ModelResponse:
         arguments = _by_name(values, named)
         conversation = await in_thread(self.current)
@@ -145,7 +117,7 @@ class _FittedModel(Model):
                 except Exception as error:
                     if not await in_thread(partial(conversation.should_retry, error)):
                         raise
-            _give_distinct_ids(response.output)
+            give_distinct_ids(response.output)
             await _store(conversation, response.to_input_items(), response.usage)
         return response
 
@@ -160,7 +132,7 @@ class _FittedModel(Model):
                     async for event in self.inner.stream_response(**fitted):
                         has_begun |= event.type not in ("response.created", "response.in_progress")
                         if event.type in ("response.completed", "response.incomplete"):
-                            _give_distinct_ids(event.response.output)
+                            give_distinct_ids(event.response.output)
                             items = [item.model_dump(exclude_unset=True) for item in event.response.output]
                             await _store(conversation, items, event.response.usage)
                         yield event
@@ -187,7 +159,7 @@ class _FittedModel(Model):
         tools = [tool for tool in arguments["tools"] if tool.name in fitted.tools or not isinstance(tool, FunctionTool)]
         return arguments | {
             "system_instructions": f"{instructions}\n\n{fitted.system}".lstrip(),
-            "input": [item for group in fitted.messages for item in group],
+            "input": list(paired_by_kind(item for group in fitted.messages for item in group)),
             "tools": tools,
         }
 

@@ -1,22 +1,29 @@
 """Conversations whose loop belongs to another framework. This translates its messages and errors for an `Exchange`."""
 
+import asyncio
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
+from holdall.concurrency import WIND_DOWN_SECONDS
 from holdall.context import Context, Exchange, Policy
 from holdall.context.engine import Driver
 from holdall.context.open_contexts import OpenContexts
+from holdall.context.results import as_result
+from holdall.context.streams import INTERRUPTED
 from holdall.context.window import Window
-from holdall.errors import Conflict, Overflow, StorageError
-from holdall.events import Event
-from holdall.integrations.frameworks.mirror import Mirror, is_system
-from holdall.integrations.frameworks.originals import Dialect, Translator
-from holdall.messages import Message, Usage, sendable
+from holdall.errors import Conflict, InvalidRequest, Overflow, StorageError
+from holdall.events import Event, Retrying
+from holdall.integrations.frameworks.mirror import Mirror, is_system, made_whole, results_at_end
+from holdall.integrations.frameworks.originals import Dialect, HostMessage, Translator
+from holdall.integrations.frameworks.values import whole_result
+from holdall.messages import Message, ToolCall, Usage, sendable
 from holdall.models.failures import from_exception
+from holdall.models.quirks import blames_reasoning
 from holdall.request import Request, ToolSpec
 from holdall.storage import Location
 from holdall.workspace import SHARED, User, Workspace, as_workspace
@@ -54,6 +61,8 @@ class FittedCall:
     messages: list[Any]
     tools: Collection[str]
     """The names of the tools to describe, both the framework's and the built-in ones."""
+    may_think: bool
+    """False while a turn goes on without its reasoning, which Anthropic accepts only if thinking is off."""
 
 
 class FrameworkAdapter:
@@ -101,7 +110,11 @@ class FrameworkAdapter:
 
 
 class Conversation:
-    """Its methods read and write files, so async callers run them in a thread."""
+    """Its methods read and write files, so async callers run them in a thread.
+
+    A tool's result is stored when the framework's list brings it, since the program may still mask or replace it on
+    the way there. Until then it waits here. If the run ends first, for whatever reason, `finish` stores it.
+    """
 
     def __init__(self, context: Context, dialect: Dialect, *, has_given_window: bool) -> None:
         self.context = context
@@ -112,6 +125,7 @@ class Conversation:
         self._has_given_window = has_given_window
         self._hosts_window: int | None = None
         self._mirror: tuple[Window, Mirror] | None = None
+        self._returned: dict[str, Callable[[], HostMessage]] = {}  # Most are never needed, so they are read late.
         self._lock = threading.RLock()
 
     @contextmanager
@@ -124,8 +138,7 @@ class Conversation:
                 yield
         except StorageError as error:
             if not is_held and not isinstance(error, Conflict):
-                with suppress(StorageError):
-                    self.finish(messages)
+                self.finish_after_failure(messages)
             raise
 
     def prepare(self, call: HostCall) -> FittedCall:
@@ -142,13 +155,13 @@ class Conversation:
 
         self._take(call)
         request = self._exchange.prepare()
+        items = context.view.items
+        messages = [self._translator.to_send(item) for item in items]
         return FittedCall(
             system="\n\n".join(request.system).replace(instructions, "", 1).strip(),
-            messages=[
-                *(self._dialect.load(entry.original()) for entry in opening),
-                *map(self._translator.to_send, context.view.items),
-            ],
+            messages=[*(self._dialect.load(entry.original()) for entry in opening), *messages],
             tools={spec.name for spec in request.tools},
+            may_think=not self._translator.turn_has_lost_reasoning(items),
         )
 
     def replied(self, messages: Sequence[Any], usage: Usage | None = None) -> None:
@@ -164,17 +177,62 @@ class Conversation:
         cause = from_exception("The model", "", error)
         if not isinstance(cause, Overflow) and _is_framework_overflow(error):
             cause = Overflow(str(error))
+        is_about_reasoning = isinstance(cause, InvalidRequest) and blames_reasoning(str(cause))
+        if is_about_reasoning and self._translator.drop_reasoning(self.context.view.items):
+            self.context.emit(Retrying(str(cause)))
+            return True
         return self._exchange.should_retry(cause)
 
-    def finish(self, messages: Sequence[Any]) -> None:
-        """Store the results that a run ended on, which no model call has brought."""
-        pending = {call.id for call in self.context.view.pending}
-        if not pending:
-            return
-        last = list(self._dialect.read(messages[-len(pending) :]))
-        results = list(takewhile(lambda entry: entry.message.role != "assistant", reversed(last)))
-        with self._mirrored() as mirror:
-            mirror.add([entry for entry in reversed(results) if entry.message.call_id in pending])
+    def returned(self, call_id: str, message: Any, whole: Message | None = None) -> None:
+        """Take note of a result in the framework's form, and of its `whole` if that form is less. This does no I/O."""
+        self._returned[call_id] = lambda: replace(next(self._dialect.read([message])), whole=whole)
+
+    def whole_result(self, call: ToolCall, value: object) -> Message:
+        """A value that is not plain, written whole. If a generator is interrupted, what it has given is kept."""
+        pieces: list[str] = []
+
+        def so_far() -> HostMessage:
+            message = as_result(call, "".join(pieces) + INTERRUPTED, is_error=True)
+            return HostMessage(message, dict, whole=message)
+
+        self._returned[call.id] = so_far
+        result = whole_result(call, value, pieces)
+        self.forget(call.id)
+        return result
+
+    def forget(self, call_id: str) -> None:
+        """Undo `returned`."""
+        self._returned.pop(call_id, None)
+
+    @property
+    def waiting(self) -> Collection[str]:
+        """The ids of the calls whose results have been returned, but not stored."""
+        return set(self._returned)
+
+    def finish(self, messages: Sequence[Any] = ()) -> None:
+        """Store the results that a run ended on, which no model call has brought. `messages` is its list, if known."""
+        with self._lock:
+            if self._returned and not self.context.view.pending:  # Another process may have stored the calls.
+                self.context.refresh()
+            pending = [call.id for call in self.context.view.pending]
+            results = self._returned_results()
+            # Each result may come with a message of the user's, and one more message may say why the run ended.
+            last = messages[-2 * len(pending) - 1 :] if pending else ()
+            for call_id, listed in results_at_end(list(self._dialect.read(last))).items():
+                results[call_id] = made_whole(listed, results.get(call_id, listed))
+            if entries := [results[call_id] for call_id in pending if call_id in results]:
+                with self._mirrored() as mirror:
+                    mirror.add(entries, ends_run=True)
+            for call_id in results:
+                self.forget(call_id)
+
+    def finish_after_failure(self, messages: Sequence[Any] = ()) -> None:
+        """The run's own error is the one to raise. What cannot be written now is stored with the next write."""
+        with suppress(StorageError):
+            self.finish(messages)
+
+    def _returned_results(self) -> dict[str, HostMessage]:
+        return {call.id: self._returned[call.id]() for call in self.context.view.pending if call.id in self._returned}
 
     def _take(self, call: HostCall) -> None:
         """Store what is new in the framework's list."""
@@ -182,10 +240,11 @@ class Conversation:
             self.context.refresh()
         try:
             with self._mirrored() as mirror:
-                mirror.take(call.messages, call.step)
+                mirror.take(call.messages, call.step, self._returned_results())
         except Conflict:  # Another process has served a part of this run.
             with self._mirrored() as mirror:
-                mirror.take(call.messages, call.step)
+                mirror.take(call.messages, call.step, self._returned_results())
+        self._returned.clear()
 
     @contextmanager
     def _mirrored(self) -> Iterator[Mirror]:
@@ -199,6 +258,23 @@ class Conversation:
             self._mirror = None
             yield mirror
             self._mirror = (self.context.view, mirror)
+
+
+async def with_time_to_finish(call: Awaitable[Any]) -> Any:
+    """Await a tool that runs in a thread. Cancelling cannot stop it, so it gets a moment to give its result."""
+    task = asyncio.ensure_future(call)
+    # Once the caller has left, nobody reads the outcome, and asyncio would log that.
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        deadline = time.monotonic() + WIND_DOWN_SECONDS
+        while not task.done() and time.monotonic() < deadline:
+            with suppress(asyncio.CancelledError):  # Frameworks cancel a task once for each layer that they unwind.
+                await asyncio.wait([task], timeout=deadline - time.monotonic())
+        raise
+    finally:
+        task.cancel()
 
 
 @dataclass(slots=True)

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import dropwhile
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import dropwhile, takewhile
 from typing import Any, NamedTuple
 
 from holdall.context import Exchange
@@ -22,6 +23,13 @@ class _Stored(NamedTuple):
     """A digest of its content."""
     identity: int | None
     """A digest of the framework's id for it."""
+    last_result_of: str | None
+    """The id of its call, if this is a result that a run ended on. The framework's list may never get it."""
+
+
+class _Listed(NamedTuple):
+    key: int
+    entry: HostMessage
 
 
 class _Match(NamedTuple):
@@ -46,27 +54,60 @@ class Mirror:
         self._last_step: str | None = None
         self._read_history()
 
-    def take(self, messages: Sequence[Any], step: str | None) -> None:
-        """Store what is new in the framework's list. System messages at its start are prompt, not history."""
+    def take(self, messages: Sequence[Any], step: str | None, returned: Mapping[str, HostMessage]) -> None:
+        """Store what is new in the framework's list. `returned` has the open calls' results as the tools gave them."""
         messages = list(messages)
-        match = self._continuation(messages)
-        if match is None:
-            entries = list(dropwhile(is_system, self._dialect.read(messages)))
-            match = _Match(self._start_of(entries, may_repeat=self._last_step in (None, step)), entries)
-        keys = [self._key(entry.message) for entry in match.entries]
-        known = _common_length(self.line[match.start :], keys)
-        if match.start + known < len(self.line):
-            self._branch(match.start + known, match.entries[known:], keys[known:])
+        match = self._match(messages, step)
+        results = results_at_end(match.entries)
+        if missing := [entry for call_id, entry in returned.items() if call_id not in results]:
+            self.add(missing, ends_run=True)
+            match = self._match(messages, step)
+            results = results_at_end(match.entries)
+
+        listed: deque[_Listed] = deque()
+        for entry in match.entries:
+            call_id = entry.message.call_id or ""
+            if call_id in returned and results.get(call_id) is entry:
+                entry = made_whole(entry, returned[call_id])
+            listed.append(_Listed(self._key(entry.message), entry))
+        keep = self._skip_known(match.start, listed)
+        if keep < len(self.line):
+            self._branch(keep, listed)
         else:
-            self.add(match.entries[known:])
+            self.add(entry for _, entry in listed)
         self._last_list = messages
         self._last_end = len(self.line)
         self._last_step = step
 
-    def add(self, entries: Iterable[HostMessage]) -> None:
+    def add(self, entries: Iterable[HostMessage], *, ends_run: bool = False) -> None:
         for entry in entries:
-            self._store(entry)
+            self._store(entry, ends_run=ends_run)
         self._context.flush()
+
+    def _match(self, messages: list[Any], step: str | None) -> _Match:
+        """System messages at the start of the list are prompt, not history."""
+        if match := self._continuation(messages):
+            return match
+        entries = list(dropwhile(is_system, self._dialect.read(messages)))
+        return _Match(self._start_of(entries, may_repeat=self._last_step in (None, step)), entries)
+
+    def _skip_known(self, start: int, listed: deque[_Listed]) -> int:
+        """Remove from `listed` what the line has from `start` on, and return where in the line the two part."""
+        for place in range(start, len(self.line)):
+            stored = self.line[place]
+            if listed and listed[0].key == stored.key:
+                listed.popleft()
+                continue
+            if not stored.last_result_of:
+                return place
+            # The tool did run, so its result stays unless the list has another real one.
+            results = takewhile(lambda other: other.entry.message.role == "tool", listed)
+            version = next((other for other in results if other.entry.message.call_id == stored.last_result_of), None)
+            if version:
+                if version.key != stored.key and not version.entry.is_stand_in:
+                    return place
+                listed.remove(version)
+        return len(self.line)
 
     def _read_history(self) -> None:
         by_number: dict[int, _Stored] = {}
@@ -122,14 +163,14 @@ class Mirror:
                     return max(first_place.get(keys[place], 0) - place, 0)
         return len(line)
 
-    def _branch(self, keep: int, entries: list[HostMessage], keys: list[int]) -> None:
+    def _branch(self, keep: int, listed: Sequence[_Listed]) -> None:
         """Replace the end of the line. A message that is stored already is used again."""
         kept = self.line[:keep]
         dropped = self.line[keep:]
         used = set(kept)
-        listed_identities = set(map(_identity, entries))
+        listed_identities = {_identity(entry) for _, entry in listed}
         then: list[_Stored] = []
-        for entry, key in zip(entries, keys, strict=True):
+        for key, entry in listed:
             usable = [
                 stored
                 for stored in self._by_key.get(key, ())
@@ -142,14 +183,18 @@ class Mirror:
         self._context.record(BranchNote(keep, tuple(stored.number for stored in then)), flush=False)
         self._context.revise(_paths(kept), _paths(dropped), _paths(then))
 
-    def _store(self, entry: HostMessage) -> _Stored:
-        message = self._dialect.to_store(entry, key=self._key(entry.message), identity=_identity(entry))
+    def _store(self, entry: HostMessage, *, ends_run: bool = False) -> _Stored:
+        marks = {"key": self._key(entry.message), "identity": _identity(entry)}
+        if ends_run:
+            marks["ends_run"] = True
+        message = self._dialect.to_store(entry, self._context.session.redact, **marks)
         return self._append(self._exchange.add(message, flush=False))
 
     def _append(self, record: Record) -> _Stored:
         assert record.message
         marks = record.message.extra[EXTRA]
-        stored = _Stored(record.number, record.path, marks["key"], marks["identity"])
+        last_result_of = record.message.call_id if "ends_run" in marks else None
+        stored = _Stored(record.number, record.path, marks["key"], marks["identity"], last_result_of)
         self.line.append(stored)
         self._by_key[stored.key].append(stored)
         self._by_identity[stored.identity] = stored
@@ -165,6 +210,21 @@ class Mirror:
 
 def is_system(entry: HostMessage) -> bool:
     return entry.message.role in ("system", "developer")
+
+
+def results_at_end(entries: Sequence[HostMessage]) -> dict[str, HostMessage]:
+    """The results that follow the last reply with calls, by call id."""
+    after = list(takewhile(lambda entry: not entry.message.calls, reversed(entries)))
+    return {entry.message.call_id: entry for entry in reversed(after) if entry.message.call_id}
+
+
+def made_whole(listed: HostMessage, returned: HostMessage) -> HostMessage:
+    """A listed result with what the framework left out of it. One that the program has rewritten stays as it is."""
+    if listed.is_stand_in:
+        return replace(listed, whole=returned.whole or returned.message)
+    if listed.message.text == returned.message.text:
+        return replace(listed, whole=returned.whole)
+    return listed
 
 
 def _common_length(line: Iterable[_Stored], keys: Iterable[int]) -> int:
