@@ -23,7 +23,8 @@ class AgentsWrites:
         self._unanswered: dict[str | None, str] = {}  # The path that each call would write the text to, by its id.
 
     def read(self, data: bytes, path: str, *, may_hold_text: bool) -> None:
-        if not may_hold_text and not self._unanswered:
+        may_write_it = may_hold_text and any(tool.encode() in data for tool in _NEW_TEXT)
+        if not may_write_it and not self._unanswered:
             return
         for message in _messages(data, path):
             target = self._unanswered.pop(message.call_id, None)
