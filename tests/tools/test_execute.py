@@ -8,7 +8,7 @@ import pytest
 from holdall import Agent, HoldallError, Workspace, execute_tool
 from holdall.skills import manage
 from holdall.testing import ScriptedModel, call
-from holdall.tools import execute
+from holdall.tools import following
 
 
 def runner(ws, approve=lambda _: True, **options):
@@ -72,7 +72,7 @@ def test_children_do_not_outlive_the_command(ws, rest, ending):
 def test_long_output_comes_whole_in_pieces(ws, monkeypatch):
     pieces = list(execute_tool(ws, approve=lambda _: True).function(command="seq 500000"))
     assert len(pieces) > 3 and "".join(pieces[:-1]).split() == [str(n) for n in range(1, 500_001)]
-    monkeypatch.setattr(execute, "MAX_OUTPUT", 1000)
+    monkeypatch.setattr(following, "MAX_OUTPUT", 1000)
     assert "the output passed" in runner(ws)("seq 1000; sleep 30")
 
 

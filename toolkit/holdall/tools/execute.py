@@ -1,41 +1,35 @@
 """Running shell commands, such as a skill's scripts, with a person's approval. It is not a sandbox."""
 
-import codecs
 import inspect
 import os
 import re
 import shlex
-import signal
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 from holdall import documents
-from holdall.concurrency import current
 from holdall.documents.kinds import HEAD
 from holdall.errors import HoldallError, InvalidInput, ToolError
 from holdall.skills.catalog import contents
 from holdall.storage import Files
 from holdall.storage.fetch import check_size
 from holdall.storage.paths import FILES, MEMORIES, normalise, relative, within
+from holdall.tools.following import Output, follow
 from holdall.tools.function import Tool, calling_session, calling_user, tool
 from holdall.tools.listing import find_file
 from holdall.tools.memory_guard import MemoryGuard
 from holdall.workspace import Workspace
 
-MAX_OUTPUT = 2 * 1024**3
-
 _Start = Callable[..., "subprocess.Popen[Any]"]
 
-_PIECE = 1024 * 1024
-_POLL_SECONDS = 0.02
+_BLOCK_BYTES = 8 * 1024 * 1024
 # Only these are passed on: a list of what to withhold would miss the next provider's key.
 _INHERITED = ("PATH", "HOME", "USER", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR", "VIRTUAL_ENV", "SSL_CERT_FILE")
 _SKILL_DIR = "CLAUDE_SKILL_DIR"
@@ -94,10 +88,10 @@ in the shell: use relative ones, $FILES for /files, or name a workspace file as 
     def run(start: _Start, guard: MemoryGuard, folders: "_Folders", resources: ExitStack) -> Iterator[str]:
         """The output is passed on as it comes, so that it is kept if the run is interrupted."""
         with resources, tempfile.TemporaryFile() as file:
-            output = _Output(file)
+            output = Output(file)
             process = start(stdout=file, stderr=file, start_new_session=True)
             try:
-                ending = yield from _follow(process, output, timeout)
+                ending = yield from follow(process, output, timeout)
             finally:
                 held_back = guard.judge_changes()
             yield from output.rest(f"[{ending}{folders.note_on_changes()}{held_back}]")
@@ -216,67 +210,7 @@ def _input(files: Files, path: str) -> Iterator[IO[bytes]]:
         if files.pdf_as_text and documents.kind_of(path, files.read(path, 0, HEAD)) == documents.PDF:
             copy.write(documents.pdf_text(files.read(path)).encode())
         else:
-            while piece := files.read(path, copy.tell(), copy.tell() + 8 * _PIECE):
+            while piece := files.read(path, copy.tell(), copy.tell() + _BLOCK_BYTES):
                 copy.write(piece)
         copy.seek(0)
         yield copy
-
-
-class _Output:
-    """Reads the file that a command is still writing to."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._descriptor = file.fileno()
-        self._position = 0
-        self._ends_with_line = True
-        # Bytes that are not UTF-8 come back as \xNN, so that none is lost.
-        self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
-
-    @property
-    def size(self) -> int:
-        return os.fstat(self._descriptor).st_size
-
-    def next_piece(self) -> str:
-        data = os.pread(self._descriptor, _PIECE, self._position)  # `read` would move the command's position too.
-        self._position += len(data)
-        if data:
-            self._ends_with_line = data.endswith(b"\n")
-        return self._decoder.decode(data)
-
-    def rest(self, last_line: str) -> Iterator[str]:
-        size = self.size
-        while self._position < min(size, self.size):
-            yield self.next_piece()
-        yield self._decoder.decode(b"", final=True)
-        yield last_line if self._ends_with_line else f"\n{last_line}"
-
-
-def _follow(process: "subprocess.Popen[bytes]", output: _Output, timeout: float) -> Generator[str, None, str]:
-    """Yield output while the command runs, and return how it ended. Nothing in its process group outlives this."""
-    deadline = time.monotonic() + timeout
-
-    def kill() -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-
-    def kill_if_running() -> None:
-        if process.returncode is None:
-            kill()
-
-    if scope := current.get():  # An interrupt reaches neither this thread nor the command's session.
-        scope.on_cancel(kill_if_running)
-    try:
-        while time.monotonic() < deadline:
-            with suppress(subprocess.TimeoutExpired):
-                return f"Exit code {process.wait(_POLL_SECONDS)}."
-            yield output.next_piece()
-            if output.size > MAX_OUTPUT:
-                return f"Killed: the output passed {MAX_OUTPUT >> 20:,} MB."
-        return f"Killed: the time limit of {timeout:g} seconds passed."
-    except KeyboardInterrupt:
-        kill()
-        yield output.next_piece()
-        raise
-    finally:
-        kill()
-        process.wait()

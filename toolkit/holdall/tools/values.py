@@ -14,11 +14,12 @@ import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sized
 from types import SimpleNamespace
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, TypeGuard
 
 from holdall.errors import ToolError
 from holdall.messages import Media, Part, Text
 from holdall.secrets import mask_secrets
+from holdall.tools.tables import Table, as_table, library_of, unique_names
 
 _UNKNOWN_BYTES = "application/octet-stream"
 _XML_MODULES = ("xml.etree.ElementTree", "lxml.etree", "lxml.html")
@@ -106,14 +107,6 @@ def _as_utf8(data: bytes) -> str | None:
         return None
 
 
-class _Table(NamedTuple):
-    names: list[str]
-    columns: list[list[Any]]
-
-    def records(self) -> list[dict[str, Any]]:
-        return [dict(zip(self.names, row, strict=True)) for row in zip(*self.columns, strict=True)]
-
-
 class _Writer:
     """Writes one value as text, and collects the images and files that are inside it."""
 
@@ -122,7 +115,7 @@ class _Writer:
 
     def write(self, value: object) -> str:
         try:
-            table = _as_table(value)
+            table = as_table(value)
             if table is not None:
                 return self._table_text(table)
             return self._json(value)
@@ -136,9 +129,9 @@ class _Writer:
     def _json(self, value: object) -> str:
         return json.dumps(self._plain(value), ensure_ascii=False, separators=(",", ":"))
 
-    def _table_text(self, table: _Table) -> str:
+    def _table_text(self, table: Table) -> str:
         """CSV takes half the tokens of JSON, so it is used wherever it can hold the table."""
-        table = _Table(table.names, [self._plain(column) for column in table.columns])
+        table = Table(table.names, [self._plain(column) for column in table.columns])
         is_flat = all(isinstance(cell, _SCALARS) for column in table.columns for cell in column)
         has_both_blanks = any("" in column and None in column for column in table.columns)
         if not is_flat or has_both_blanks or len(table.columns) < 2:
@@ -206,10 +199,10 @@ def _simpler(value: Any) -> Any:
         return {"pattern": value.pattern, "flags": repr(re.RegexFlag(value.flags))}
     if isinstance(value, type):
         raise _refusal(value)
-    table = _as_table(value)
+    table = as_table(value)
     if table is not None:
         return table.records()
-    if _library(value) == "numpy":
+    if library_of(value) == "numpy":
         return _simpler_numpy(value)
     return _simpler_object(value)
 
@@ -234,8 +227,8 @@ def _simpler_object(value: Any) -> Any:
     for method in ("_asdict", "to_dict", "to_pylist", "as_py", "tolist", "to_list"):
         if hasattr(kind, method):
             return getattr(value, method)()
-    if _library(value) == "sqlite3" and kind.__name__ == "Row":
-        return dict(zip(_unique(value.keys()), value, strict=True))
+    if library_of(value) == "sqlite3" and kind.__name__ == "Row":
+        return dict(zip(unique_names(value.keys()), value, strict=True))
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)  # The order of a set differs between processes.
     if isinstance(value, Iterator) or _is_plain_collection(value):
@@ -288,50 +281,6 @@ def _simpler_numpy(value: Any) -> Any:
     return value.tolist()
 
 
-def _as_table(value: Any) -> _Table | None:
-    library = _library(value)
-    kinds = {kind.__name__ for kind in type(value).__mro__}
-    if "NDFrame" in kinds:
-        return _pandas_table(value)
-    if library == "polars" and "DataFrame" in kinds:
-        return _Table(value.columns, [_polars_cells(column) for column in value.get_columns()])
-    if library == "pyarrow" and kinds & {"Table", "RecordBatch"}:
-        return _Table(_unique(value.column_names), [column.to_pylist() for column in value.columns])
-    if "DuckDBPyRelation" in kinds:
-        rows = value.fetchall()
-        return _Table(_unique(value.columns), [[row[place] for row in rows] for place in range(len(value.columns))])
-    return None
-
-
-def _polars_cells(column: Any) -> list[Any]:
-    has_nanoseconds = type(column.dtype).__name__ == "Datetime" and column.dtype.time_unit == "ns"
-    return list(column.cast(str) if has_nanoseconds else column.to_list())  # Python's times stop at microseconds.
-
-
-def _pandas_table(frame: Any) -> _Table:
-    if frame.ndim == 1:
-        frame = frame.to_frame("value" if frame.name is None else frame.name)
-    is_row_numbers = frame.index.names == [None] and frame.index.tolist() == list(range(len(frame)))
-    if not is_row_numbers:
-        frame = frame.reset_index(allow_duplicates=True)
-    names = []
-    columns = []
-    for label, column in frame.items():
-        levels = label if isinstance(label, tuple) else [label]
-        names.append(" ".join(map(str, levels)).strip())
-        columns.append(column.astype(object).where(column.notna(), None).tolist())
-    return _Table(_unique(names), columns)
-
-
-def _unique(names: Iterable[str]) -> list[str]:
-    unique: dict[str, None] = {}
-    for name in names:
-        while name in unique:
-            name += "_"
-        unique[name] = None
-    return list(unique)
-
-
 def _own_text(value: object) -> str:
     """How an object writes itself, as a path or a decimal number does, unless that is only a label or an excerpt."""
     if hasattr(type(value), "columns"):  # A table of a kind that is not known here, or one that is not yet computed.
@@ -375,12 +324,8 @@ def _defines_str(value: object) -> bool:
     return any("__str__" in vars(kind) for kind in type(value).__mro__[:-1])
 
 
-def _library(value: object) -> str:
-    return type(value).__module__.partition(".")[0]
-
-
 def _refusal(value: object, why: str = "It must return text, JSON data, a table or Media.") -> ToolError:
     name = type(value).__qualname__
-    if _library(value) != "builtins":
-        name = f"{_library(value)}.{name}"
+    if library_of(value) != "builtins":
+        name = f"{library_of(value)}.{name}"
     return ToolError(f"The tool ran, but its result holds a value of type {name}, which cannot be stored whole. {why}")
