@@ -3,7 +3,7 @@ import re
 import pytest
 
 from holdall import Workspace
-from holdall.errors import Conflict
+from holdall.errors import Conflict, InvalidInput
 from holdall.memory import MAIN
 
 # Put together here, so that no scanner takes this file for a leak.
@@ -96,6 +96,8 @@ def test_an_edit_masks_only_what_is_new_in_a_line(masking_emails, save):
     assert path.read_text() == f"- After [email] the boss is ann@example.com, key {KEY}\n"
     masking_emails.change(f"After [email] the boss is ann@example.com, key {KEY}", "Ask ann@example.com.")
     assert path.read_text() == "- Ask ann@example.com.\n"
+    with pytest.raises(InvalidInput, match="smaller edits"):
+        masking_emails.update(MAIN, lambda data: data.replace(b"Ask", b"bob@example.com or " * 5_000))
     assert not any("ann@" in record.read_text() for record in path.parent.rglob("*.json"))
     with pytest.raises(Conflict, match="mask"):
         masking_emails.undo()

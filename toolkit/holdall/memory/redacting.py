@@ -4,17 +4,24 @@ import re
 import string
 from collections.abc import Callable
 
+from holdall.errors import InvalidInput
+
+MAX_WORDS = 2_000
+"""Comparing a text with its masked form takes time that grows faster than its length."""
+
 _WORD = re.compile(r"\S+\s*|\s+")
 
 
 def redact_new(text: str, known: str, redact: Callable[[str], str]) -> str:
     """`text` after the hook. A piece that also occurs in `known` stays: a person put it there."""
     masked = redact(text)
-    if masked == text or not known:
+    if masked == text or redact(known) == known:
         return masked
     from difflib import SequenceMatcher
 
     plain_words = _WORD.findall(text)
+    if len(plain_words) > MAX_WORDS:
+        raise InvalidInput(f"This changes over {MAX_WORDS:,} words around text that is masked. Make smaller edits.")
     masked_words = _WORD.findall(masked)
     pieces = []
     for _, start, end, masked_start, masked_end in SequenceMatcher(None, plain_words, masked_words).get_opcodes():
