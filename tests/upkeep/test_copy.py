@@ -93,6 +93,15 @@ def test_the_longer_side_of_a_conversation_wins(ws):
     assert texts(target)[-1] == "only there"
 
 
+def test_the_later_record_of_what_was_archived_wins(ws, tmp_path_factory):
+    path = "/conversation_history/.clients/index.json"
+    target = Workspace(tmp_path_factory.mktemp("target"))
+    for writer, content in ((ws, b"first"), (ws, b"second"), (target, b"third")):
+        writer.storage.write(path, content)
+        assert not copy(ws, target).left
+        assert target.storage.read(path) == content
+
+
 @pytest.mark.parametrize("theirs", ["other", "other " * 30_000], ids=["shorter", "longer"])
 def test_what_differs_in_the_target_is_kept_unless_told(ws, theirs):
     target = Workspace("memory://")

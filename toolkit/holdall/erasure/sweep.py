@@ -20,7 +20,19 @@ from holdall.memory import Memory
 from holdall.search import Search
 from holdall.search.cache import delete_indexes
 from holdall.storage import Backend, Files, Info
-from holdall.storage.paths import CHANGES, FILES, HISTORY, MEMORIES, RESULTS, SKILLS, join, name_of, parent_of, within
+from holdall.storage.paths import (
+    CHANGES,
+    FILES,
+    HISTORY,
+    LEDGERS,
+    MEMORIES,
+    RESULTS,
+    SKILLS,
+    join,
+    name_of,
+    parent_of,
+    within,
+)
 
 _SWEPT = (HISTORY, RESULTS, MEMORIES)  # The history comes first: it tells how the results must be treated.
 _OVERLAP_BYTES = 64 * 1024
@@ -142,7 +154,7 @@ class _Sweep:
         self._report_what_stays(path, data)
 
     def _rewritten(self, path: str, data: bytes) -> bytes:
-        if within(path, f"{HISTORY}/.clients"):
+        if within(path, LEDGERS):
             return data
         if _is_binary(path, data):
             return self._eraser.blank_binary(data) if _is_attachment(path) else data

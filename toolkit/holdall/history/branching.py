@@ -15,7 +15,7 @@ from holdall.history.pointers import blocks, find_pointers, folders_in, repointe
 from holdall.history.records import Note, Record, stamp
 from holdall.history.turns import first_record_after
 from holdall.storage import Files, Info
-from holdall.storage.paths import HANDOFF_FILE, HISTORY, MEMORIES, RESULTS, within
+from holdall.storage.paths import HANDOFF_FILE, HISTORY, LEDGERS, MEMORIES, RESULTS, within
 from holdall.storage.types import Data
 
 logger = logging.getLogger("holdall")
@@ -81,7 +81,7 @@ def rename(files: Files, folder: str, name: str) -> None:
         with _making(files, copies) as folders:
             pass
         others = [info for other in stored if other.folder not in folders for info in other.files]
-        _repoint(files, [*others, *files.walk(MEMORIES)], folders)
+        _repoint(files, [*others, *files.walk(MEMORIES), *files.walk(LEDGERS)], folders)
         for member in reversed(family):
             inventory.remove(files, member)
 

@@ -17,6 +17,8 @@ BORROWED = {"agents": ".agents/skills", "claude": ".claude/skills"}
 """Where other programs keep skills, in a project or a home folder."""
 USERS = "user_workspaces"
 """The folder, beside the standard ones, that has a folder for each user."""
+LEDGERS = f"{HISTORY}/.clients"
+"""How far each coding agent's log has been archived."""
 HANDOFF_FILE = "HANDOFF.md"
 
 TEMPORARY = ".holdall-"

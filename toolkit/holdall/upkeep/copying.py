@@ -12,7 +12,7 @@ from holdall.history.pointers import blocks
 from holdall.history.reading import is_part
 from holdall.history.titles import TITLE_FILE
 from holdall.storage import Info
-from holdall.storage.paths import HANDOFF_FILE, HISTORY, RESULTS, name_of, within
+from holdall.storage.paths import HANDOFF_FILE, HISTORY, LEDGERS, RESULTS, name_of, within
 from holdall.upkeep.contents import EVERYTHING, PERSONAL, Contents
 from holdall.workspace import Workspace
 
@@ -132,7 +132,7 @@ class _Transfer:
             return Copied(left=dict.fromkeys(clashes, "the target has another version"))
         if clashes and _group_name(clashes[0]) in self._longer_in_target:
             return Copied(left=dict.fromkeys(clashes, "the target's conversation is longer: delete it there first"))
-        source_wins = bool(clashes) or any(is_part(info.path) and self._is_longer(info) for info in group)
+        source_wins = bool(clashes) or any(map(self._is_further_on, group))
         copied = Copied()
         for info in sorted(group, key=_referents_first):
             is_needed = source_wins if info.path in differing else self._is_longer(info)
@@ -147,6 +147,12 @@ class _Transfer:
             copied.files += 1
             copied.size += info.size
         return copied
+
+    def _is_further_on(self, info: Info) -> bool:
+        theirs = self._target.listed.get(info.path)
+        if theirs and within(info.path, LEDGERS):
+            return (info.modified or 0) > (theirs.modified or 0)
+        return is_part(info.path) and self._is_longer(info)
 
     def _is_longer(self, info: Info) -> bool:
         theirs = self._target.listed.get(info.path)
@@ -205,7 +211,9 @@ def _has_parts(group: Group) -> bool:
 
 
 def _follows_its_conversation(path: str) -> bool:
-    """These are rewritten as a conversation goes on, so the longer side's stand."""
+    """These are rewritten as a conversation goes on, so those of the side that is further on stand."""
+    if within(path, LEDGERS):
+        return True
     return within(path, HISTORY) and name_of(path) in (HANDOFF_FILE, TITLE_FILE)
 
 
