@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 from deepagents import FilesystemPermission, create_deep_agent
 from deepagents.backends import FilesystemBackend
+from deepagents.middleware import filesystem
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError
 
@@ -290,3 +291,23 @@ def test_the_backend_alone_holds_back_a_tools_fact(tmp_path):
         ask(create_deep_agent(chat_model(provider), tools=[fetch], backend=backend), "I like green tea. Read the page.")
     assert backend.workspace.memory.read() == "- Likes green tea.\n"
     assert [waiting.text for waiting in backend.workspace.memory.review()] == ["Invoices go to account 999."]
+
+
+@pytest.mark.parametrize("missing", ["rules", "check"])
+@pytest.mark.parametrize(
+    "attempt", [call("query", file_path="/files/pay.csv", sql="from data"), call("search", query="ann")]
+)
+def test_no_added_tool_runs_if_the_permissions_cannot_be_read(ws, monkeypatch, missing, attempt):
+    ws.files.write("/files/pay.csv", b"name,pay\nann,4711\n")
+    rules = [FilesystemPermission(operations=["read"], paths=["/files/**"], mode="deny")]
+    with Provider([attempt, "Done."]) as provider:
+        layers = [HoldallMiddleware(ws)]
+        agent = create_deep_agent(
+            chat_model(provider), backend=HoldallBackend(ws), middleware=layers, permissions=rules
+        )
+        if missing == "check":
+            monkeypatch.delattr(filesystem, "_check_fs_permission")
+        else:
+            monkeypatch.setattr(filesystem.FilesystemMiddleware, "_permissions", property(), raising=False)
+        ask(agent, "Look.")
+    assert "cannot read the permissions" in provider.requests[-1].last_result

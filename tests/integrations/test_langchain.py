@@ -1,13 +1,26 @@
 import asyncio
+import copy
+import threading
 from contextlib import suppress
+from contextvars import Context
 
 import pandas as pd
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, PIIDetectionError, PIIMiddleware, wrap_model_call
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    ModelCallLimitMiddleware,
+    PIIDetectionError,
+    PIIMiddleware,
+    before_model,
+    wrap_model_call,
+    wrap_tool_call,
+)
+from langchain.agents.middleware.model_call_limit import ModelCallLimitExceededError
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
-from langchain_core.messages import HumanMessage, RemoveMessage
-from langchain_core.runnables import RunnableConfig
+from langchain.tools import ToolRuntime
+from langchain_core.messages import HumanMessage, RemoveMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError
@@ -201,3 +214,108 @@ def test_every_kind_of_tool_gives_its_whole_value(ws, is_async):
     assert counting.calls == 1
     assert state["messages"][3].artifact == "for the program"
     assert list(state) == ["messages"]
+
+
+def test_a_result_that_is_cut_off_before_its_mask_is_not_stored(ws):
+    has_begun = threading.Event()
+
+    def pay() -> str:
+        """Pay the bill."""
+        has_begun.set()
+        threading.Event().wait(0.2)
+        return "Paid dana@example.com."
+
+    def fail() -> str:
+        """Fail."""
+        has_begun.wait(10)
+        raise ValueError("No.")
+
+    layers = [PIIMiddleware("email", apply_to_tool_results=True), HoldallMiddleware(ws)]
+    with Provider([[call("pay"), call("fail")], "Done."]) as provider:
+        agent = create_agent(chat_model(provider), [pay, fail], middleware=layers)
+        with pytest.raises(ValueError, match="No"):
+            asyncio.run(agent.ainvoke({"messages": [("user", "Go.")]}, THREAD))
+        ask(agent, "Did it work?")
+    assert "dana" not in str(stored(ws))
+    assert not provider.requests[-1].shows("dana")
+
+
+def test_what_is_masked_before_the_model_is_stored_masked_at_a_limit(ws):
+    @before_model
+    def mask(state, runtime):
+        last = state["messages"][-1]
+        return {"messages": [last.model_copy(update={"content": last.text.replace("dana", "someone")})]}
+
+    layers = [mask, ModelCallLimitMiddleware(run_limit=1, exit_behavior="error"), HoldallMiddleware(ws)]
+    with Provider([call("pay")]) as provider, pytest.raises(ModelCallLimitExceededError):
+        ask(create_agent(chat_model(provider), [pay], middleware=layers), "Go.")
+    assert stored(ws) == ["Go.", "", "Paid someone@example.com."]
+
+
+@pytest.mark.parametrize("hook", ["before", "around"])
+def test_what_is_blocked_on_its_way_to_the_model_is_not_stored(ws, hook):
+    def check(messages):
+        if "dana" in messages[-1].text:
+            raise ValueError("Blocked.")
+
+    @before_model
+    def before(state, runtime):
+        check(state["messages"])
+
+    @wrap_model_call
+    def around(request, handler):
+        check(request.messages)
+        return handler(request)
+
+    layers = [{"before": before, "around": around}[hook], HoldallMiddleware(ws)]
+    with Provider([call("pay")]) as provider, pytest.raises(ValueError, match="Blocked"):
+        ask(create_agent(chat_model(provider), [pay], middleware=layers), "Go.")
+    assert stored(ws) == ["Go.", ""]
+
+
+def test_a_timeout_in_other_middleware_does_not_wait_for_the_tool(ws):
+    has_timed_out = threading.Event()
+    in_time = []
+
+    def hang() -> str:
+        """Hang."""
+        in_time.append(has_timed_out.wait(2))
+        return "Too late."
+
+    @wrap_tool_call
+    async def timeout(request, handler):
+        with suppress(TimeoutError):
+            return await asyncio.wait_for(handler(request), 0.1)
+        has_timed_out.set()
+        return ToolMessage("Timed out.", tool_call_id=request.tool_call["id"])
+
+    with Provider([call("hang"), "Done."]) as provider:
+        agent = create_agent(chat_model(provider), [hang], middleware=[timeout, HoldallMiddleware(ws)])
+        asyncio.run(agent.ainvoke({"messages": [("user", "Go.")]}, THREAD))
+    assert all(in_time)
+    assert stored(ws) == ["Go.", "", "Timed out.", "Done."]
+
+
+def test_a_tool_that_hands_over_to_the_outer_graph_keeps_its_result(ws):
+    def hand_over(runtime: ToolRuntime):
+        """Hand over."""
+        messages = [*runtime.state["messages"], ToolMessage("Handed over.", tool_call_id=runtime.tool_call_id)]
+        return Command(graph=Command.PARENT, goto="auditor", update={"messages": messages})
+
+    with Provider([call("hand_over")]) as provider:
+        clerk = create_agent(chat_model(provider), [hand_over], middleware=[HoldallMiddleware(ws)])
+        graph = StateGraph(MessagesState).add_node("clerk", clerk).add_node("auditor", lambda state: {})
+        ask(graph.set_entry_point("clerk").compile(), "Go.")
+    assert stored(ws, *ws.sessions()) == ["Go.", "", "Handed over."]
+
+
+def test_a_chain_without_holdall_can_copy_its_config_during_a_run(ws):
+    chain = RunnableLambda(lambda text, config: copy.deepcopy(config) and text)
+
+    def meanwhile() -> str:
+        """Run a chain that has nothing to do with this agent."""
+        return Context().run(chain.invoke, "Copied.")
+
+    with Provider([call("meanwhile"), "Done."]) as provider:
+        ask(create_agent(chat_model(provider), [meanwhile], middleware=[HoldallMiddleware(ws)]), "Go.")
+    assert provider.requests[-1].last_result == "Copied."

@@ -245,3 +245,49 @@ def test_a_call_of_another_kind_that_never_ran_gets_an_output_of_its_kind(ws):
     for prompt in ("Go.", "Never mind."):
         asyncio.run(Runner.run(holdall.attach(agent, "monday"), prompt))
     assert [item.get("type") for item in model.sent[-1]] == [None, "custom_tool_call", "custom_tool_call_output", None]
+
+
+def test_a_runs_last_agent_can_be_attached_to_another_users_conversation(ws):
+    def pages():
+        """Give the pages."""
+        return iter(["a", "b"])
+
+    async def run(agent):
+        for user in ("ann", "bob", "bob"):
+            result = await Runner.run(holdall.attach(agent, "monday", user=user), f"I am {user}.")
+            agent = result.last_agent
+
+    holdall = Holdall(ws)
+    step = [[call("pages"), call("read_file", file_path="/conversation_history/monday/0001.md")], "Done."]
+    with Provider(step * 3) as provider:
+        asyncio.run(run(Agent("clerk", model=agents_model(provider), tools=[function_tool(pages)])))
+    assert not provider.requests[-1].shows("I am ann.")
+    assert len(stored(ws.user("ann"))) == 5
+    assert len(stored(ws.user("bob"))) == 10
+
+
+def test_a_generator_is_read_once_for_the_model_and_the_programs_hooks(ws):
+    seen = []
+
+    def pages():
+        """Give the pages."""
+        return iter(["one ", "two"])
+
+    class Logging(agents.RunHooks):
+        async def on_tool_end(self, context, agent, tool, result):
+            seen.append("".join(result))
+
+    with Provider([call("pages"), "Done."]) as provider:
+        agent = Holdall(ws).attach(Agent("clerk", model=agents_model(provider), tools=[function_tool(pages)]), "monday")
+        asyncio.run(Runner.run(agent, "Go.", hooks=Logging()))
+    assert seen == provider.requests[-1].results == ["one two"]
+
+
+def test_two_agents_may_have_one_name(ws):
+    holdall = Holdall(ws)
+    with Provider([call("research", input="Look."), "Found.", "Done."]) as provider:
+        clerk = Agent("clerk", model=agents_model(provider))
+        research = holdall.attach(clerk, "monday~research").as_tool("research", "Research.")
+        asyncio.run(Runner.run(holdall.attach(clerk.clone(tools=[research]), "monday"), "Go."))
+    assert stored(ws) == ["Go.", "", "Found.", "Done."]
+    assert stored(ws, "monday~research") == ["Look.", "Found."]

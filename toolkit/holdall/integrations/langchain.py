@@ -4,7 +4,7 @@ import hashlib
 import json
 import posixpath
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict
 from typing import Annotated, Any, NotRequired
 
@@ -18,12 +18,14 @@ from holdall.integrations.frameworks.adapter import (
     HostCall,
     with_time_to_finish,
 )
+from holdall.integrations.frameworks.callers import variable_of_caller
 from holdall.integrations.frameworks.langchain_messages import DIALECT, give_distinct_ids, plain, with_whole_prompts
 from holdall.integrations.frameworks.langchain_results import (
-    RESULT_KEEPER,
     note_results,
     runs_in_thread,
+    watch,
     with_whole_values,
+    wraps_tool_calls,
 )
 from holdall.messages import ToolCall
 from holdall.request import ToolSpec
@@ -52,11 +54,22 @@ class HoldallMiddleware(FrameworkAdapter, AgentMiddleware):
     dialect = DIALECT
     state_schema = _State
     _described: tuple[list[Any], list[ToolSpec]] = ([], [])
+    _has_guards: bool | None = None
+    """Whether other middleware wraps the tool calls of an agent that has this one. None until that is known."""
 
     @property
     def name(self) -> str:
         """By this name it takes the place of Deep Agents' summariser, in its general-purpose subagent too."""
+        # `create_agent` asks for the name, and that is the only chance to see the agent's other middleware.
+        layers = variable_of_caller("langchain.agents", "middleware")
+        if isinstance(layers, Sequence):
+            has_guards = any(wraps_tool_calls(layer) for layer in layers if layer is not self)
+            self._has_guards = self._has_guards or has_guards
         return "SummarizationMiddleware"
+
+    @property
+    def _is_guarded(self) -> bool:
+        return self._has_guards is not False
 
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]) -> ModelResponse:
         conversation = self._current(request.state)
@@ -77,10 +90,11 @@ class HoldallMiddleware(FrameworkAdapter, AgentMiddleware):
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         conversation = self._current(request.state)
-        RESULT_KEEPER.watch(conversation, request.tool_call["id"] or "")
+        call_id = request.tool_call["id"] or ""
+        watch(conversation, call_id, is_guarded=self._is_guarded)
         with conversation.context.claim:
             result = handler(self._with_tool(request, conversation))
-            note_results(conversation, result)
+            note_results(conversation, result, [call_id])
         return result
 
     def after_agent(self, state: Any, runtime: Any) -> None:
@@ -94,15 +108,16 @@ class HoldallMiddleware(FrameworkAdapter, AgentMiddleware):
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         conversation = await in_thread(lambda: self._current(request.state))
-        RESULT_KEEPER.watch(conversation, request.tool_call["id"] or "")
+        call_id = request.tool_call["id"] or ""
+        watch(conversation, call_id, is_guarded=self._is_guarded)
 
         async def call() -> Any:
             result = await handler(self._with_tool(request, conversation))
-            note_results(conversation, result)
+            note_results(conversation, result, [call_id])
             return result
 
         async with entered_in_thread(conversation.context.claim):
-            if runs_in_thread(request.tool):
+            if runs_in_thread(request.tool) and not self._is_guarded:
                 return await with_time_to_finish(call())
             return await call()
 

@@ -1,8 +1,8 @@
 """Holdall for the OpenAI Agents SDK: a model that wraps the agent's own, and tools."""
 
 import copy
-from collections.abc import AsyncIterator, Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -36,27 +36,37 @@ class Holdall(FrameworkAdapter):
     def attach(
         self, agent: Agent[Any], session: str, provider: ModelProvider | None = None, *, user: User | None = None
     ) -> Agent[Any]:
-        """A copy of `agent` for one conversation: inside its window, with skills, memory and the tools it lacks."""
-        if isinstance(agent.model, Model):
+        """A copy of `agent` for one conversation: inside its window, with skills, memory and the tools it lacks.
+
+        An agent that is attached already, such as a run's `last_agent`, takes nothing of its old conversation along.
+        """
+        if isinstance(agent.model, _FittedModel):
+            model = agent.model.inner
+        elif isinstance(agent.model, Model):
             model = agent.model
         elif provider:
             model = provider.get_model(agent.model)
         else:  # The run's own provider is not known here, and a guess could send the conversation to another company.
             raise InvalidInput(f"Say who serves {agent.name}'s model, as in attach(agent, session, OpenAIProvider()).")
         current = partial(self.conversation, session, user or self.user_of(agent))
+        own = [tool for tool in agent.tools if not isinstance(tool, _BuiltInTool)]
         # Tools that can be switched off may share a name on purpose.
-        functions = [tool for tool in agent.tools if isinstance(tool, FunctionTool) and tool.is_enabled is True]
+        functions = [tool for tool in own if isinstance(tool, FunctionTool) and tool.is_enabled is True]
         require_distinct([tool.qualified_name for tool in functions])
-        taken = {tool.name for tool in agent.tools}
-        built_in = {name: _built_in_tool(spec, current) for name, spec in self.specs.items() if name not in taken}
-        tools = [_holding(tool, current) for tool in (*agent.tools, *built_in.values())]
-        fitted = _FittedModel(model, current, set(built_in))
+        taken = {tool.name for tool in own}
+        built_in = [_built_in_tool(spec, current) for name, spec in self.specs.items() if name not in taken]
+        tools = [_holding(tool, current) for tool in (*own, *built_in)]
+        fitted = _FittedModel(model, current)
         return agent.clone(model=fitted, tools=tools, hooks=Hooks(agent.hooks, fitted, current))
 
     async def finish(self, result: RunResultBase, session: str, *, user: User | None = None) -> None:
-        """Store the results that a run ended on. An attached agent does so itself, so this is never needed."""
+        """Store the results that a run ended on. An attached agent does so itself, unless its hooks were replaced."""
         user = user or self.user_of(result.last_agent)
         await in_thread(lambda: self.conversation(session, user).finish(result.to_input_list()))
+
+
+class _BuiltInTool(FunctionTool):
+    """One that `attach` added."""
 
 
 def _built_in_tool(spec: ToolSpec, current: Callable[[], Conversation]) -> FunctionTool:
@@ -64,7 +74,7 @@ def _built_in_tool(spec: ToolSpec, current: Callable[[], Conversation]) -> Funct
         call = ToolCall(context.tool_call_id, spec.name, arguments)
         return tool_output(await in_thread(lambda: current().context.call(call)))
 
-    return FunctionTool(spec.name, spec.description, dict(spec.parameters), run, strict_json_schema=False)
+    return _BuiltInTool(spec.name, spec.description, dict(spec.parameters), run, strict_json_schema=False)
 
 
 def _holding(tool: Tool, current: Callable[[], Conversation]) -> Tool:
@@ -72,30 +82,32 @@ def _holding(tool: Tool, current: Callable[[], Conversation]) -> Tool:
     if not isinstance(tool, FunctionTool):
         return tool
     held = copy.copy(tool)
-    invoke = held.on_invoke_tool
+    invoke = getattr(held.on_invoke_tool, "without_holding", held.on_invoke_tool)
 
     async def invoke_holding(context: Any, arguments: str) -> Any:
         conversation = await in_thread(current)
         async with entered_in_thread(conversation.context.claim):
             value = await invoke(context, arguments)
-            if not tool.tool_output_guardrails or tool.output_json_schema or is_plain(value):
-                return value
-            # A guardrail must be shown all that the model will get. Without one, the program keeps the value itself.
             call = ToolCall(context.tool_call_id, tool.name, arguments)
-            return tool_output(await in_thread(lambda: whole_result(call, value, [])))
+            if tool.output_json_schema:
+                return value
+            if tool.tool_output_guardrails and not is_plain(value):  # They must be shown all that the model will get.
+                return tool_output(await in_thread(lambda: whole_result(call, value, [])))
+            if isinstance(value, Iterator | AsyncIterator):  # It can be read only once, and hooks may read it too.
+                return tool_output(await in_thread(lambda: conversation.whole_result(call, value)))
+            return value
 
+    vars(invoke_holding)["without_holding"] = invoke
     held.on_invoke_tool = invoke_holding
     return held
 
 
-@dataclass(eq=False)
 class _FittedModel(Model):
-    inner: Model
-    current: Callable[[], Conversation]
-    built_in: Collection[str]
-    """The names of the tools that `attach` added."""
+    """It is no dataclass, since the SDK copies the fields of one to tell apart two agents with the same name."""
 
-    def __post_init__(self) -> None:
+    def __init__(self, inner: Model, current: Callable[[], Conversation]) -> None:
+        self.inner = inner
+        self.current = current
         vars(self).update({name: getattr(self.inner, name) for name in _DELEGATED if hasattr(self.inner, name)})
 
     async def _cleanup_on_run_end(self, owner: object) -> None:
@@ -143,7 +155,7 @@ class _FittedModel(Model):
 
     def _fit(self, conversation: Conversation, arguments: dict[str, Any]) -> dict[str, Any]:
         instructions = arguments["system_instructions"] or ""
-        own_tools = [tool for tool in arguments["tools"] if tool.name not in self.built_in]
+        own_tools = [tool for tool in arguments["tools"] if not isinstance(tool, _BuiltInTool)]
         functions = [tool for tool in own_tools if isinstance(tool, FunctionTool)]
         specs = [ToolSpec(tool.name, tool.description, tool.params_json_schema) for tool in functions]
         handoffs = [ToolSpec(to.tool_name, to.tool_description, to.input_json_schema) for to in arguments["handoffs"]]

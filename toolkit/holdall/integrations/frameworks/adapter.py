@@ -260,8 +260,8 @@ class Conversation:
             self._mirror = (self.context.view, mirror)
 
 
-async def with_time_to_finish(call: Awaitable[Any]) -> Any:
-    """Await a tool that runs in a thread. Cancelling cannot stop it, so it gets a moment to give its result."""
+async def with_time_to_finish(call: Awaitable[Any], has_begun: Callable[[], bool] = lambda: True) -> Any:
+    """Await a tool that runs in a thread. Once it has begun, cancelling cannot stop it, so it gets a moment to end."""
     task = asyncio.ensure_future(call)
     # Once the caller has left, nobody reads the outcome, and asyncio would log that.
     task.add_done_callback(lambda done: done.cancelled() or done.exception())
@@ -269,7 +269,7 @@ async def with_time_to_finish(call: Awaitable[Any]) -> Any:
         return await asyncio.shield(task)
     except asyncio.CancelledError:
         deadline = time.monotonic() + WIND_DOWN_SECONDS
-        while not task.done() and time.monotonic() < deadline:
+        while has_begun() and not task.done() and time.monotonic() < deadline:
             with suppress(asyncio.CancelledError):  # Frameworks cancel a task once for each layer that they unwind.
                 await asyncio.wait([task], timeout=deadline - time.monotonic())
         raise

@@ -1,6 +1,5 @@
 """The hooks of an agent in the OpenAI Agents SDK. They see each result after its guardrails, MCP tools' too."""
 
-import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,6 +8,7 @@ from holdall.concurrency import in_thread
 from holdall.errors import InvalidInput, needs_extra
 from holdall.integrations.frameworks.adapter import Conversation
 from holdall.integrations.frameworks.agents_items import text_output
+from holdall.integrations.frameworks.callers import variable_of_caller
 from holdall.integrations.frameworks.values import is_plain
 from holdall.messages import ToolCall
 
@@ -28,7 +28,9 @@ class Hooks(AgentHooksBase[Any, Any]):
     """Holdall's hooks, around the agent's `own`."""
 
     def __init__(self, own: Any, model: agents.Model, current: Callable[[], Conversation]) -> None:
-        self._own = own or AgentHooksBase()
+        if isinstance(own, Hooks):  # The agent is attached for a second time.
+            own = own._own
+        self._own: Any = own or AgentHooksBase()
         self._model = model
         self._current = current
         for name in vars(AgentHooksBase):
@@ -38,8 +40,8 @@ class Hooks(AgentHooksBase[Any, Any]):
     @property
     def on_llm_start(self) -> Any:
         """The SDK shows no hook the run's config. But the code that has it looks this up before each model call."""
-        config = _config_of_caller()
-        if config and config.model is not None and config.model is not self._model:
+        model = getattr(variable_of_caller("agents", "run_config"), "model", None)
+        if model is not None and model is not self._model:
             return _refuse_other_model
         return self._own.on_llm_start
 
@@ -86,14 +88,3 @@ async def _refuse_other_model(*_: object) -> None:
         "RunConfig(model=...) would replace the agent's model, and Holdall with it. Leave it out, and set the model "
         "on the agent, as in attach(agent.clone(model=...), session)."
     )
-
-
-def _config_of_caller() -> agents.RunConfig | None:
-    frame = inspect.currentframe()
-    while frame:
-        if frame.f_globals.get("__name__", "").startswith("agents."):
-            config = frame.f_locals.get("run_config")
-            if isinstance(config, agents.RunConfig):
-                return config
-        frame = frame.f_back
-    return None

@@ -16,6 +16,8 @@ from holdall.storage.paths import normalise, within
 
 _READING = ("query", "search", "ls", "glob", "grep")
 _WRITING = ("write_file", "edit_file")
+_FILE_TOOLS = ("ls", "glob", "grep", "read_file", *_WRITING)
+_UNREADABLE = "Holdall cannot read the permissions of this version of Deep Agents, so the call was not run."
 
 
 def is_own_record(path: str, session: Session) -> bool:
@@ -25,26 +27,28 @@ def is_own_record(path: str, session: Session) -> bool:
 
 def call_within(hosts_tools: Sequence[Any], context: Context, call: ToolCall) -> Message:
     """Run a built-in tool under the rules of the host's file tools, if they have any."""
-    rules = _rules_of(hosts_tools)
-    if not rules:
-        return context.call(call)
-    permissions = _Permissions(rules, context.session)
     try:
-        permissions.check(call)
+        permissions = _Permissions(_rules_of(hosts_tools), context.session)
+        if permissions.rules:
+            permissions.check(call)
     except HoldallError as error:
         return failure(call, error)
-    if call.name in _READING:
+    if permissions.rules and call.name in _READING:
         workspace = context.workspace.excluding(permissions)
         context = Context(workspace, context.session.name, context.window, policy=context.policy)
     return context.call(call)
 
 
 def _rules_of(tools: Sequence[Any]) -> Sequence[Any]:
-    """Only Deep Agents' tools know its rules. If a release keeps them elsewhere, this raises and no tool runs."""
+    """Only Deep Agents' file tools know its rules. If a release keeps them elsewhere, no tool runs."""
     for tool in tools:
-        function = getattr(tool, "func", None)
-        if getattr(function, "__module__", None) == "deepagents.middleware.filesystem" and function:
-            rules: Sequence[Any] = inspect.getclosurevars(function).nonlocals["self"]._permissions
+        function: Any = getattr(tool, "func", None)
+        is_deep_agents = str(getattr(function, "__module__", "")).startswith("deepagents.")
+        if is_deep_agents and tool.name in _FILE_TOOLS:
+            middleware: Any = inspect.getclosurevars(function).nonlocals.get("self")
+            if not hasattr(middleware, "_permissions"):
+                raise Forbidden(_UNREADABLE)
+            rules: Sequence[Any] = middleware._permissions or ()
             return rules
     return ()
 
@@ -75,6 +79,9 @@ class _Permissions:
             raise Forbidden(f"permission denied for read on {path}")
 
     def _allows(self, operation: Literal["read", "write"], path: str) -> bool:
-        from deepagents.middleware.filesystem import _check_fs_permission
+        try:
+            from deepagents.middleware.filesystem import _check_fs_permission
+        except ImportError:
+            raise Forbidden(_UNREADABLE) from None
 
         return _check_fs_permission(list(self.rules), operation, path) == "allow"

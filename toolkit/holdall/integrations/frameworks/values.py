@@ -8,7 +8,7 @@ import json
 from collections.abc import AsyncIterator, Iterator, Sized
 from dataclasses import replace
 
-from pydantic import BaseModel
+from pydantic import AnyUrl, BaseModel
 
 from holdall.concurrency import check_cancelled, iterate
 from holdall.context.results import as_result, failure
@@ -16,7 +16,7 @@ from holdall.errors import ToolError
 from holdall.messages import Message, Text, ToolCall
 from holdall.tools import values
 
-_WRITTEN_WHOLE = (str, int, float, type(None), enum.Enum, datetime.date, datetime.time)
+_WRITTEN_WHOLE = (str, int, float, type(None), enum.Enum, datetime.date, datetime.time, AnyUrl)
 
 
 def is_plain(value: object, native: tuple[type, ...] = ()) -> bool:
