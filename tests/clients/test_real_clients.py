@@ -189,6 +189,20 @@ def test_a_fork_does_not_bring_back_what_was_deleted(clients, holdall, ws, home,
     assert b"In the fork" in all_bytes(ws.root.url) and b"okapis" not in all_bytes(ws.root.url)
 
 
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_client_starts_and_archives_nothing_until_a_new_redact_is_trusted(clients, holdall, ws, client):
+    holdall("connect", client, "--yes")
+    Path(ws.root.url).mkdir(exist_ok=True)
+    Path(ws.root.url, "holdall.toml").write_text("redact = ['okapis?']")
+    assert clients.run(client, "Talk of okapis")
+    assert ws.sessions() == []
+    holdall("trust", "--yes")
+    clients.run(client, "Go on")
+    if client == "codex":  # its hooks are not trusted
+        holdall("sessions", "sync")
+    assert b"Talk of [redacted]" in all_bytes(ws.root.url) and b"of okapis" not in all_bytes(ws.root.url)
+
+
 def test_a_bucket_is_copied_at_start_and_an_outage_leaves_the_copy(clients, holdall, monkeypatch):
     for name, value in environment(moto_endpoint()).items():
         monkeypatch.setenv(name, value)

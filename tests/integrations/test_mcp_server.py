@@ -1,6 +1,9 @@
 import base64
 import re
+import shutil
+from functools import partial
 from queue import SimpleQueue
+from urllib.parse import quote
 
 import anyio
 import pytest
@@ -132,6 +135,43 @@ def test_skills_are_prompts_and_resources_and_memory_is_a_resource(server):
     assert uris[0] == MEMORY and "holdall:///skills/triage/SKILL.md" in uris
     assert not [uri for uri in uris if "deploy" in uri or ".changes" in uri]
     assert "Use bullet points." in server.read_resource(MEMORY).contents[0].text
+
+
+def test_long_prompts_resources_and_lists_say_how_to_get_the_rest(server, folder):
+    def size(result):
+        return len(result.model_dump_json(by_alias=True, exclude_none=True))
+
+    text = "".join(f'"Zoë"\t{number}\n' for number in range(9_000))
+    for name, data in {"long?from=1.txt": text.encode(), "long.bin": bytes(range(256)) * 300}.items():
+        (folder / "files" / name).write_bytes(data)
+        uri = f"holdall:///files/{quote(name)}"
+        read = b""
+        while uri:
+            result = server.read_resource(uri)
+            assert size(result) <= 38_000
+            page, *notices = result.contents
+            read += page.text.encode() if name.endswith(".txt") else base64.b64decode(page.blob)
+            uri = notices and re.search(r"holdall://[^]]+", notices[0].text)[0]
+        assert read == data
+    with pytest.raises(MCPError, match="starts at a number"):
+        server.read_resource(f"{MEMORY}?from=-1")
+
+    names = [f"wordy-{number}" for number in range(40)]
+    for name in names:
+        (folder / "skills" / name).mkdir()
+        (folder / "skills" / name / "SKILL.md").write_text(f"---\nname: {name}\ndescription: {'word ' * 200}\n---\n")
+    with (folder / "skills/wordy-0/SKILL.md").open("a", encoding="utf-8") as file:
+        file.write(text)
+    prompt = server.get_prompt("wordy-0", {"task": "the inbox"}).messages[0].content.text
+    assert len(prompt) < 38_000 and "/skills/wordy-0/SKILL.md" in prompt and "the inbox" in prompt
+    with pytest.raises(MCPError, match="task in a file"):
+        server.get_prompt("triage", {"task": text})
+    first = server.list_resources()
+    second = server.portal.call(partial(server.client.list_resources, cursor=first.next_cursor))
+    assert size(first) <= 38_000 and second.next_cursor is None
+    assert sum("wordy-" in resource.uri for resource in first.resources + second.resources) == len(names)
+    for name in names:
+        shutil.rmtree(folder / "skills" / name)
 
 
 def test_changes_are_announced(server, folder):

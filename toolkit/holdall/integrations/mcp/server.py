@@ -56,8 +56,12 @@ def serve(
 
 
 def serve_nothing(reason: str) -> None:
-    """Answer a client with no tools. Codex would not start at all if the server failed."""
-    server: Server[Any] = Server("holdall", version=version("holdall"), instructions=sendable(reason))
+    """Answer a client with no tools. Codex would not start at all if the server failed, or could not list them."""
+
+    async def no_tools(context: ServerRequestContext[Any], params: Any) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[])
+
+    server = Server("holdall", version=version("holdall"), instructions=sendable(reason), on_list_tools=no_tools)
     anyio.run(_run, server)
 
 

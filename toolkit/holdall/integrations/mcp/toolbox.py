@@ -8,7 +8,7 @@ from dataclasses import replace
 from mcp import MCPError, types
 
 from holdall.context.results import run_call
-from holdall.integrations.mcp.resources import blob_of, masked, real_folder_note, uri_of
+from holdall.integrations.mcp.resources import MAX_RESULT_CHARACTERS, blob_of, masked, real_folder_note, uri_of
 from holdall.messages import Media, Message, Text, ToolCall, sendable
 from holdall.storage.paths import SKILLS, normalise
 from holdall.tokens import count
@@ -17,13 +17,11 @@ from holdall.tools.builtin import workspace_tools
 from holdall.tools.remember import remember_tool
 from holdall.workspace import Workspace
 
-MAX_RESULT_CHARACTERS = 38_000
-"""Codex and Gemini CLI cut the middle out of a result of about 40,000 characters."""
 PAGE_TOKENS = 8_000
 _SMALLEST_PAGE_TOKENS = 500
 _MEMORY_SHARE = 0.6
 """How much of an overview memory may take. Skills get the rest, and all that memory leaves."""
-_CUT_NOTICE = "\n[The rest is cut off.]"
+_CUT_NOTICE = "\n[The rest is cut off. Ask for less at once.]"
 
 _page_tokens = ContextVar("page_tokens", default=PAGE_TOKENS)
 
