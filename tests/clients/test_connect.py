@@ -325,6 +325,7 @@ def test_the_hooks_run_from_any_folder_and_leave_out_excluded_projects(holdall, 
 def test_the_server_refreshes_memory_offers_three_tools_and_answers_without_a_connection(holdall, ws, home):
     with connected(ws.root.url, "--client", "codex") as server:
         assert "holdall doctor" in server.client.instructions
+        assert server.list_tools().tools == []
     holdall("connect", "codex", "--yes")
     ws.memory.add("Added since.")
     with connected(ws.root.url, "--client", "codex") as server:
@@ -420,6 +421,15 @@ def test_doctor_says_what_is_left_to_do_and_what_is_broken(holdall, home):
     assert result.exit_code == 1 and "holdall connect claude" in result.output
     holdall("connect", "claude", "--yes")
     assert holdall("doctor").exit_code == 0
+
+
+def test_doctor_in_another_folder_says_that_the_connected_workspace_needs_consent(holdall, tmp_path):
+    other = tmp_path / "other"
+    other.mkdir()
+    holdall("connect", "opencode", "--yes", "-w", other)
+    (other / "holdall.toml").write_text("redact = ['heron']")
+    result = holdall("doctor")
+    assert result.exit_code == 1 and f"holdall -w {other} --shared trust" in result.output
 
 
 def test_erased_text_leaves_the_clients_instructions_too(holdall, ws, home):

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from holdall.clients import places
+from holdall.clients import hooks, places
 from holdall.clients.connection import Connection, read_text
 from holdall.clients.delivery import offered_skills
 from holdall.clients.links import is_taken
@@ -24,7 +24,8 @@ def examine_connections(workspace: Workspace) -> Iterator[Finding]:
                 for level, text in check(workspace, connection):
                     yield Finding(level, client, text)
         except (HoldallError, OSError) as error:
-            yield Finding("error", client, str(error).removesuffix(" Nothing was changed."))
+            text = str(error).removeprefix("Error: ").removesuffix(" Nothing was changed.")
+            yield Finding("error", client, text)
 
 
 def check(workspace: Workspace, connection: Connection) -> _Check:
@@ -33,6 +34,8 @@ def check(workspace: Workspace, connection: Connection) -> _Check:
     for fault in faults:
         yield "error", f"{fault} Run `holdall connect {connection.client}` again."
     if not faults:
+        if not is_this_workspace:  # this one has just been opened
+            hooks.check(connection)
         where = "" if is_this_workspace else f" to another workspace, {connection.workspace}"
         archiving = "on" if connection.history else "off"
         yield "ok", f"{connection.title} is connected{where}, with archiving {archiving}"

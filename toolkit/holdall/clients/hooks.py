@@ -41,6 +41,11 @@ def end(connection: Connection) -> None:
         raise HoldallError(f"Not all was archived. {error}") from None
 
 
+def check(connection: Connection) -> None:
+    """Raise what keeps the client's own commands from opening its workspace, such as a holdall.toml with no consent."""
+    _run(connection, ["hook", "start", connection.client, "--check"], COPY_PATIENCE_SECONDS)
+
+
 def _run(connection: Connection, words: list[str], patience: float) -> bool:
     """Start one of Holdall's commands, and return whether it ended in time. In an outage, do not wait at all."""
     # Late, since the start of a local workspace needs neither.

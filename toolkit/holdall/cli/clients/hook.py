@@ -18,13 +18,17 @@ from holdall.errors import HoldallError
 @click.argument("moment", type=click.Choice(["start", "end"]))
 @click.argument("client", type=CLIENT)
 @click.option("--copy", is_flag=True, hidden=True)
+@click.option("--check", is_flag=True, hidden=True)
 @config_option
 @workspace_option
-def hook(moment: str, client: str, copy: bool) -> None:
+def hook(moment: str, client: str, copy: bool, check: bool) -> None:
     """Refresh a connected CLIENT's memory and skills as it starts, or archive its conversations as it ends.
 
     `holdall connect` sets this up. It prints JSON for the client, and never fails.
     """
+    if check:
+        open_for_client(stored_connection(client))
+        return
     if copy:
         _refresh_local_copy(client)
         return
