@@ -1,23 +1,50 @@
 """Time `holdall sessions sync` and the start hook, as commands, in a scratch HOME.
 
-python benchmarks/clients.py LOGS [MEGABYTES]
+python -m benchmarks.clients LOGS [MEGABYTES] [--small]
 
 LOGS is a folder with real Claude Code logs, such as those published in handgemacht-ai/claude-code-log. They are copied,
-with new ids, until there are MEGABYTES of them (1,000 by default).
+with new ids, until there are MEGABYTES of them (1,000 by default). `--small` times many small logs of each of the four
+clients instead: the same conversations, cut into short pieces and written in each client's format.
 """
 
+import argparse
 import os
 import re
+import sqlite3
 import subprocess
-import sys
 import sysconfig
 import tempfile
 import time
-from itertools import count
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from functools import partial
+from itertools import count, cycle, islice
 from pathlib import Path
+
+from holdall.clients.syncing import read_log
+from holdall.errors import InvalidInput
+from holdall.messages import Message
+from tests.support.client_logs import Claude, Codex, Gemini, OpenCode
 
 HOLDALL = Path(sysconfig.get_path("scripts"), "holdall")
 UUID_START = re.compile(rb"[0-9a-f]{8}(?=-[0-9a-f]{4}-[0-9a-f]{4}-)")
+REPLIES_IN_A_SMALL_LOG = 10
+SMALL_LOGS = 1_000
+
+Reply = tuple[str, list[tuple[str, str, str]]]
+"""Its text, and the id, arguments and result of each call."""
+
+
+class FastOpenCode(OpenCode):
+    """It writes through one open connection."""
+
+    def __init__(self, database: sqlite3.Connection, home: Path, id: str) -> None:
+        self.database = database
+        super().__init__(home, id)
+
+    def sql(self, statement: str, *values: object) -> None:
+        if not statement.startswith("pragma"):
+            self.database.execute(statement, values)
 
 
 def run(home: Path, *words: str) -> tuple[float, float, float]:
@@ -50,6 +77,52 @@ def write_logs(home: Path, logs: list[bytes], size: float, in_one: bool = False)
         if written >= size:
             break
     return sorted(folder.iterdir())
+
+
+def replies_in(messages: list[Message]) -> Iterator[Reply]:
+    results = {message.call_id: message.text for message in messages if message.role == "tool"}
+    for message in messages:
+        if message.role == "assistant":
+            yield message.text, [(call.id, call.arguments, results.get(call.id, "")) for call in message.calls]
+
+
+def real_replies(source: Path) -> Iterator[Reply]:
+    for path in sorted(source.rglob("*.jsonl")):
+        with suppress(InvalidInput):  # a log with no messages
+            for messages in read_log(path) or ():
+                yield from replies_in(messages)
+
+
+def write_small_logs(home: Path, client: str, replies: list[Reply]) -> None:
+    database_path = home / ".local/share/opencode/opencode.db"
+    database_path.parent.mkdir(parents=True)
+    with closing(sqlite3.connect(database_path)) as database, database:
+        writers = {"claude": Claude, "codex": Codex, "gemini": Gemini, "opencode": partial(FastOpenCode, database)}
+        endless = cycle(replies)
+        for number in range(SMALL_LOGS):
+            log = writers[client](home, f"log-{number}")
+            log.seconds = number * 1_000  # or all would seem copies of the first
+            log.user(f"Do task {number}.")
+            for text, calls in islice(endless, REPLIES_IN_A_SMALL_LOG):
+                log.reply(text, *calls)
+        if client == "opencode":  # as OpenCode's own database has them
+            database.execute("create unique index by_id on message (id)")
+            database.execute("create index by_session on message (session_id, time_created, id)")
+            database.execute("create index by_message on part (message_id, id)")
+            database.execute("create index parts_by_session on part (session_id)")
+
+
+def time_small_logs(source: Path) -> None:
+    replies = list(real_replies(source))
+    for client in ("claude", "codex", "gemini", "opencode"):
+        with tempfile.TemporaryDirectory() as scratch:
+            home = Path(scratch)
+            write_small_logs(home, client, replies)
+            megabytes = sum(path.stat().st_size for path in home.rglob("*") if path.is_file()) / 1e6
+            figures = run(home, "sessions", "sync", "--client", client)
+            show(f"{client}, {megabytes:.0f} MB in {SMALL_LOGS:,} logs", figures)
+            print(f"  {megabytes / figures[0]:.1f} MB a second, {megabytes / figures[1]:.1f} by CPU time")
+            show("  unchanged", run(home, "sessions", "sync", "--client", client))
 
 
 def main(source: Path, megabytes: int) -> None:
@@ -86,4 +159,12 @@ def main(source: Path, megabytes: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 1000)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("logs", type=Path)
+    parser.add_argument("megabytes", type=int, nargs="?", default=1000)
+    parser.add_argument("--small", action="store_true")
+    arguments = parser.parse_args()
+    if arguments.small:
+        time_small_logs(arguments.logs)
+    else:
+        main(arguments.logs, arguments.megabytes)

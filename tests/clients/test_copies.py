@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from datetime import datetime
 from itertools import count
 
 import pytest
@@ -136,6 +137,92 @@ def test_a_copy_that_keeps_its_ids_or_times_loses_only_the_erased_words(ws, home
     assert texts(ws, fork) == texts(ws, log) and "17 [erased]" in texts(ws, fork)
 
 
+def test_a_fork_with_new_ids_that_names_the_old_ones_loses_only_the_erased_words(ws, home):
+    log = talk(Claude(home))
+    sync(ws)
+    erase(ws, log)
+    fork = claude_fork_with_new_ids(log, home)
+    sync(ws)
+    assert texts(ws, fork) == texts(ws, log) and "17 [erased]" in texts(ws, fork)
+    second = Claude(home, "second")
+    for row in fork.rows():
+        origin = {"sessionId": "fork", "messageUuid": row["uuid"]}
+        second.write(row | {"uuid": str(uuid.uuid4()), "forkedFrom": origin})
+    sync(ws)
+    assert texts(ws, second) == texts(ws, log)
+
+
+def start_codex_turn(log):
+    milliseconds = f"{int(datetime.fromisoformat(log.now()).timestamp() * 1000):012x}"
+    id = f"{milliseconds[:8]}-{milliseconds[8:]}-7000-8000-000000000000"
+    log.line("event_msg", type="task_started", turn_id=id)
+
+
+@every_removal
+@pytest.mark.parametrize(("writer", "copy"), [(Claude, claude_fork_with_new_ids), (Codex, codex_fork)])
+def test_a_fork_keeps_what_no_sync_saw_in_its_origin(ws, home, writer, copy, remove):
+    log = writer(home)
+    if writer is Codex:
+        start_codex_turn(log)
+    talk(log)
+    sync(ws)
+    remove(ws, log)
+    if writer is Codex:
+        start_codex_turn(log)
+    log.user("Only the fork has this")
+    log.reply("And this.")
+    log.compact("The user asked about zebras.")
+    fork = copy(log, home)
+    log.path.unlink()
+    sync(ws)
+    assert texts(ws, fork)[-2:] == ["Only the fork has this", "And this."]
+    assert b"zebras" not in all_bytes(ws.root.url)
+    ws.erase("Only the fork")
+    if writer is Claude:
+        claude_fork(fork, home, "resumed")
+        sync(ws)
+        assert b"Only the fork" not in all_bytes(ws.root.url)
+
+
+def test_a_log_that_quotes_the_mark_of_an_erasure_has_had_none(ws, home):
+    log = talk(Codex(home))
+    log.user("Why does it say [erased] of the okapis?")
+    sync(ws)
+    log.compact("A summary")
+    sync(ws)
+    assert texts(ws, log)[-1] == "A summary"
+    ws.erase("okapis")
+    log.compact("A summary with okapis")
+    sync(ws)
+    assert b"okapis" not in all_bytes(ws.root.url)
+
+
+def test_a_renamed_conversation_goes_on_under_its_new_name_and_has_lost_nothing(ws, home):
+    log = talk(Claude(home))
+    sync(ws)
+    ws.session(log.name).rename("Zoo trip")
+    fork = claude_fork(log, home)
+    log.compact("A summary")
+    log.user("Go on")
+    child = Claude(home, subagent="late")
+    child.user("A task")
+    sync(ws)
+    renamed = [message.text for message in ws.session("Zoo trip").messages()]
+    assert renamed == [*texts(ws, fork), "A summary", "Go on"]
+    assert ws.session(child.name).parent == "Zoo trip"
+    delete(ws, "Zoo trip")
+    log.user("A new start")
+    sync(ws)
+    assert texts(ws, log) == ["A new start"]
+
+
+def test_a_log_is_imported_whole_under_a_name_that_was_deleted(ws, home, holdall):
+    log = talk(Claude(home))
+    for _ in range(2):
+        assert "6 messages" in holdall("sessions", "import", log.path, "--name", "mine").output
+        delete(ws, "mine")
+
+
 def test_in_a_chain_of_forks_each_deletion_takes_its_own_part(ws, home):
     logs = [talk(Claude(home))]
     for number in range(12):
@@ -173,20 +260,37 @@ def test_opencode_repeats_the_last_prompt_after_an_overflow(ws, home, remove):
     assert texts(ws, log)[-1] == "Go on" and b"zebras" not in all_bytes(ws.root.url)
 
 
-@pytest.mark.parametrize("after_summary", [True, False])
-def test_gemini_writes_turns_again_under_new_ids_and_times(ws, home, after_summary):
-    log = Gemini(home)
-    turns = [("user", "Count the zebras"), ("gemini", "17 zebras"), ("user", "More zebras"), ("gemini", "No zebras")]
-    if after_summary:
-        turns[:0] = [("user", "<state_snapshot>"), ("gemini", "Got it. Thanks for the additional context!")]
-    for kind, text in turns:
+GEMINI_TURNS = [("user", "Count the zebras"), ("gemini", "17 zebras"), ("user", "More zebras"), ("gemini", "No zebras")]
+
+
+def write_again(log, after_summary, after_each_row=lambda: None):
+    """As Gemini CLI does, under new ids and times."""
+    summary = [("user", "<state_snapshot>zebras"), ("gemini", "Got it. Thanks for the additional context!")]
+    for kind, text in summary * after_summary + GEMINI_TURNS:
         log.message(kind, [{"text": text}], timestamp=LATER)
-        if after_summary:
-            sync(ws)
+        after_each_row()
     log.user("Go on")
     log.reply("Going.")
+    return log
+
+
+def test_the_turns_that_gemini_writes_again_after_a_summary_are_not_archived_twice(ws, home):
+    log = talk(Gemini(home))
+    write_again(log, after_summary=True, after_each_row=lambda: sync(ws))
     sync(ws)
-    assert texts(ws, log)[-2:] == ["Go on", "Going."] and b"zebras" not in all_bytes(ws.root.url)
+    assert texts(ws, log)[-4:] == ["There are 17.", "<state_snapshot>zebras", "Go on", "Going."]
+
+
+@pytest.mark.parametrize("after_summary", [True, False])
+def test_a_chat_that_gemini_resumes_is_archived_unless_something_was_removed(ws, home, after_summary):
+    other = talk(Gemini(home))
+    first = write_again(Gemini(home, "first"), after_summary)
+    sync(ws)
+    assert texts(ws, first)[after_summary:] == [text for _, text in GEMINI_TURNS] + ["Go on", "Going."]
+    erase(ws, other)
+    second = write_again(Gemini(home, "second"), after_summary)
+    sync(ws)
+    assert texts(ws, second) == ["Go on", "Going."]
 
 
 def test_the_prompt_after_an_interrupted_turn_is_not_taken_for_a_copy(ws, home):

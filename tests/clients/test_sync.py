@@ -10,7 +10,7 @@ from holdall.clients import read_log, sync
 from holdall.clients.block import marked
 from holdall.history.log import Log
 from holdall.testing import ScriptedModel
-from holdall.upkeep import delete
+from holdall.upkeep import copy, delete
 from tests.support.client_files import all_bytes, snapshot
 from tests.support.client_logs import LINE_WRITERS, PROJECT, WRITERS, Claude, Codex, Gemini, OpenCode, talk, texts
 from tests.support.mcp_sample import PNG
@@ -433,3 +433,21 @@ def test_an_opencode_export_is_a_log_and_other_json_is_not(tmp_path):
         assert read_log(path)[0][0].text == "Hi"
     path.write_text('{"messages": [{"role": "user", "content": "Hi"}]}')
     assert read_log(path) is None
+
+
+def test_a_second_copy_brings_a_workspace_up_to_date_and_a_sync_there_adds_nothing(ws, home, tmp_path):
+    log = talk(Claude(home))
+    for _ in range(2):
+        log.user("More")
+        sync(ws)
+        assert not copy(ws, Workspace(tmp_path / "other")).left
+    log.path.touch()
+    assert sync(Workspace(tmp_path / "other")).added == {log.name: 0}
+
+
+def test_a_gemini_log_too_large_to_hold_gives_the_same_messages(ws, home):
+    small = talk(Gemini(home))
+    large = talk(Gemini(home, "large"))
+    large.message("info", "x" * 4_000_000)
+    sync(ws)
+    assert texts(ws, large) == texts(ws, small)

@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 
 from holdall.clients.block import without_block
 from holdall.clients.ledger import DELETED, NOT_STORED, Ledger, digest
-from holdall.clients.logs.base import ABANDONED_AFTER_SECONDS, Event, Origin, Rewind, Said
+from holdall.clients.logs.base import ABANDONED_AFTER_SECONDS, Event, Log, Origin, Rewind, Said
 from holdall.history import Note, Session
+from holdall.history.extent import ERASED
 from holdall.history.records import Entry
 from holdall.messages import Message
 
@@ -20,14 +21,16 @@ FLUSH_AFTER_RECORDS = 2_000
 class Archive:
     """Takes a log's events in order. `finish` stores the last of them, and `save` the ledger."""
 
-    def __init__(self, session: Session, client: str, origin: Origin, modified: float, holds: ExitStack) -> None:
+    def __init__(self, name: str, session: Session, ledger: Ledger, log: Log, origin: Origin, holds: ExitStack) -> None:
+        self.name = name
+        """The name that the conversation first had, which is its ledger's."""
         self.session = session
-        self.ledger = Ledger.load(session.files, session.name)
+        self.ledger = ledger
         self.added = 0
         """How many messages were new."""
-        self._client = client
+        self._client = log.client
         self._origin = origin
-        self._modified = modified
+        self._modified = log.modified
         self._holds = holds
         self._is_open = False
         self._reply: list[Said] = []
@@ -70,7 +73,8 @@ class Archive:
         return not waits
 
     def save(self) -> None:
-        self.ledger.save(self.session.files, self.session.name)
+        self.ledger.folder = self.session.folder
+        self.ledger.save(self.session.files, self.name)
 
     def _must_wait(self) -> bool:
         """The rest of a reply must not come between its earlier calls and their results, while those may yet come."""
@@ -129,6 +133,9 @@ class Archive:
             return
         number = self._store(replace(message, timestamp=at), at)
         self.ledger.in_view.append(number)
+        marks = message.text.count(ERASED) + sum(call.arguments.count(ERASED) for call in message.calls)
+        if marks and not any(piece.is_erased for piece in pieces):
+            self.ledger.quoted_marks[str(number)] = marks
         if message.call_id in self.ledger.unanswered:
             self.ledger.unanswered.remove(message.call_id)
         for piece in pieces:
@@ -169,6 +176,7 @@ class Archive:
         last_number = self.session.log.next_number - 1
         if last_number < self.ledger.last_number:  # it was deleted, and only what comes now is archived
             self.ledger.numbers = dict.fromkeys(self.ledger.numbers, DELETED)
+            self.ledger.quoted_marks = {}
             self.ledger.in_view = []
             self.ledger.last_number = 0
         if last_number > self.ledger.last_number:  # a sync may have been stopped before it wrote its ledger

@@ -5,11 +5,12 @@ a copy is known by its id and its time, or because its log says that it is one.
 """
 
 from dataclasses import replace
+from datetime import datetime
 from functools import cached_property
 
 from holdall.clients.ledger import NOT_STORED, Index, Ledger, digest
 from holdall.clients.logs.base import Said
-from holdall.history import Record, Session
+from holdall.history import Record
 from holdall.history.extent import ERASED
 from holdall.messages import Message
 from holdall.workspace import Workspace
@@ -33,18 +34,28 @@ class Originals:
         """These conversations, and those that they were copied from."""
         return names + [older for name in names for older in self._original(name).ledger.copy_of]
 
+    def all_of(self, client: str) -> list[str]:
+        return sorted({name for name in self._index.prompts.values() if name.startswith(f"{client}-")})
+
+    def present_name(self, name: str) -> str:
+        return self._original(name).session.name
+
     def applied(self, said: Said, names: list[str]) -> Said | None:
         """`said` as it now is in the conversations `names`, or None if it could bring back what is gone from them."""
         if not names:
             return said
-        key = digest(said.id)
+        keys = [digest(id) for id in (said.id, said.first_id) if id]
         originals = [self._original(name) for name in names]
-        holders = [original for original in originals if key in original.ledger.numbers]
-        for holder in holders:
+        holders = [(original, key) for original in originals for key in keys if key in original.ledger.numbers]
+        for holder, key in holders:
             if key in holder.removals:
                 message = holder.removals[key]
-                return replace(said, message=message) if message else None
-        if said.retells and not holders and any(original.removals for original in originals):
+                return replace(said, message=message, is_erased=True) if message else None
+        if holders or not said.retells:
+            return said
+        if said.first_id and originals[0].ledger.numbers:
+            return said  # the conversation that it was forked from was archived, but not as far as this message
+        if any(original.may_have_had(said) and original.removals for original in originals):
             return None
         return said
 
@@ -54,14 +65,20 @@ class Originals:
 
     def _original(self, name: str) -> "_Original":
         if name not in self._found:
-            self._found[name] = _Original(self._workspace.session(name))
+            self._found[name] = _Original(self._workspace, name)
         return self._found[name]
 
 
 class _Original:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self.ledger = Ledger.load(session.files, session.name)
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        self.ledger = Ledger.load(workspace.storage, name)
+        self.session = workspace.session(self.ledger.present_name(workspace.storage, name))
+
+    def may_have_had(self, said: Said) -> bool:
+        """The user cannot have removed what was first said after the last record that was archived."""
+        if said.first_at is None:
+            return True
+        return bool(self.ledger.last_time and said.first_at <= datetime.fromisoformat(self.ledger.last_time))
 
     @cached_property
     def removals(self) -> dict[str, Message | None]:
@@ -70,7 +87,7 @@ class _Original:
             return {}
         intact = {NOT_STORED}
         erased: dict[int, Message] = {}
-        for record in self._session.records():
+        for record in self.session.records():
             if message := self._after_erasure(record):
                 erased[record.number] = message
             else:
@@ -81,5 +98,7 @@ class _Original:
     def _after_erasure(self, record: Record) -> Message | None:
         if not record.message:
             return None
-        message = self._session.attachments.restore(record.message)
-        return message if ERASED in repr(message) else None
+        message = self.session.attachments.restore(record.message)
+        if repr(message).count(ERASED) > self.ledger.quoted_marks.get(str(record.number), 0):
+            return message
+        return None

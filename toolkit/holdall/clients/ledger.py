@@ -3,14 +3,16 @@
 import hashlib
 import json
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Self
 
 from holdall.clients.logs.base import Position
 from holdall.errors import HistoryError, NotFound
+from holdall.history.names import session_name
+from holdall.history.parts import list_parts
 from holdall.storage import Files
-from holdall.storage.paths import HISTORY
+from holdall.storage.paths import LEDGERS
 
-FOLDER = f"{HISTORY}/.clients"
 NOT_STORED = 0
 """In place of a record's number: the event needed no record."""
 DELETED = -1
@@ -19,12 +21,16 @@ DELETED = -1
 
 @dataclass
 class Ledger:
-    """Of one conversation."""
+    """Of one conversation. It is stored under the name that the conversation first had."""
 
+    folder: str = ""
+    """The conversation's folder. A rename changes this path, as it does all that point into a conversation."""
     positions: dict[str, Position] = field(default_factory=dict)
     """How far each of its logs has been read."""
     numbers: dict[str, int] = field(default_factory=dict)
     """For the digest of each id that was read, the record that it went into."""
+    quoted_marks: dict[str, int] = field(default_factory=dict)
+    """By a record's number: how often the mark of an erasure stood in the log itself, and so is no sign of one."""
     in_view: list[int] = field(default_factory=list)
     """The records that the user has not rewound."""
     last_number: int = 0
@@ -45,6 +51,12 @@ class Ledger:
     def save(self, files: Files, name: str) -> None:
         _save(files, _ledger_path(name), self)
 
+    def present_name(self, files: Files, name: str) -> str:
+        """What the conversation is called now. One that was renamed and then deleted starts again as `name`."""
+        if self.folder and session_name(self.folder) != name and list_parts(files, self.folder):
+            return session_name(self.folder)
+        return name
+
 
 @dataclass
 class Index:
@@ -57,18 +69,19 @@ class Index:
 
     @classmethod
     def load(cls, files: Files) -> Self:
-        return cls(**_load(files, f"{FOLDER}/index.json", cls))
+        return cls(**_load(files, f"{LEDGERS}/index.json", cls))
 
     def save(self, files: Files) -> None:
-        _save(files, f"{FOLDER}/index.json", self)
+        _save(files, f"{LEDGERS}/index.json", self)
 
 
+@lru_cache(maxsize=256)  # each id is asked for several times in a row
 def digest(text: str) -> str:
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).hexdigest()
 
 
 def _ledger_path(name: str) -> str:
-    return f"{FOLDER}/{digest(name)}.json"
+    return f"{LEDGERS}/{digest(name)}.json"
 
 
 def _load(files: Files, path: str, kind: type[Ledger | Index]) -> dict[str, Any]:

@@ -14,11 +14,12 @@ from tempfile import TemporaryDirectory
 from holdall.clients import logs
 from holdall.clients.archive import Archive
 from holdall.clients.copies import Originals
-from holdall.clients.ledger import FOLDER, Index, digest
+from holdall.clients.ledger import Index, Ledger, digest
 from holdall.clients.logs.base import MALFORMED, Log, Origin, Said
 from holdall.clients.places import TITLES, require_known
 from holdall.errors import Conflict, HistoryError, HoldallError, InvalidInput, StorageError
 from holdall.messages import Message
+from holdall.storage.paths import LEDGERS
 from holdall.workspace import Workspace
 
 PATIENCE_SECONDS = 60
@@ -126,15 +127,19 @@ class _Archiver:
         # Under a name of the user's choice, a log is imported whole, whatever became of it before.
         honours_removals = name == _name(log, origin.id)
         parent = origin.parent and _name(log, origin.parent)
+        files = self._workspace.storage
         with ExitStack() as holds:
 
             def open_archive(own_name: str, parent: str | None) -> Archive:
-                session = self._workspace.session(own_name, parent=parent)
-                archive = Archive(session, log.client, origin, log.modified, holds)
-                if honours_removals and not archive.ledger.numbers:
+                ledger = Ledger.load(files, own_name)
+                if not honours_removals and not self._workspace.session(own_name).exists():
+                    ledger = Ledger()
+                if honours_removals and not ledger.numbers:
                     sources = [*origin.copy_of, *filter(None, [parent])]
-                    archive.ledger.copy_of = self._originals.with_their_own(sources)
-                return archive
+                    ledger.copy_of = self._originals.with_their_own(sources)
+                present_parent = parent and self._originals.present_name(parent)
+                session = self._workspace.session(ledger.present_name(files, own_name), parent=present_parent)
+                return Archive(own_name, session, ledger, log, origin, holds)
 
             main = open_archive(name, parent)
             archives: dict[str | None, Archive] = {None: main}
@@ -147,7 +152,7 @@ class _Archiver:
                 if not archive.is_new(event):
                     continue
                 if isinstance(event, Said) and honours_removals:
-                    self._take_unless_removed(event, archive)
+                    self._take_unless_removed(event, archive, log.client)
                 else:
                     archive.take(event)
             finished = [archive.finish() for archive in archives.values()]
@@ -155,20 +160,22 @@ class _Archiver:
                 main.ledger.positions[log.key] = position
             for archive in reversed(archives.values()):  # the main ledger, which has the position, goes last
                 archive.save()
-                self._originals.forget(archive.session.name)
+                self._originals.forget(archive.name)
                 self._report.added[archive.session.name] += archive.added
         for kind, count in log.skipped.items():
             self._report.skipped[f"{TITLES[log.client]}: {kind[:60]}"] += count
         return all(finished)
 
-    def _take_unless_removed(self, said: Said, archive: Archive) -> None:
-        name = archive.session.name
+    def _take_unless_removed(self, said: Said, archive: Archive, client: str) -> None:
+        name = archive.name
         sources = archive.ledger.copy_of
         first = self._originals.first_to_have(said, name)
         if first != name and first not in sources:
             sources.append(first)
         if said.retells:  # a summary retells its own conversation
             sources = [*sources, name]
+        if said.has_unknown_origin:
+            sources = [*sources, *self._originals.all_of(client)]
         if kept := self._originals.applied(said, sources):
             archive.take(kept)
         else:
@@ -203,7 +210,7 @@ def _archiving(workspace: Workspace, report: SyncReport) -> Iterator[_Archiver]:
     with ExitStack() as held:
         while True:
             try:
-                held.enter_context(workspace.storage.hold(FOLDER))
+                held.enter_context(workspace.storage.hold(LEDGERS))
                 break
             except Conflict:
                 if time.monotonic() > deadline:

@@ -55,6 +55,14 @@ class Said:
     """Set if a subagent said it, and has no log of its own."""
     retells: bool = False
     """It is a summary or a copy of what was said earlier, here or in another conversation."""
+    first_id: str | None = None
+    """Of a copy with a new id: its id in the conversation that was forked, if the log says."""
+    first_at: datetime | None = None
+    """Of a copy with a new time: when its turn first started, if the log says."""
+    has_unknown_origin: bool = False
+    """It is a copy that could be of any of the client's conversations."""
+    is_erased: bool = False
+    """The message is not the log's, but its original's after an erasure."""
 
 
 @dataclass(slots=True)
@@ -235,7 +243,7 @@ def _mark(row: Row) -> str:
 
 def _parse(line: bytes) -> Row | None:
     try:
-        value = json.loads(line.decode("utf-8-sig", "replace"))
+        value = json.loads(line.removeprefix(codecs.BOM_UTF8).decode(errors="replace"))
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None

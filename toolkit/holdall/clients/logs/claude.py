@@ -68,9 +68,11 @@ class ClaudeLog(LineLog):
 
     def _events(self, row: Row, id: str, position: Position) -> Iterator[Event]:
         said = self._said(row, id)
-        if "forkedFrom" in row or row.get("isCompactSummary") or self.path.name.startswith(_SUMMARISER):
-            for piece in said:
-                piece.retells = True
+        is_summary = bool(row.get("isCompactSummary")) or self.path.name.startswith(_SUMMARISER)
+        for piece in said:
+            piece.retells = is_summary or "forkedFrom" in row
+            if not is_summary and (first_id := _id_before_fork(row)):
+                piece.first_id = first_id + piece.id.removeprefix(id)
         if "uuid" not in row:
             yield from said
             return
@@ -184,6 +186,13 @@ def _forked_from(row: Row) -> tuple[str, ...]:
         case {"forkedFrom": {"sessionId": str(id)}}:
             return (f"claude-{id}",)
     return ()
+
+
+def _id_before_fork(row: Row) -> str | None:
+    match row:
+        case {"forkedFrom": {"messageUuid": str(id)}}:
+            return id
+    return None
 
 
 def _is_prompt(message: Message) -> bool:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import takewhile
 from pathlib import Path, PurePath
 from typing import Any
@@ -42,6 +43,7 @@ _INJECTED = re.compile(
 _SHORTENED = re.compile(r"Warning: truncated output|(tokens|chars|characters) truncated|\[\.\.\. omitted \d+")
 _IMPORTED_TURN = "external-import"
 """How the id starts of a turn that Codex imported from Claude Code."""
+_TIMED_ID = re.compile(r"(0[0-9a-f]{7})-([0-9a-f]{4})-7")
 _COPYING_SECONDS = 1
 """A copy is written in one go. A longer pause between two lines ends it."""
 
@@ -72,8 +74,9 @@ class CodexLog(LineLog):
             if isinstance(ordinal, int) and ordinal < first_own:
                 continue
             for event in self.understood(self._events(row, offset, position)):
-                if is_copy and isinstance(event, Said):
+                if is_copy and isinstance(event, Said) and not event.retells:
                     event.retells = True
+                    event.first_at = _time_in(position.get("copied_turn", ""))
                 yield event
 
     def _header(self) -> Row:
@@ -200,6 +203,8 @@ def _is_copy(row: Row, offset: int, header: Row, position: Position) -> bool:
     goes_on = seconds_between(position.pop("copied_at", None), row.get("timestamp")) < _COPYING_SECONDS
     if starts_fork or turn.startswith(_IMPORTED_TURN) or (goes_on and not is_own_turn):
         position["copied_at"] = row.get("timestamp")
+        if turn:
+            position["copied_turn"] = turn
     return "copied_at" in position
 
 
@@ -208,6 +213,14 @@ def _turn_id(row: Row) -> str:
         case {"payload": {"turn_id": str(turn)}}:
             return turn
     return ""
+
+
+def _time_in(id: str) -> datetime | None:
+    """A UUID of version 7 starts with the time when it was made, in milliseconds."""
+    found = _TIMED_ID.match(id)
+    if not found:
+        return None
+    return datetime.fromtimestamp(int(found[1] + found[2], 16) / 1000, UTC)
 
 
 def _next_id(at: str | None, payload: Row, position: Position) -> str:

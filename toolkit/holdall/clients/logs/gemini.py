@@ -32,9 +32,12 @@ _HOOK_CONTEXT = re.compile(r"(<hook_context>.*?</hook_context>)", re.DOTALL)
 _REFERENCED_FILES = "--- Content from referenced files ---"
 _SUMMARY = "holdall:summary"
 """The type that a summary is given here. In the log it looks like a prompt."""
+_IS_COPY = "holdall:is_copy"
 _AFTER_SUMMARY = "Got it. Thanks for the additional context!"
 _AT_ONCE_SECONDS = 0.25
 """Rows that follow each other this closely were written in one go, with no user or model between them."""
+_HELD_BYTES = 4_000_000
+"""If more of a log is new, only the rows' offsets are held in memory, and the rows are read again."""
 _SAVED_OUTPUT = re.compile(r"Output too large\..*? For full output see: .*[/\\]tool-outputs[/\\](.+)")
 
 
@@ -59,8 +62,12 @@ class GeminiLog(LineLog):
             rows: Iterator[Row] = iter(header.get("messages", ()))
         else:
             rows = self._latest_rows(position)
-        for row in _without_copies(rows, position):
-            yield from self.understood(self._events(row, position))
+        for row in _with_copies_marked(rows, position):
+            for event in self.understood(self._events(row, position)):
+                if row.get(_IS_COPY) and isinstance(event, Said):
+                    event.retells = True
+                    event.has_unknown_origin = True
+                yield event
 
     def _header(self) -> Row:
         if is_indented_object(self.path):  # as early versions kept a conversation
@@ -75,16 +82,18 @@ class GeminiLog(LineLog):
 
     def _latest_rows(self, position: Position) -> Iterator[Row]:
         """The last form of each new message, in the order in which they first came, and the cuts among them."""
-        latest: dict[str, int | Row] = {}  # an offset, where that will do, so that a large log is not held in memory
+        latest: dict[str, int | Row] = {}
+        is_large = self.size - position.get("offset", 0) > _HELD_BYTES
         for offset, row in self.rows(position):
+            kept = offset if is_large else row
             if "$rewindTo" in row or _replaces_history(row):
-                latest[f"line:{offset}"] = offset
+                latest[f"line:{offset}"] = kept
             elif "$patch" in row or "$set" in row or "sessionId" in row:
                 # A patch only restates or shortens what was said, so it is not applied.
                 for message in _listed_messages(row):
                     latest.setdefault(str(message.get("id")), message)
             elif "id" in row:
-                latest[str(row["id"])] = offset
+                latest[str(row["id"])] = kept
             else:
                 self.skipped[str(row.get("type") or next(iter(row), "empty"))] += 1
         for found in latest.values():
@@ -180,35 +189,49 @@ def find() -> Iterator[Path]:
         yield from chats.rglob("*.jsonl")
 
 
-def _without_copies(rows: Iterator[Row], position: Position) -> Iterator[Row]:
-    """Leave out the turns that Gemini CLI writes again under new ids and times, as after a summary or `/chat resume`.
+def _with_copies_marked(rows: Iterator[Row], position: Position) -> Iterator[Row]:
+    """Find the turns that Gemini CLI writes again under new ids and times, as after a summary or `/chat resume`.
 
-    Nothing says where such a turn came from, so it is archived only where it was first said.
+    A copy that starts a conversation is marked. A later one is left out, since it repeats the same conversation.
     """
-    prompts: list[Row] = []  # only the row after a prompt shows whether it starts a copy
+    held: list[Row] = []  # only the row after a prompt shows whether it starts a copy
     for row in rows:
         at = row.get("timestamp")
         if row.get("type") == "user":
             if _at_once(position.get("copying"), at):
-                position["copying"] = at
+                held += _copied([row], position)
             else:
-                position.pop("copying", None)
-                prompts.append(row)
+                _end_copy(position)
+                held.append(row)
             continue
         if row.get("content") == [{"text": _AFTER_SUMMARY}]:
             position["copying"] = at
-            if prompts:
-                prompts[-1] = {**prompts[-1], "type": _SUMMARY}
-        elif _is_reply_of_no_model(row) and ("copying" in position or _starts_a_copy(prompts, at)):
-            position["copying"] = at
-            prompts = [prompt for prompt in prompts if not _at_once(prompt.get("timestamp"), at)]
+            if held:
+                held[-1] = {**held[-1], "type": _SUMMARY, _IS_COPY: "has_turns" not in position}
+        elif _is_reply_of_no_model(row) and ("copying" in position or _starts_a_copy(held, at)):
+            copies = [prompt for prompt in held if _at_once(prompt.get("timestamp"), at)]
+            held = [prompt for prompt in held if prompt not in copies] + _copied([*copies, row], position)
         else:
-            position.pop("copying", None)
+            _end_copy(position)
+            if row.get("type") == "gemini":
+                position["has_turns"] = True
             if not _replaces_history(row):
-                prompts.append(row)
-        yield from prompts
-        prompts = []
-    yield from prompts
+                held.append(row)
+        yield from held
+        held = []
+    yield from held
+
+
+def _copied(rows: list[Row], position: Position) -> list[Row]:
+    position["copying"] = rows[-1].get("timestamp")
+    if "has_turns" in position:
+        return []
+    return [{**row, _IS_COPY: True} for row in rows]
+
+
+def _end_copy(position: Position) -> None:
+    if position.pop("copying", None):
+        position["has_turns"] = True
 
 
 def _is_reply_of_no_model(row: Row) -> bool:
