@@ -128,22 +128,22 @@ def test_a_copy_has_what_its_origin_still_has(tmp_path, home, writer, copy):
     assert b"zebras" not in all_bytes(erased.root.url) + all_bytes(deleted.root.url)
 
 
-def test_a_copy_that_keeps_its_ids_or_times_loses_only_the_erased_words(ws, home):
-    log = talk(OpenCode(home))
+@pytest.mark.parametrize(("writer", "copy"), [(OpenCode, opencode_fork), (Claude, claude_fork_with_new_ids)])
+def test_a_copy_that_keeps_its_times_or_names_its_ids_loses_only_the_erased_words(ws, home, writer, copy):
+    log = talk(writer(home))
     sync(ws)
     erase(ws, log)
-    fork = opencode_fork(log, home)
+    fork = copy(log, home)
     sync(ws)
     assert texts(ws, fork) == texts(ws, log) and "17 [erased]" in texts(ws, fork)
 
 
-def test_a_fork_with_new_ids_that_names_the_old_ones_loses_only_the_erased_words(ws, home):
+def test_an_erasure_holds_in_the_fork_of_a_fork(ws, home):
     log = talk(Claude(home))
     sync(ws)
     erase(ws, log)
     fork = claude_fork_with_new_ids(log, home)
     sync(ws)
-    assert texts(ws, fork) == texts(ws, log) and "17 [erased]" in texts(ws, fork)
     second = Claude(home, "second")
     for row in fork.rows():
         origin = {"sessionId": "fork", "messageUuid": row["uuid"]}
