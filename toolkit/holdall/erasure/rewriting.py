@@ -11,7 +11,7 @@ from holdall.documents.encodings import is_utf8
 from holdall.erasure.matching import Eraser
 from holdall.history import markdown, markers
 from holdall.history.markers import Section
-from holdall.history.redactor import is_json
+from holdall.history.redactor import JSON_STRING, is_json
 from holdall.storage.paths import MEMORIES
 
 # The values of these keys are the program's own, and a file would not open without them.
@@ -33,7 +33,7 @@ _PROGRAM_KEY = re.compile("[a-z_:]+")
 
 _LABEL = re.compile(r"\n(?:#{1,2} |Calls \*\*)")
 _FENCED_JSON = re.compile(r"(?P<before>.*?\n`{3,}\n)(?P<json>[\[{].*)(?P<after>\n`{3,}\n?)", re.DOTALL)
-_JSON_VALUE = re.compile(r'"(?:[^"\\]|\\.)*+"|-?[0-9][0-9.eE+-]*')
+_JSON_VALUE = re.compile(rf"{JSON_STRING.pattern}|-?[0-9][0-9.eE+-]*")
 _NAMES_IN_HANDOFF = re.compile(r"(?P<start>^## Names in .*\n`{3,}\r?\n)(?P<names>.*)", re.MULTILINE)
 _NOTE_MARKER = re.compile(rf"^{markers.PREFIX}(?:clear|handoff|revision) .*", re.MULTILINE)
 _NAMES_IN_MARKER = re.compile(r'(?P<start>(?P<list>"names":\[)|Names: )(?P<names>(?(list)(?:"[^"]*",?)*|[^"\\]*))')

@@ -1,13 +1,12 @@
 """Which files under /files have a text because the agent put it there. The others are a person's own."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 
 from holdall.erasure.matching import Eraser
-from holdall.errors import Forbidden, HistoryError, InvalidInput
+from holdall.errors import Forbidden, InvalidInput
 from holdall.formats.arguments import as_object
-from holdall.history import markdown
-from holdall.messages import Message, ToolCall
+from holdall.history.parts import whole_records
+from holdall.messages import ToolCall
 from holdall.storage.paths import FILES, normalise, within
 
 _NEW_TEXT = {"write_file": "content", "edit_file": "new_string"}
@@ -26,7 +25,8 @@ class AgentsWrites:
         may_write_it = may_hold_text and any(tool.encode() in data for tool in _NEW_TEXT)
         if not may_write_it and not self._unanswered:
             return
-        for message in _messages(data, path):
+        messages = [record.message for record in whole_records(data, path) if record.message]
+        for message in messages:
             target = self._unanswered.pop(message.call_id, None)
             if target and not message.is_error:
                 self.paths.add(target)
@@ -44,10 +44,3 @@ class AgentsWrites:
             target = normalise(str(arguments.get("file_path", "")))
             if is_written and not was_there and within(target, FILES):
                 self._unanswered[call.id] = target
-
-
-def _messages(data: bytes, path: str) -> Iterator[Message]:
-    with suppress(HistoryError):
-        for record in markdown.parse(data, path, on_damage=lambda _: None):
-            if record.message:
-                yield record.message

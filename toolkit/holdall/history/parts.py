@@ -53,10 +53,18 @@ def parts_among(files: Files, listed: Iterable[Info]) -> list[Info]:
 
 
 def read_part(files: Files, path: str, start: int = 0, end: int | None = None) -> list[Record]:
-    """The whole records among some bytes of a part, for a reader that leaves it to others to report damage."""
+    """The whole records among some bytes of a part. A missing part has none."""
     try:
-        return list(markdown.parse(files.read(path, start, end), path, on_damage=lambda _: None))
-    except (NotFound, HistoryError):
+        return whole_records(files.read(path, start, end), path)
+    except NotFound:
+        return []
+
+
+def whole_records(data: bytes, path: str) -> list[Record]:
+    """For a reader that leaves it to others to report damage. A part that cannot be read has none."""
+    try:
+        return list(markdown.parse(data, path, on_damage=lambda _: None))
+    except HistoryError:
         return []
 
 

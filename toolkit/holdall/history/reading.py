@@ -3,10 +3,10 @@
 import json
 from bisect import bisect_right
 
-from holdall.errors import HistoryError, HoldallError
+from holdall.errors import HoldallError
 from holdall.history import markdown, markers
 from holdall.history.markers import Section
-from holdall.history.parts import continuation, is_numbered, part_index, part_path, read_part
+from holdall.history.parts import continuation, is_numbered, part_index, part_path, read_part, whole_records
 from holdall.messages import ToolCall
 from holdall.storage import Files
 from holdall.storage.paths import HISTORY, RESULTS, normalise, within
@@ -27,11 +27,7 @@ def next_part(files: Files, path: str) -> str | None:
 
 def pages_read_back(files: Files, path: str, data: bytes) -> list[range]:
     """The lines of each page in a part that `read_file` only copied from the history or from an offloaded result."""
-    try:
-        records = list(markdown.parse(data, path, on_damage=lambda _: None))
-    except HistoryError:
-        return []
-    messages = [(record, record.message) for record in records if record.message]
+    messages = [(record, record.message) for record in whole_records(data, path) if record.message]
     calls: dict[str | None, ToolCall] = {}
     if messages and messages[0][1].role == "tool":
         calls = _calls_in_part_before(files, path)

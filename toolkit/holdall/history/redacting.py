@@ -1,14 +1,13 @@
 """Passing all the text of a message or note through the workspace's `redact` hook."""
 
 import codecs
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from holdall.history.records import Entry, Note
-from holdall.history.redactor import JSON_STRING, Redact, is_json
+from holdall.history.redactor import Redact, in_each_string, is_json
 from holdall.messages import Media, Opaque, Part, Text, ToolCall
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_:$-]+")
@@ -32,13 +31,7 @@ def redacted_json(text: str, redact: Redact) -> str:
     """A call's arguments with `redact` applied to each string alone, and then to the whole."""
     if not is_json(text):
         return redact(text)
-
-    def redact_string(found: re.Match[str]) -> str:
-        value = json.loads(found[0])
-        masked = redact(value)
-        return found[0] if masked == value else json.dumps(masked, ensure_ascii=False)
-
-    return redact(JSON_STRING.sub(redact_string, text))
+    return redact(in_each_string(text, redact))
 
 
 def _redacted_part(part: Part, redact: Redact) -> Part:
@@ -55,8 +48,9 @@ def _redacted_part(part: Part, redact: Redact) -> Part:
 
 
 def _redacted_media(media: Media, redact: Redact) -> Part:
-    if media.url and redact(media.url) != media.url:  # A provider would refuse a request whose URL leads nowhere.
-        return Text(f"[An attachment is left out, because its URL is masked: {redact(media.url)}]")
+    url = media.url and redact(media.url)
+    if url != media.url:  # A provider would refuse a request whose URL leads nowhere.
+        return Text(f"[An attachment is left out, because its URL is masked: {url}]")
     if media.name:
         media = replace(media, name=redact(media.name))
     if media.mime.startswith("image/") or media.data.startswith(b"%PDF-"):

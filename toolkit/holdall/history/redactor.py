@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 Redact = Callable[[str], str]
 
@@ -21,11 +22,14 @@ _GAP = "\x1e"
 
 @dataclass(frozen=True, slots=True)
 class Redactor:
+    """It masks inside escaped strings first, and then in the whole text."""
+
     hook: Redact
 
     def __call__(self, text: str, levels: int = _ESCAPE_LEVELS) -> str:
         if levels and "\\" in text:
-            text = _ESCAPED_RUN.sub(lambda run: self._unescaped(run[0], levels - 1), text)
+            one_level_down = partial(self, levels=levels - 1)
+            text = _ESCAPED_RUN.sub(lambda run: _unescaped(run[0], one_level_down), text)
         masked = self.hook(text)
         if masked == text or not _is_json_data(text):
             return masked
@@ -37,15 +41,6 @@ class Redactor:
         by_member = _MEMBER.sub(self._in_member, text)
         return masked if by_member == text else by_member
 
-    def _unescaped(self, written: str, levels: int) -> str:
-        """Show the hook what the inside of a JSON string stands for. Its spelling stays unless something is masked."""
-        try:
-            value = json.loads(f'"{written}"')
-        except ValueError:
-            return written
-        masked = self(value, levels)
-        return written if masked == value else json.dumps(masked, ensure_ascii=False)[1:-1]
-
     def _around_escapes(self, text: str) -> str:
         """Keep an escape apart from its neighbours, or a decorator after a line break passes for an address."""
         spaced = _ESCAPE.sub(lambda escape: f"{_GAP}{escape[0]}{_GAP}", text)
@@ -53,7 +48,7 @@ class Redactor:
 
     def _in_member(self, found: re.Match[str]) -> str:
         """Show the hook a value with its key. Where it masks any of that, what is left becomes a string."""
-        key = JSON_STRING.sub(lambda name: f'"{self._unescaped(name[0][1:-1], 0)}"', found["key"] or "")
+        key = in_each_string(found["key"] or "", partial(self, levels=0))
         if not found["value"]:
             return key
         value = self._around_escapes(key + found["value"]).removeprefix(key)
@@ -61,6 +56,21 @@ class Redactor:
             if is_json(spelling):
                 return key + spelling
         return key + json.dumps(value, ensure_ascii=False)
+
+
+def in_each_string(text: str, redact: Redact) -> str:
+    """JSON text with `redact` applied to each of its strings alone."""
+    return JSON_STRING.sub(lambda string: f'"{_unescaped(string[0][1:-1], redact)}"', text)
+
+
+def _unescaped(written: str, redact: Redact) -> str:
+    """Show `redact` what the inside of a JSON string stands for. Its spelling stays unless something is masked."""
+    try:
+        value = json.loads(f'"{written}"')
+    except ValueError:
+        return written
+    masked = redact(value)
+    return written if masked == value else json.dumps(masked, ensure_ascii=False)[1:-1]
 
 
 def is_json(text: str) -> bool:

@@ -74,9 +74,7 @@ class Editor:
         if not info or self._known.get(path) != info.version:
             raise Conflict(f"{path} has changed, or you have not read all of it. Read it before you delete it.")
         if within(path, MEMORIES):
-            _, self._notes[path] = write_memory(
-                self.workspace, self.session, path, None, info.version, self._unstored()
-            )
+            self._write_memory(path, None, info.version)
         else:
             self.workspace.files.delete(path)
 
@@ -165,11 +163,14 @@ class Editor:
             text = self._masked(text)
         return sendable(text).encode()
 
+    def _write_memory(self, path: str, data: bytes | None, expect: str | None) -> str:
+        version, note = write_memory(self.workspace, self.session, path, data, expect, self._unstored())
+        self._notes[path] = note
+        return version
+
     def _store(self, path: str, data: bytes, expect: str | None) -> str:
         if within(path, MEMORIES):
-            written, self._notes[path] = write_memory(
-                self.workspace, self.session, path, data, expect, self._unstored()
-            )
+            written = self._write_memory(path, data, expect)
         else:
             written = self.workspace.files.write(path, data, expect)
         is_as_sent = not self._notes.get(path)

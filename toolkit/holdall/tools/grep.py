@@ -14,12 +14,12 @@ from holdall.documents.encodings import UTF8
 from holdall.documents.views import view_of
 from holdall.errors import HoldallError, InvalidInput
 from holdall.history.reading import is_part, pages_read_back
+from holdall.history.redactor import Redact
 from holdall.storage import Files, Info
 from holdall.storage.pages import PagedFile
 from holdall.storage.paths import HISTORY, RESULTS, within
 from holdall.tools import listing
 from holdall.tools.ignoring import IgnoredFolders
-from holdall.tools.masking import Redact
 from holdall.tools.patterns import Pattern
 from holdall.tools.reading import require_text
 from holdall.tools.scanning import BLOCK, MARGIN, Hit, Scan, Search

@@ -1,8 +1,6 @@
 """Cutting a long line without cutting a secret. The `redact` hook would know neither half, and both would be stored."""
 
-from collections.abc import Callable
-
-Redact = Callable[[str], str]
+from holdall.history.redactor import Redact
 
 _LONGEST_SECRET = 1024
 _STEP = 16

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from itertools import takewhile
 
 from holdall.errors import HoldallError
+from holdall.history.pointers import memory_files
 from holdall.memory import UNCONFIRMED, facts
 from holdall.memory.page import MAX_BYTES, Page
 from holdall.storage.paths import MEMORIES, fold
@@ -57,8 +58,8 @@ class MemoryGuard:
         if self._session is None or not files.local_path(MEMORIES):
             return {}
         contents = {}
-        for info in files.walk(MEMORIES):
-            if "/." not in info.path and info.size <= MAX_BYTES:
+        for info in memory_files(files):
+            if info.size <= MAX_BYTES:
                 try:
                     contents[info.path] = files.read(info.path)
                 except HoldallError:  # The prompt leaves such a file out too.

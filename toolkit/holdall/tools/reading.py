@@ -10,12 +10,13 @@ from holdall.documents.readers import NO_TEXT
 from holdall.documents.views import JSON_LINE
 from holdall.errors import InvalidInput
 from holdall.history.reading import next_part
+from holdall.history.redactor import Redact
 from holdall.memory.page import outline as markdown_sections
 from holdall.messages import Media, sendable
 from holdall.storage import Files, Info
 from holdall.storage.pages import CURSOR, Page, PagedFile
 from holdall.tools.listing import find_file, fitting, size
-from holdall.tools.masking import Redact, safe_cut
+from holdall.tools.masking import safe_cut
 from holdall.tools.views import TRANSCRIPT, View, open_view, page_starts
 from holdall.workspace import Workspace
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from holdall import documents
 from holdall.documents.encodings import UTF8, is_utf8
+from holdall.history.redactor import Redact
 from holdall.storage.pages import CURSOR
-from holdall.tools.masking import Redact, is_safe_cut, safe_cut
+from holdall.tools.masking import is_safe_cut, safe_cut
 from holdall.tools.patterns import LONGEST_MATCH, OutOfTime, Pattern
 
 BLOCK = 4 << 20
