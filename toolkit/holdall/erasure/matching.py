@@ -59,7 +59,7 @@ class Eraser:
         self._base64 = _base64_forms(self._typed.encode(errors="replace"))
         has_letter_case = self._text.lower() != self._text.upper()  # Scripts without it often have no spaces either.
         self._is_short_word = self._text.isalpha() and has_letter_case and len(self._text) < _MIN_LETTERS_INSIDE_WORDS
-        self.legacy_encodings = [encoding for encoding in LEGACY if _needs(self._text, encoding)]
+        self.legacy_encodings = [encoding for encoding in LEGACY if _has_own_bytes_in(self._text, encoding)]
         """The encodings in which an older program would have saved it as other bytes."""
         plain_runs = set(re.findall("[A-Za-z0-9]+", self._text))
         self._anchors = [run.lower() for run in sorted(plain_runs, key=len, reverse=True)[:_ANCHORS]]
@@ -195,7 +195,8 @@ def _runs_on(left: str, right: str) -> bool:
     return last.isupper() and (first.islower() or first.isupper())
 
 
-def _needs(text: str, encoding: str) -> bool:
+def _has_own_bytes_in(text: str, encoding: str) -> bool:
+    """Whether an encoding can hold all of `text`, and spells it otherwise than UTF-8 does."""
     return not text.isascii() and text.encode(encoding, "ignore").decode(encoding) == text
 
 

@@ -102,8 +102,11 @@ class Survey:
 
     def _goes_on(self, index: int, report: _PartReport) -> bool:
         """Whether there was a part after this one. For release 0.1, only a result or a handoff from it can tell."""
-        if report.goes_on or not (report.is_full and report.is_from_0_1):
-            return report.goes_on
+        if report.goes_on:
+            return True
+        return report.is_full and report.is_from_0_1 and self._has_traces_after(index, report)
+
+    def _has_traces_after(self, index: int, report: _PartReport) -> bool:
         last_number = max(report.numbers, default=0)
         for info in self._files.list(f"{RESULTS}/{name_of(self._folder)}"):
             named = _RESULT_NUMBER.fullmatch(name_of(info.path))

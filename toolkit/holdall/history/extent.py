@@ -55,15 +55,14 @@ class Extent(NamedTuple):
             return "has zero bytes in place of text, as a crash leaves"
         if has_new_start and data.startswith(_LFS_POINTER):
             return "is a Git LFS pointer, and not the file itself"
-        if self._was_cut_to(data):
+        if self._was_cut_to(data, now):
             return f"is cut short: it has {len(data):,} of {self.size:,} bytes"
         return None
 
-    def _was_cut_to(self, data: bytes) -> bool:
+    def _was_cut_to(self, data: bytes, now: "Extent") -> bool:
         """Whether `data` looks like the start of this file and no more. An edit by hand leaves the end in place."""
         if len(data) >= self.size:
             return False
-        now = Extent.of(data)
         if has_erasure(data):  # That makes a file shorter too, but leaves its end unless the text stood there.
             ending = _visible(data[-SAMPLE_BYTES:])[-_COMPARED_BYTES - len(ERASED) :]
             return now.end != self.end and not has_erasure(ending)
@@ -75,6 +74,7 @@ class Extent(NamedTuple):
 
 
 def has_erasure(data: bytes) -> bool:
+    """Whether `Workspace.erase` has left its mark in a file."""
     marks = [ERASED.encode(encoding) for encoding in ("utf-8", "utf-16-le", "utf-16-be")]
     return any(mark in data for mark in (*marks, ERASED_IN_BASE64.encode()))
 

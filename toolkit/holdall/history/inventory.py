@@ -28,9 +28,9 @@ REQUESTS_AT_ONCE = 8
 # Paths inside a folder that is known to be a conversation's.
 _CHECKPOINT = re.compile(r"\.plan/[0-9]{4,}\.json")
 _BOOKKEEPING = re.compile(rf"{re.escape(TITLE_FILE)}|\.runner|\.cancel\w*|\.prompts/[0-9a-f]{{10,}}\.json")
-_OWN_LABEL = re.compile(rf"{RESULTS}/[^/]+/({STREAMED}[\w-]*|erased)-[0-9a-f]{{8}}\.\w+")
 
-_HANDOFF_START = re.compile(rb"# Handoff \d|Written by the program")
+# Whole paths.
+_OWN_LABEL = re.compile(rf"{RESULTS}/[^/]+/({STREAMED}[\w-]*|erased)-[0-9a-f]{{8}}\.\w+")
 _HASHED = re.compile(
     rf"""
       {RESULTS}/[^/]+/[\w-]*-[0-9a-f]{{8}}\.(txt|md|json|jsonl|csv|html)
@@ -38,6 +38,8 @@ _HASHED = re.compile(
     """,
     re.VERBOSE,
 )
+
+_HANDOFF_START = re.compile(rb"# Handoff \d|Written by the program")  # Either is enough, as a word may be erased.
 _UNFINISHED_WRITE = re.compile(re.escape(TEMPORARY) + "[0-9a-f]{16}")
 
 Item = TypeVar("Item")
@@ -240,6 +242,7 @@ def _is_checkpoint(files: Files, info: Info) -> bool:
 
 
 def _is_plainly_ours(files: Files, conversation: Conversation, info: Info) -> bool:
+    """Whether a file is Holdall's even if no record names it."""
     if within(info.path, RESULTS):  # A plan's step has results that none of its own records names.
         return conversation.parent is not None and _HASHED.fullmatch(info.path) is not None
     name = info.path.removeprefix(f"{conversation.history}/")
@@ -251,7 +254,10 @@ def _is_plainly_ours(files: Files, conversation: Conversation, info: Info) -> bo
 
 
 def _proves_itself(files: Files, info: Info) -> bool:
-    """Whether a file has a label that only Holdall gives, or is named by its hash, or was until an erasure."""
+    """Whether a file's name has a label that only Holdall gives, or the hash of its content.
+
+    An erasure changes the content, so its mark counts in place of the hash.
+    """
     if not _HASHED.fullmatch(info.path):
         return False
     if _OWN_LABEL.fullmatch(info.path):

@@ -133,7 +133,7 @@ class Log:
 
     def stage(self, entry: Entry, call: Json | None = None, at: str | None = None) -> Record:
         number = self.next_number
-        milliseconds = 0
+        milliseconds = 0  # It is always stored, since a record without it is taken for one of release 0.1.
         if not at:
             now = time.time()
             at = stamp(now)

@@ -18,7 +18,7 @@ _QUERY_ON_LINES = "To count or group its lines, query has them as the table data
 
 # How many characters are kept of a text that comes whole, and of a stream. The records in more are estimated.
 _STUDIED_WHOLE = 32_000_000
-_STUDIED = 8_000_000
+_STUDIED_OF_STREAM = 8_000_000
 _TAIL = 20_000
 _SAMPLE = 20_000
 _ERROR_CHARACTERS = 240
@@ -47,7 +47,7 @@ class PreviewBuilder:
 
     def add(self, piece: str) -> "PreviewBuilder":
         sample = piece[:_SAMPLE]
-        if self.characters < _STUDIED:
+        if self.characters < _STUDIED_OF_STREAM:
             self._start.append(piece[:_STUDIED_WHOLE])
             sample = piece
         self.tokens += tokens.count(sample) * len(piece) // max(len(sample), 1)

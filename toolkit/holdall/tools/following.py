@@ -39,7 +39,8 @@ class Output:
         return self._decoder.decode(data)
 
     def rest(self, last_line: str) -> Iterator[str]:
-        size = self.size
+        """What is left once the command has ended, and then `last_line`."""
+        size = self.size  # A process that escaped the kill may still add to the file, or shorten it.
         while self._position < min(size, self.size):
             yield self.next_piece()
         yield self._decoder.decode(b"", final=True)

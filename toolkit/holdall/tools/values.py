@@ -286,10 +286,10 @@ def _own_text(value: object) -> str:
     if hasattr(type(value), "columns"):  # A table of a kind that is not known here, or one that is not yet computed.
         raise _refusal(value)
     text = str(value)
-    attributes = _attributes(value)
     if hasattr(value, "__fspath__"):
         return text
-    frame = text  # The value's own texts may well hold dots.
+    attributes = _attributes(value)
+    frame = text  # This becomes the text without the value's own strings, where dots are no sign of an excerpt.
     for item in attributes.values():
         if isinstance(item, str | bytes) and item:
             frame = frame.replace(repr(item), "''").replace(str(item), "''")
