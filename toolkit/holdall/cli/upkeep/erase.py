@@ -44,7 +44,8 @@ def erase(text: str, yes: bool, as_json: bool) -> None:
     if found.places:
         say(f"Erased it in {counted(len(found.places), 'file')}.")
     elif not found.left:
-        ws.erase(text)  # An index may still hold a file that was edited or deleted by hand.
+        if not yes:  # So far it was a dry run, and an index may still hold a file that was edited or deleted by hand.
+            ws.erase(text)
         say("It is not in memory or in any conversation.")
     sys.exit(1 if _remains(found) else 0)
 
