@@ -18,6 +18,7 @@ from holdall.cli.flags import (
     json_option,
     kept_option,
     location_option,
+    workspace_location,
     workspace_option,
 )
 from holdall.cli.printing import brief, can_ask, counted, literal, printable, say, say_json, say_table
@@ -36,7 +37,6 @@ __all__ = [
     "brief",
     "can_ask",
     "chosen_user",
-    "chosen_workspace",
     "command_line",
     "config_option",
     "counted",
@@ -50,6 +50,7 @@ __all__ = [
     "say_json",
     "say_table",
     "settings",
+    "workspace_location",
     "workspace_option",
 ]
 
@@ -97,7 +98,7 @@ def open_workspace(
     from holdall.workspace import SHARED, Workspace
 
     file = settings()
-    location = chosen_workspace() or file.get("workspace") or "."
+    location = workspace_location(file)
     options = {key: file[key] for key in _WORKSPACE_KEYS if key in file}
     options["mounts"] = {at: Mount(**table) for at, table in file.get("mounts", {}).items()} | dict(mounts or {})
     if file.get("redact"):

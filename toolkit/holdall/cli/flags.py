@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import click
@@ -52,6 +52,11 @@ def workspace_option(command: Command) -> Command:
 def chosen_workspace() -> str | None:
     """What `-w` names, or else the environment."""
     return click.get_current_context().meta.get("workspace") or os.environ.get("HOLDALL_WORKSPACE")
+
+
+def workspace_location(file: Mapping[str, Any]) -> str:
+    """The chosen workspace, or else the one in the settings from holdall.toml, or else this folder."""
+    return chosen_workspace() or file.get("workspace") or "."
 
 
 def chosen_user() -> str | None:

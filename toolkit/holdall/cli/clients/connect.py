@@ -18,12 +18,12 @@ from holdall.cli.clients.common import (
 )
 from holdall.cli.common import (
     can_ask,
-    chosen_workspace,
     config_option,
     literal,
     open_workspace,
     say,
     settings,
+    workspace_location,
     workspace_option,
 )
 from holdall.errors import InvalidInput
@@ -123,13 +123,13 @@ def _program() -> list[str]:
 
 
 def _options(workspace: "Workspace") -> list[str]:
-    from holdall.cli.settings.config import is_url
+    from holdall.cli.settings.config import is_url, real_path
     from holdall.storage.credentials import bare
 
     meta = click.get_current_context().meta
-    location = chosen_workspace() or settings().get("workspace") or "."
+    location = workspace_location(settings())
     if not is_url(location):
-        location = os.path.realpath(os.path.expanduser(location))
+        location = real_path(location)
     elif bare(location) != location:
         raise InvalidInput("The workspace's URL would put its password in the client's settings. Use holdall.toml.")
     options = ["-w", location]

@@ -2,7 +2,7 @@
 
 import click
 
-from holdall.cli.flags import chosen_workspace, location_option
+from holdall.cli.flags import chosen_workspace, location_option, workspace_location
 from holdall.cli.printing import literal, say
 from holdall.cli.settings import consent
 from holdall.cli.settings.config import choose_files
@@ -16,7 +16,7 @@ def trust(yes: bool, forget: bool) -> None:
     """Show what this folder's holdall.toml and links ask for, and allow it until they change."""
     files = choose_files(click.get_current_context().meta.get("config"), chosen_workspace())
     values = files.values()
-    location = chosen_workspace() or values.get("workspace") or "."
+    location = workspace_location(values)
     petitions = [consent.for_links(location, consent.links_of(location, values))]
     if files.found:
         petitions.insert(0, consent.for_file(files.found))
