@@ -74,13 +74,16 @@ def _show_conversations(reports: "Sequence[Replay]") -> None:
 
 def _show_comparison(reports: "Sequence[Replay]", steps: "Sequence[ReplayedStep]") -> None:
     window = reports[0].window
-    sizes = ([step.without for step in steps], [step.tokens for step in steps])
+    sizes = [step.tokens for step in steps]
+    sizes_without = [step.without for step in steps]
+    over = sum(size > window for size in sizes)
+    over_without = sum(size > window for size in sizes_without)
     billed = sum(report.billed for report in reports)
     billed_without = sum(report.billed_without for report in reports)
     rows = [
-        ["Largest request", *map(max, sizes)],
-        [f"Requests over {window:,}", *(sum(size > window for size in column) for column in sizes)],
-        ["Tokens sent", *map(sum, sizes)],
+        ["Largest request", max(sizes_without), max(sizes)],
+        [f"Requests over {window:,}", over_without, over],
+        ["Tokens sent", sum(sizes_without), sum(sizes)],
         ["Tokens billed, with a cache", round(billed_without), round(billed)],
     ]
     say_table(["", "no management", "Holdall"], rows)
@@ -92,7 +95,11 @@ def _show_findings(reports: "Sequence[Replay]", steps: "Sequence[ReplayedStep]")
 
     share = sum(report.billed for report in reports) / sum(report.billed_without for report in reports)
     summaries = sum(report.summaries for report in reports)
-    included = {0: "", 1: ", 1 summary included"}.get(summaries, f", {summaries:,} summaries included")
+    included = ""
+    if summaries == 1:
+        included = ", 1 summary included"
+    elif summaries:
+        included = f", {summaries:,} summaries included"
     say(f"Bill:       {share:.0%} of that with no management{included}")
 
     seen = sum((report.visibility for report in reports), Visibility())

@@ -85,7 +85,7 @@ def _sessions(chat: Conversation, wanted: str) -> None:
     for number, overview in enumerate(listed, 1):
         day = overview.updated.partition("T")[0]
         style = "bold" if overview.name == chat.name else ""
-        row = f"{f'{number}.':<4}{overview.name:<{_NAME_COLUMNS}} {day}  {overview.title}"
+        row = f"{number}.".ljust(4) + _row(overview.name, f"{day}  {overview.title}")
         chat.screen.say(row, style, one_line=True)
     if listed:
         chat.screen.say("/sessions with a name or number goes on with that one.", "dim")
