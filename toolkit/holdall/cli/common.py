@@ -148,7 +148,7 @@ def _follow_agreed_links(location: str, options: dict[str, Any]) -> None:
 
 
 def _warn_if_new(workspace: "Workspace") -> None:
-    """Its name may be mistyped."""
+    """A workspace whose folder does not exist yet may be a mistyped name."""
     folder = workspace.root.local_path("")
     is_being_made = click.get_current_context().info_name == "init"
     if folder and not os.path.exists(folder) and not is_being_made and sys.stderr.isatty():

@@ -38,7 +38,7 @@ class Delivery:
 
 
 def refresh(workspace: Workspace, connection: Connection) -> list[str]:
-    """Bring a client that is not waiting up to date, and return the warnings."""
+    """Bring a client up to date at another moment than its start, and return the warnings."""
     try:
         return deliver(connection, read(workspace, connection), starting=False).warnings
     except (HoldallError, OSError) as error:
@@ -47,7 +47,8 @@ def refresh(workspace: Workspace, connection: Connection) -> list[str]:
 
 def read(workspace: Workspace, connection: Connection) -> Content:
     """Read the workspace, and bring the local copy of a remote one up to date. The client's files are not changed."""
-    # Memory and skills pass over what they cannot read, and would seem empty. So storage is checked beside and after.
+    # Memory and skills pass over what they cannot read, so in an outage they would seem empty.
+    # Listing their folders, during the reading and after it, raises the error instead.
     with ThreadPoolExecutor() as pool:
         reading_memory = pool.submit(workspace.memory.prompt, MEMORY_TOKENS)
         reading_skills = pool.submit(offered_skills, workspace, connection)
@@ -116,7 +117,7 @@ def offered_skills(workspace: Workspace, connection: Connection) -> dict[str, Sk
 
 
 def _real_folders(workspace: Workspace, connection: Connection, skills: dict[str, Skill]) -> dict[str, str]:
-    """A remote skill's is that of its local copy."""
+    """Each skill's folder on this machine. For a remote skill, that is its local copy."""
     folders: dict[str, str] = {}
     remote: dict[str, Skill] = {}
     for name, skill in skills.items():

@@ -21,7 +21,7 @@ DELETED = -1
 
 @dataclass
 class Ledger:
-    """Of one conversation. It is stored under the name that the conversation first had."""
+    """What has been archived of one conversation. It is stored under the name that the conversation first had."""
 
     folder: str = ""
     """The conversation's folder. A rename changes this path, as it does all that point into a conversation."""
@@ -36,11 +36,11 @@ class Ledger:
     last_number: int = 0
     last_time: str | None = None
     last_reply: str | None = None
-    """The client's id for it. More of it may come, if it was read while it was being written."""
+    """The client's id for the last reply. More of it may come, if it was read while it was being written."""
     has_usage: bool = False
-    """Whether its usage is stored, and so must not be counted again."""
+    """Whether the last reply's usage is stored, and so must not be counted again."""
     unanswered: list[str] = field(default_factory=list)
-    """Its calls that have no result yet."""
+    """The last reply's calls that have no result yet."""
     copy_of: list[str] = field(default_factory=list)
     """The conversations from which the client has copied text into this one."""
 
@@ -60,7 +60,7 @@ class Ledger:
 
 @dataclass
 class Index:
-    """Of all logs, so that one read tells which have changed."""
+    """One file about all logs, so that one read tells which have changed."""
 
     stamps: dict[str, str] = field(default_factory=dict)
     """By the digest of each log's place: its stamp when it was last read to its end."""

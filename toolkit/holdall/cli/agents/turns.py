@@ -83,10 +83,10 @@ class Turns(Middleware):
                 elif pause:
                     event.answer.set_exception(Pause())
                 else:
-                    pause = _put(event, ask)
+                    pause = _ask_and_answer(event, ask)
 
 
-def _put(question: _Question, ask: Ask) -> Pause | None:
+def _ask_and_answer(question: _Question, ask: Ask) -> Pause | None:
     """Ask, and pass the answer on. Return the pause if there was no answer."""
     try:
         question.answer.set_result(ask(question.command))

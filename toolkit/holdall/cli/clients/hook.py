@@ -26,6 +26,7 @@ def hook(moment: str, client: str, copy: bool, check: bool) -> None:
 
     `holdall connect` sets this up. It prints JSON for the client, and never fails.
     """
+    # The hidden flags are for the processes that `holdall.clients.hooks` starts. Those fail with an exit code.
     if check:
         open_for_client(stored_connection(client))
         return

@@ -106,7 +106,7 @@ def read(path: Path) -> Config:
 
 
 def _likely_cause(content: bytes) -> str:
-    """Of invalid TOML, where it is hard to see."""
+    """A hint for invalid TOML, if the file has a mistake that is hard to see."""
     if any(mark.encode() in content for mark in "\u00a0“”"):
         return " Replace no-break spaces and curly quotes with plain ones."
     if b"\\" in content:

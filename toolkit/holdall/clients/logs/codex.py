@@ -194,7 +194,10 @@ def _imported_from(id: str) -> Iterator[str]:
 
 
 def _is_copy(row: Row, offset: int, header: Row, position: Position) -> bool:
-    """Whether a line was copied from another log. It then has a new time, and may have no id."""
+    """Whether a line was copied from another log. It then has a new time, and may have no id.
+
+    Call it for every line, in order: it notes in `position` whether a copy is under way.
+    """
     turn = _turn_id(row)
     own_id = str(header.get("id"))
     # The ids of turns and conversations sort by the time when they were made.

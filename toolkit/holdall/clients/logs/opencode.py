@@ -159,6 +159,7 @@ class ExportLog(OpenCodeLog):
             yield from self.understood(self._exported(id, message, position))
 
     def _exported(self, id: str, message: Row, position: Position) -> Iterator[Said]:
+        """As a generator, it lets `understood` catch the error of a message that lacks a key."""
         yield from self._events(id, message["info"], message["parts"], True, position)
 
 
