@@ -153,7 +153,7 @@ class Mirror:
         # It may go on from the end of the line. If it has replies, the user's words alone do not prove that.
         shortest_overlap = replies[0] if replies else 0
         for start in range(max(len(line) - len(keys), 0), len(line) - shortest_overlap):
-            if line[start].key == keys[0] and _common_length(line[start:], keys) == len(line) - start:
+            if line[start].key == keys[0] and _starts_with(keys, line[start:]):
                 return start
 
         if replies:  # It is another version of the conversation, and not only a new turn.
@@ -227,13 +227,8 @@ def made_whole(listed: HostMessage, returned: HostMessage) -> HostMessage:
     return listed
 
 
-def _common_length(line: Iterable[_Stored], keys: Iterable[int]) -> int:
-    length = 0
-    for stored, key in zip(line, keys, strict=False):
-        if stored.key != key:
-            break
-        length += 1
-    return length
+def _starts_with(keys: Sequence[int], line: Sequence[_Stored]) -> bool:
+    return len(line) <= len(keys) and all(stored.key == key for stored, key in zip(line, keys, strict=False))
 
 
 def _paths(line: Iterable[_Stored]) -> dict[int, str]:
