@@ -102,11 +102,13 @@ def _content(result: types.CallToolResult) -> tuple[str, list[Media]]:
 
 def _repeats(structured: object, texts: list[str]) -> bool:
     """Whether a result's data is in its text too. Often it is, but the text may also be a mere summary."""
+    if not texts:
+        return False
     values = [_parsed(text) for text in texts]
     forms = [*texts, *values, texts, values]
     if isinstance(structured, dict) and len(structured) == 1:  # a value that is no object is wrapped in one
-        return bool(texts) and (structured in forms or next(iter(structured.values())) in forms)
-    return bool(texts) and structured in forms
+        return structured in forms or next(iter(structured.values())) in forms
+    return structured in forms
 
 
 def _parsed(text: str) -> object:
