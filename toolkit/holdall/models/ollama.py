@@ -59,7 +59,7 @@ class Ollama(Adapter):
     reply_field = "message"
     collector = OllamaCollector
 
-    _shown: Json | None = None
+    _known_facts: Json | None = None
 
     def body(self, request: Request, *, stream: bool = False) -> bytes:
         window = self._served_window()
@@ -79,11 +79,11 @@ class Ollama(Adapter):
 
     def _facts(self) -> Json:
         """What the server knows of the model. It is asked once."""
-        if self._shown is None:
-            self._shown = self._show()
-        return self._shown
+        if self._known_facts is None:
+            self._known_facts = self._ask_for_facts()
+        return self._known_facts
 
-    def _show(self) -> Json:
+    def _ask_for_facts(self) -> Json:
         try:
             with self._translating():
                 [answer] = self._transport().post("/api/show", wire.encode({"model": self.model}), stream=False)
@@ -165,10 +165,10 @@ class Ollama(Adapter):
         return str(reply["message"].get("thinking") or "")
 
 
-def _default_window(shown: Json) -> int:
-    in_modelfile = re.search(r"^num_ctx\s+(\d+)", shown.get("parameters") or "", re.MULTILINE)
+def _default_window(facts: Json) -> int:
+    in_modelfile = re.search(r"^num_ctx\s+(\d+)", facts.get("parameters") or "", re.MULTILINE)
     wanted = int(in_modelfile[1]) if in_modelfile else LARGEST_DEFAULT_WINDOW
-    for name, size in (shown.get("model_info") or {}).items():
+    for name, size in (facts.get("model_info") or {}).items():
         if name.endswith(".context_length"):
             return min(wanted, int(size))
     return wanted
