@@ -20,6 +20,7 @@ from contextlib import closing, suppress
 from functools import partial
 from itertools import count, cycle, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from holdall.clients.syncing import read_log
 from holdall.errors import InvalidInput
@@ -35,6 +36,12 @@ Reply = tuple[str, list[tuple[str, str, str]]]
 """Its text, and the id, arguments and result of each call."""
 
 
+class Figures(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_megabytes: float
+
+
 class FastOpenCode(OpenCode):
     """It writes through one open connection."""
 
@@ -47,8 +54,7 @@ class FastOpenCode(OpenCode):
             self.database.execute(statement, values)
 
 
-def run(home: Path, *words: str) -> tuple[float, float, float]:
-    """Seconds, seconds of CPU, and the most memory in MB."""
+def run(home: Path, *words: str) -> Figures:
     start = time.perf_counter()
     command = [HOLDALL, *words, "-w", home / "ws"]
     process = subprocess.Popen(
@@ -56,11 +62,11 @@ def run(home: Path, *words: str) -> tuple[float, float, float]:
     )
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return Figures(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
-def show(label: str, figures: tuple[float, float, float]) -> None:
-    print("{}: {:.2f} s, {:.2f} s of CPU, {:.0f} MB".format(label, *figures))
+def show(label: str, figures: Figures) -> None:
+    print(f"{label}: {figures.seconds:.2f} s, {figures.cpu_seconds:.2f} s of CPU, {figures.peak_megabytes:.0f} MB")
 
 
 def copy_of(log: bytes, number: int) -> bytes:
@@ -121,11 +127,11 @@ def time_small_logs(source: Path) -> None:
             megabytes = sum(path.stat().st_size for path in home.rglob("*") if path.is_file()) / 1e6
             figures = run(home, "sessions", "sync", "--client", client)
             show(f"{client}, {megabytes:.0f} MB in {SMALL_LOGS:,} logs", figures)
-            print(f"  {megabytes / figures[0]:.1f} MB a second, {megabytes / figures[1]:.1f} by CPU time")
+            print(f"  {megabytes / figures.seconds:.1f} MB a second, {megabytes / figures.cpu_seconds:.1f} by CPU time")
             show("  unchanged", run(home, "sessions", "sync", "--client", client))
 
 
-def main(source: Path, megabytes: int) -> None:
+def time_large_logs(source: Path, megabytes: int) -> None:
     logs = [path.read_bytes() for path in sorted(source.rglob("*.jsonl")) if not path.name.startswith("agent-")]
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch)
@@ -140,6 +146,9 @@ def main(source: Path, megabytes: int) -> None:
             with file.open("ab") as growing:
                 growing.write(copy_of(logs[0], 1 << 30))
             show("  after it has grown a little", run(home, "sessions", "sync"))
+
+
+def time_start_hook() -> None:
     for scale in (1, 10):
         with tempfile.TemporaryDirectory() as scratch:
             home = Path(scratch)
@@ -155,7 +164,8 @@ def main(source: Path, megabytes: int) -> None:
             )
             run(home, "connect", "claude", "--yes")
             hooks = [run(home, "hook", "start", "claude", "--shared") for _ in range(5)]
-            show(f"Start hook, {30 * scale} skills and {100 * scale} facts", min(hooks, key=lambda figures: figures[1]))
+            best = min(hooks, key=lambda figures: figures.cpu_seconds)
+            show(f"Start hook, {30 * scale} skills and {100 * scale} facts", best)
 
 
 if __name__ == "__main__":
@@ -167,4 +177,5 @@ if __name__ == "__main__":
     if arguments.small:
         time_small_logs(arguments.logs)
     else:
-        main(arguments.logs, arguments.megabytes)
+        time_large_logs(arguments.logs, arguments.megabytes)
+        time_start_hook()
