@@ -13,7 +13,7 @@ _DESCRIBES = "holdall:describes"
 _MACHINERY = r"thinking|reasoning|compaction|fallback"
 """The types of a reply's blocks that are the provider's own work, and were never meant to be read."""
 _HOSTED_TOOLS = r"_call$|_tool_use$|_tool_result$|^mcp_"
-"""The types of the calls that a provider runs itself. A reply that says anything else speaks for them."""
+"""The types of the calls that a provider runs itself. They are described only if the reply is otherwise blank."""
 _BOOKKEEPING = r"holdall:|(id|type|model|status|usage|metadata|stop_\w+|finish_reason|reasoning\w*|\w+_(id|at))$"
 """The fields of a message that never hold what was said."""
 

@@ -193,7 +193,7 @@ class Conversation:
 
         def so_far() -> HostMessage:
             message = as_result(call, "".join(pieces) + INTERRUPTED, is_error=True)
-            return HostMessage(message, dict, whole=message)
+            return HostMessage(message, original=dict, whole=message)  # The framework has no form of it.
 
         self._returned[call.id] = so_far
         result = whole_result(call, value, pieces)

@@ -133,7 +133,7 @@ class Translator:
 
 
 def _reasoning_in(value: Any) -> Iterator[Mapping[str, Any]]:
-    """The blocks of reasoning in a framework's form of a reply. Each framework and provider has one of two names."""
+    """The blocks of reasoning in a framework's form of a reply. Their type always says "thinking" or "reasoning"."""
     if isinstance(value, Mapping):
         kind = str(value.get("type") or value.get("part_kind"))
         if "thinking" in kind or "reasoning" in kind:

@@ -60,6 +60,7 @@ class _Permissions:
     rules: Sequence[Any]
     session: Session
     pdf_as_text: bool = False
+    """With `hides`, this makes it an `Exclusion`, which `Workspace.excluding` takes."""
 
     def hides(self, path: str) -> bool:
         return not is_own_record(path, self.session) and not self._allows("read", path)

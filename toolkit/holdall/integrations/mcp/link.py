@@ -26,8 +26,8 @@ from holdall.secrets import MASK, mask_secrets
 
 _LARGEST_EVENT = 256 << 20  # the SDK's own limit of 1 MB would refuse the very results that are to be offloaded
 _LONGEST_TIMEOUT_SECONDS = 3600
-_READ_BYTES = 20_000
-_SHOWN_CHARACTERS = 1_000
+_LOG_BYTES_READ = 20_000
+_LOG_CHARACTERS_SHOWN = 1_000
 _SHORTEST_KEY = 6
 _SECRET_NAME = re.compile("key|token|secret|passw|auth|cookie|credential", re.IGNORECASE)
 _PRINTED = " It printed:\n"
@@ -180,9 +180,9 @@ class Link:
     def _printed(self) -> str:
         with suppress(ValueError):  # closed, if the connection has just ended by itself
             size = self._log.seek(0, os.SEEK_END)
-            self._log.seek(max(size - _READ_BYTES, 0))
+            self._log.seek(max(size - _LOG_BYTES_READ, 0))
             text = self.masked(self._log.read().decode(errors="replace"))  # first, since a cut could split a key
-            if lines := text[-_SHOWN_CHARACTERS:].strip().splitlines():
+            if lines := text[-_LOG_CHARACTERS_SHOWN:].strip().splitlines():
                 return _PRINTED + "\n".join("".join(filter(str.isprintable, line)) for line in lines)
         return ""
 
