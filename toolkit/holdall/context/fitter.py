@@ -15,7 +15,7 @@ from holdall.events import Cleared, Event, HandedOff, Notice
 from holdall.history.escaping import is_verbatim
 from holdall.history.notes import ClearNote, Reduction, RestartNote
 from holdall.history.preview import PreviewBuilder
-from holdall.storage.paths import HANDOFF_FILE
+from holdall.storage.paths import HANDOFF_FILE, name_of
 
 _ONLY_THE_PATH = 1
 """The size of a preview that shows none of its text."""
@@ -101,7 +101,7 @@ class Fitter:
             before=tuple(item.record.number for item in before),
             after=tuple(item.record.number for item in after),
             gaps=_gaps(window.items, after),
-            parts=tuple(sorted({item.record.path.rpartition("/")[2] for item in before + after})),
+            parts=tuple(sorted({name_of(item.record.path) for item in before + after})),
             reductions=_reductions_after(cut),
             state=state.to_json(),
             usage=summary.usage,

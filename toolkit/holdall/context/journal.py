@@ -13,6 +13,7 @@ from holdall.history import Record, Session
 from holdall.history.notes import RestartNote, TypedNote, read_note
 from holdall.history.session import Offload
 from holdall.messages import Json, Message
+from holdall.storage.paths import name_of
 
 
 class Journal:
@@ -155,7 +156,7 @@ class Journal:
             for index in reversed(range(len(part))):
                 note = read_note(part[index].note)
                 if isinstance(note, RestartNote):
-                    named = [path for path in paths if path.rpartition("/")[2] in note.parts]
+                    named = [path for path in paths if name_of(path) in note.parts]
                     earlier = [record for path in named for record in log.read(path)]
                     window.restart(part[index], relocated(note, log), earlier + part[:index])
                     return part[index + 1 :] + later

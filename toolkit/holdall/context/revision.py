@@ -18,6 +18,7 @@ from holdall.history.notes import (
     TypedNote,
     read_note,
 )
+from holdall.storage.paths import name_of
 
 Records = Mapping[int, str]
 """The numbers of stored messages, in order, each with the path of its history file."""
@@ -54,7 +55,7 @@ def revision(window: Window, kept: Records, dropped: Collection[int], added: Rec
         text=handoff.original.text if handoff else "",
         before=tuple(before),
         after=tuple(after),
-        parts=tuple(sorted({path.rpartition("/")[2] for path in staying.values()})),
+        parts=tuple(sorted({name_of(path) for path in staying.values()})),
         # A repeat is shown whole again if its first copy has gone.
         reductions={number: form for number, form in reductions.items() if (form.repeats or number) in staying},
         state=state.to_json(),

@@ -8,6 +8,7 @@ from holdall.context import policy
 from holdall.context.items import Item
 from holdall.history.notes import DayNote, PinNote, StateNote, TodoNote, TypedNote
 from holdall.messages import Json, thaw
+from holdall.storage.paths import parent_of
 
 _WRITING_TOOLS = ("write_file", "edit_file")
 
@@ -103,7 +104,7 @@ class HandoffState:
         if item.call is None or item.original.is_error:
             return
         if item.path:
-            add_newest(self.folders, item.path.rpartition("/")[0] or "/")
+            add_newest(self.folders, parent_of(item.path) or "/")
         if item.path and item.call.name in _WRITING_TOOLS:
             add_newest(self.written, item.path)
         if item.is_skill:
