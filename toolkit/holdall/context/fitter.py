@@ -134,11 +134,12 @@ class Fitter:
         limits = self.composer.limits
         excess = self.composer.tokens - limits.full
         least_used = ladder.least_used(window, limits, self.keep_tools, excess)
-        cut = ladder.newest_round_only(window, limits, self.keep_tools)
         if least_used:
             self.clear(least_used, "full")
-        elif weigh(cut.dropped) > excess + limits.summary:
-            self._carry_out(Decision("full", [], cut), focus="")
+        else:
+            cut = ladder.newest_round_only(window, limits, self.keep_tools)
+            if weigh(cut.dropped) > excess + limits.summary:
+                self._carry_out(Decision("full", [], cut), focus="")
         self.composer.refresh(self.emit)
 
     def _cut_everything(self) -> None:

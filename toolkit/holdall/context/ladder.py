@@ -50,10 +50,10 @@ def decide(window: Window, limits: Limits, keep_tools: Collection[str], tokens: 
 
     clear = _clearable(window, needed | recent)
     cut = _cut(window, needed, _tail_start(window, limits))
-    cleared = _freed_by_clearing(clear)
+    freed = _freed_by_clearing(clear)
     leftovers = _freed_by_cutting(cut, set(clear), limits)
-    clearing_is_due = cleared > budget and len(clear) >= policy.BATCH
-    if not (is_full or clearing_is_due or cleared + leftovers > budget * policy.HANDOFF_DUE):
+    clearing_is_due = freed > budget and len(clear) >= policy.BATCH
+    if not (is_full or clearing_is_due or freed + leftovers > budget * policy.HANDOFF_DUE):
         return None
 
     # The cache is about to be lost, so this is also the time for a handoff, if one is worth its summary.
@@ -69,8 +69,9 @@ def decide(window: Window, limits: Limits, keep_tools: Collection[str], tokens: 
 
 def asked_for(window: Window, limits: Limits, keep_tools: Collection[str]) -> Decision | None:
     """A handoff at a change of topic, which keeps only the newest round and what is protected."""
-    first_copies = {window.first_copy(item) for item in window.items[_newest_round(window) :]}
-    cut = _cut(window, first_copies | protected(window, limits, keep_tools), _newest_round(window))
+    tail_start = _newest_round(window)
+    first_copies = {window.first_copy(item) for item in window.items[tail_start:]}
+    cut = _cut(window, first_copies | protected(window, limits, keep_tools), tail_start)
     return Decision("asked", [], cut) if cut.dropped else None
 
 
