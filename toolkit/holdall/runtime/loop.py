@@ -20,11 +20,13 @@ _REMINDERS = 2
 
 
 class AgentLoop:
+    exchange: Exchange
+    """Made by `start`, since a request to stop must cancel the scope that is opened there."""
+
     def __init__(self, settings: Settings, run: Run) -> None:
         self.settings = settings
         self.run = run
         self.context = run.context
-        self.exchange = Exchange(run.context)
         self._output = None if settings.output_type is None else output.Output(settings.output_type)
         self._reminders = 0
         self._last_step: object = None

@@ -160,8 +160,14 @@ def _work(task: _Task, contexts: AgentContexts, parent: Run | None) -> _Report:
     while True:
         context = contexts.open(settings, settings.workspace.session(task.session, parent=task.parent_session))
         messages = [] if context.session.exists() else [user(task.description)]
-        run = Run(agent=settings, context=context, messages=messages, deps=task.deps, parent=parent)
-        run.approve = task.approve
+        run = Run(
+            agent=settings,
+            context=context,
+            messages=messages,
+            deps=task.deps,
+            parent=parent,
+            approve=task.approve,
+        )
         try:
             return _Report(AgentLoop(settings, run).start().text, usage=run.usage)
         except Paused as paused:
