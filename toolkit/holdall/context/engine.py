@@ -328,7 +328,7 @@ class Context:
             self._fitter().fit(focus)
         finally:
             self._journal.flush()
-        if self.view is not window:  # Storing found an edit by hand.
+        if self.view is not window:  # The flush found that the history was edited by hand, so it was read again.
             self._fit()
         self.view.load_media(self.session.attachments)
 

@@ -213,7 +213,10 @@ class Fitter:
 
 
 def _gaps(items: list[Item], staying: list[Item]) -> tuple[int, ...]:
-    """Without a mark there, a reply would seem to be about the result that now stands before it."""
+    """The numbers of the messages that stay though the one before them leaves.
+
+    The window marks these places. Otherwise a reply would seem to be about the result that now stands before it.
+    """
     later = set(staying[1:])
     kept = set(staying)
     return tuple(item.record.number for before, item in pairwise(items) if item in later and _is_gone(before, kept))

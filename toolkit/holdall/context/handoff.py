@@ -121,7 +121,11 @@ class HandoffWriter:
         return day_of(item.original.timestamp, self.timezone) or day_of(item.record.at, self.timezone)
 
     def _fit_quotes(self, quotes: list[UserQuote]) -> list[UserQuote]:
-        """Long messages become excerpts first. Then go those that later ones mostly repeat, and then the oldest."""
+        """The quotes that fit their budget.
+
+        Long ones first become excerpts. If that is not enough, the excerpts are dropped, then the quotes that later
+        ones mostly repeat, and then the oldest.
+        """
         kept = {quote["n"]: quote for quote in quotes}
         sizes = {quote["n"]: self._size(quote) for quote in quotes}
         excess = sum(sizes.values()) - self.limits.words

@@ -1,4 +1,4 @@
-"""The numbers that decide what stays in view. `Policy` has those that users may set, and the others follow it."""
+"""The numbers that decide what stays in view. Users may set those in `Policy`. The constants below it are fixed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
@@ -246,7 +246,6 @@ NAMES_IN_POINTER = 0.025
 """The names that a pointer lists take this share of the size of the text that it hides."""
 MESSAGES_WEIGHED = 4_000
 """A handoff takes names and quotes from at most so many of the messages that leave. Only an import has more."""
-
 NAME_HALF_LIFE = 60
 """Messages after which a name's claim to a place in the index counts half."""
 WINDOWS_SUMMARISED = 4

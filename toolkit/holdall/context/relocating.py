@@ -21,6 +21,7 @@ def span(place: Place) -> str:
 
 
 def page(place: Place) -> str:
+    """The same spelling as `Item.place_in_history`, which is what a quote stores as its place."""
     return f"{place.path} offset={place.line} limit={place.end - place.line}"
 
 

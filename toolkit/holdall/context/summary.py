@@ -146,7 +146,7 @@ class _Attempt:
 
 
 def _prose(reply: Message) -> str:
-    """What a reply says, without the model's thinking or a tool call that it wrote as text."""
+    """What a reply says, without the model's thinking. A reply that is little more than a tool call is refused."""
     text = _THINKING.sub("", reply.text, count=1).strip()
     if _UNFINISHED_THINKING.match(text):
         raise BadReply("it did not finish thinking")
