@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from holdall.context.policy import DEFAULT_WINDOW
 from holdall.errors import InvalidInput, ModelError, Unavailable
 from holdall.learning.asking import MOST_PROPOSALS, PROPOSE, Question, ask_about, proposals_in
 from holdall.learning.checks import Checker, Dropped
@@ -22,7 +23,6 @@ from holdall.workspace import Workspace
 LARGEST_WINDOW = 64_000
 """No more of a model's window is used. In longer requests, models overlook more."""
 SMALLEST_WINDOW = 4_000
-ASSUMED_WINDOW = 32_000
 CONVERSATION_SHARE = 0.4
 BACKGROUND_SHARE = 0.3
 """For memory, skills and earlier proposals. The rest of the window is left for the guide and the reply."""
@@ -75,7 +75,7 @@ class Learner:
         self._model = resolve(model)
         self._budget = budget
         self._again = again
-        window = window or getattr(self._model, "window", None) or ASSUMED_WINDOW
+        window = window or getattr(self._model, "window", None) or DEFAULT_WINDOW
         if window < SMALLEST_WINDOW:
             raise InvalidInput(f"Learning needs a window of at least {SMALLEST_WINDOW:,} tokens, not {window:,}.")
         self._window = min(window, LARGEST_WINDOW)
