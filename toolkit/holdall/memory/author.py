@@ -92,8 +92,7 @@ class Author:
                 self._check_new_file(path)
             content = new._replace(lines=screened.lines).data
             version = self._memory.write(path, content, version or None, self._session)
-        for fact, source in screened.held:
-            self._hold(fact, "", self._stamp(source, None))
+        self._hold_all(screened)
         return version, _note_on(screened, path)
 
     def correct(self, path: str, before: bytes | None, after: bytes | None) -> str:
@@ -106,8 +105,7 @@ class Author:
             return f"{path} was put back. {refusal}"
         if screened.held or screened.kept:
             self._replace(path, after, before if after is None else new._replace(lines=screened.lines).data)
-        for fact, source in screened.held:
-            self._hold(fact, "", self._stamp(source, None))
+        self._hold_all(screened)
         return _note_on(screened, path)
 
     def _save(self, fact: str, heading: str, old: Fact | None, stamp: Stamp) -> str:
@@ -135,6 +133,10 @@ class Author:
                 f"If it must always hold, save it again with heading {ALWAYS_HEADING!r}."
             )
         return "\n".join(notes)
+
+    def _hold_all(self, screened: Screened) -> None:
+        for fact, source in screened.held:
+            self._hold(fact, "", self._stamp(source, None))
 
     def _hold(self, fact: str, heading: str, stamp: Stamp) -> str:
         memory = self._memory
