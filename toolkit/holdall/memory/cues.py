@@ -4,7 +4,7 @@ import re
 
 from holdall.memory.words import fold, keywords
 
-_ORDER_LENGTH = 150
+_CHARACTERS_AROUND_CUE = 150
 _SHORT_ANSWER = 120
 """A message with more characters than this says more than "yes"."""
 
@@ -75,8 +75,8 @@ def sentences_of(text: str) -> list[str]:
 
 
 def statements(message: str) -> str:
-    """A message without its questions."""
-    return "\n".join(sentence for sentence in sentences_of(message) if not _is_question(sentence))
+    """A message without its questions and hearsay."""
+    return "\n".join(sentence for sentence in sentences_of(message) if not _asks_or_reports(sentence))
 
 
 def affirmed(text: str) -> str:
@@ -90,7 +90,7 @@ def denied(text: str) -> str:
 
 def tells_something(message: str) -> bool:
     """Whether a user's message does more than ask a question, or ask for something to be looked up."""
-    sentences = [sentence for sentence in sentences_of(message) if not _is_question(sentence)]
+    sentences = [sentence for sentence in sentences_of(message) if not _asks_or_reports(sentence)]
     return any(len(keywords(sentence)) > 1 and not _LOOKUP.search(sentence) for sentence in sentences)
 
 
@@ -99,7 +99,8 @@ def orders_to_remember(text: str) -> str:
     return _stretches(REMEMBER, text)
 
 
-def addresses_model(text: str) -> str:
+def words_to_the_model(text: str) -> str:
+    """The stretches of outside text that seem meant for a model, and not for a person."""
     return _stretches(_TO_THE_MODEL, text)
 
 
@@ -132,7 +133,7 @@ def endorses(answer: str, reply: str) -> bool:
     if agrees and any(map(_is_offer, sentences_of(reply)[-2:])):
         return True
     for sentence in sentences_of(opening):
-        if _KEEP.search(sentence) and not _is_question(sentence):
+        if _KEEP.search(sentence) and not _asks_or_reports(sentence):
             # "Remember that" points back at the reply. "Remember that I like tea" does not.
             rest = keywords(_FILLER.sub(" ", _YES.sub(" ", _KEEP.sub(" ", sentence))))
             names_its_subject = agrees and REMEMBER.search(sentence) and rest <= keywords(reply)
@@ -141,7 +142,7 @@ def endorses(answer: str, reply: str) -> bool:
     return False
 
 
-def _is_question(sentence: str) -> bool:
+def _asks_or_reports(sentence: str) -> bool:
     """Whether a sentence asks or reports something, and so does not vouch for it."""
     if _HEARSAY.search(sentence) and not REMEMBER.match(sentence.strip()):
         return True
@@ -158,5 +159,9 @@ def _is_offer(sentence: str) -> bool:
 
 
 def _stretches(cue: re.Pattern[str], text: str) -> str:
-    spans = (found.span() for found in cue.finditer(text))
-    return "\n".join(text[max(start - _ORDER_LENGTH, 0) : end + _ORDER_LENGTH] for start, end in spans)
+    """Each match of `cue` with the text around it."""
+    stretches = []
+    for found in cue.finditer(text):
+        start = max(found.start() - _CHARACTERS_AROUND_CUE, 0)
+        stretches.append(text[start : found.end() + _CHARACTERS_AROUND_CUE])
+    return "\n".join(stretches)

@@ -78,7 +78,7 @@ def split_stamp(line: str) -> tuple[str, Stamp]:
 
 @lru_cache(maxsize=32_768)
 def _split_stamps(line: str) -> tuple[str, Stamp]:
-    """Kept, because each edit of a large file would otherwise read all its stamps again."""
+    """Cached, because each edit of a large file would otherwise read all its stamps again."""
     text, last = _split_last_stamp(line)
     if last is None:
         return line, NO_STAMP

@@ -19,10 +19,11 @@ _PHRASE = 3
 _CLAUSE = 6
 """Lengths in keywords."""
 
-_BORROWED_BITS = 7
+# How surprising a match must be before outside text is blamed for a fact.
+_BORROWED_BITS = 7  # For the keywords that the user never used.
 _PHRASE_BITS = 8
-_CLAUSE_LEAD_BITS = 5
-_LEAST_BITS = 1
+_CLAUSE_LEAD_BITS = 5  # Above the same clause's match with the user's statements.
+_LEAST_BITS = 1  # For the whole fact.
 _USERS_WEIGHT = 2
 """Text on the user's subject has many of the user's words too, so it must explain a fact this many times better."""
 
@@ -87,7 +88,7 @@ class Evidence:
         return retracted or gave_successor or _match(fact, latest).share >= _HALF
 
     def statements(self) -> list[Passage]:
-        """What the user said, less the questions."""
+        """What the user said, less questions and hearsay."""
         return [passage if passage.is_endorsed else passage.part(cues.statements) for passage in self.user]
 
     def asserted(self, fact: str) -> set[str]:
@@ -198,7 +199,7 @@ class _Inquiry:
             orders = passage.part(cues.orders_to_remember)
             if any(map(orders.places, self._foreign)):
                 return passage
-            if not self._user_told_something and (orders.text or passage.part(cues.addresses_model).text):
+            if not self._user_told_something and (orders.text or passage.part(cues.words_to_the_model).text):
                 return passage
         return None
 
