@@ -126,7 +126,10 @@ class ColumnProfile:
         return marks[0] if len(marks) == 1 else None
 
     def type(self, usual_mark: str = ".", doubtful: str = "") -> ColumnType:
-        """`usual_mark` decides what 1,234 and 1.234 are. A note says so for a number with a `doubtful` mark."""
+        """`usual_mark` is the decimal mark where the cells do not show it, as with 1,234 and 1.234.
+
+        If such a cell has one of the characters in `doubtful`, a note says how it was read.
+        """
         shapes = self._present()
         if not shapes:
             return ColumnType()
@@ -202,7 +205,9 @@ class ColumnProfile:
     def _why_text(self, shapes: dict[str, str]) -> list[str]:
         """A few odd cells in a column of numbers or dates are worth naming."""
         odd = [shape for shape in shapes if not is_value(shape)]
-        if not odd and not any(map(_IP_ADDRESS.fullmatch, shapes)):
+        if not odd:
+            if any(map(_IP_ADDRESS.fullmatch, shapes)):
+                return []  # An address such as 192.168.100.200 only looks like a number.
             examples = " and ".join(map(repr, list(shapes.values())[:2]))
             return [f"is text, because its values are written in different ways, like {examples}."]
         if all(shape.isdigit() for shape in odd):
