@@ -90,13 +90,12 @@ class Index:
                 text = files.read(found, 0, BLOCK_BYTES).decode("utf-8-sig", "replace")
             except HoldallError:
                 text = ""
-            if not text or self._lines(number, 0).difference(_line_hashes(text)):
+            if not text or self._stored_line_hashes(number, 0).difference(_line_hashes(text)):
                 self.remove(found)
 
     def remove_conversations(self, names: Collection[str]) -> None:
-        for path, folder in self._db.execute(
-            "SELECT path, conversation FROM sources WHERE conversation != ''"
-        ).fetchall():
+        query = "SELECT path, conversation FROM sources WHERE conversation != ''"
+        for path, folder in self._db.execute(query).fetchall():
             if session_name(folder) in names:
                 self.remove(path)
 
@@ -109,7 +108,7 @@ class Index:
         ).fetchall()
 
         kept, rest = self._skip_stored(number, new)
-        lost_lines = self._lines(number, kept)
+        lost_lines = self._stored_line_hashes(number, kept)
         self._remove_passages(number, path, kept)
         for place, passage in enumerate(rest, kept):
             row = self._db.execute(_INSERT, [number, place, *passage])
@@ -134,7 +133,7 @@ class Index:
             kept += 1
         return kept, []
 
-    def _lines(self, source: int, first_place: int) -> set[int]:
+    def _stored_line_hashes(self, source: int, first_place: int) -> set[int]:
         rows = self._db.execute("SELECT text FROM passages WHERE source = ? AND place >= ?", [source, first_place])
         return {line for (text,) in rows for line in _line_hashes(text)}
 
