@@ -53,7 +53,8 @@ class Tracer:
         self._last_reply = [call.reply]
         kinds = dict(self._tokens)
         for piece in self.timeline.prompt:
-            for form in piece.forms[-1:]:
+            if piece.forms:
+                form = piece.forms[-1]
                 kinds[form.kind] += form.tokens
         assigned = round(sum(kinds.values()))
         if step.is_reported and not step.is_on_record:

@@ -26,7 +26,8 @@ def trace(workspace: Workspace, name: str, *, until: int | None = None) -> Timel
 
 
 def _trace_family(workspace: Workspace, name: str, children: dict[str, list[str]], until: int | None) -> Timeline:
-    own_children = children.pop(name, [])  # Taking them out ends a circle that was made by hand.
+    # Edited histories may name each other as parents. Removing the entry keeps that from recursing for ever.
+    own_children = children.pop(name, [])
     session = workspace.session(name)
     tracer = Tracer(session)
     steps_by_argument: dict[str, int] = {}

@@ -105,7 +105,10 @@ def proposals_in(reply: Message) -> list[Json] | None:
 
 
 def _skills(workspace: Workspace, conversations: str, tokens: int) -> tuple[str, dict[str, str]]:
-    """A line for each skill, and then as many of the workspace's own as fit whole, those that were used first."""
+    """A line for each skill, and then as many of the workspace's own as fit whole.
+
+    Skills that the conversations mention come first.
+    """
     skills = sorted(workspace.skills.list(manual=True), key=lambda skill: skill.name not in conversations)
     text = _listed([f"{skill.name}: {skill.description}" for skill in reversed(skills)], tokens // 3)
     whole = {}

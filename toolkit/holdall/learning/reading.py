@@ -108,7 +108,7 @@ class Reading:
         bookmark = self._bookmarks.get(session.name)
         if bookmark and bookmark.size == size:
             return []
-        if session.parent:  # its "user" was a model
+        if session.parent:  # In a subagent's conversation, the user's part is written by a model.
             return []
         records = list(session.records())
         if bookmark and any((record.number, record.at) == (bookmark.number, bookmark.at) for record in records):
