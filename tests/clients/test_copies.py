@@ -197,6 +197,21 @@ def test_a_log_that_quotes_the_mark_of_an_erasure_has_had_none(ws, home):
     assert b"okapis" not in all_bytes(ws.root.url)
 
 
+def test_reasoning_that_quotes_the_mark_is_told_from_reasoning_that_was_erased(ws, home):
+    log = talk(Claude(home))
+    thinking = {"type": "thinking", "thinking": "It says [erased] of the okapis", "signature": "s"}
+    log.line("assistant", message={"id": "m9", "role": "assistant", "model": "x", "content": [thinking]})
+    log.user("Go on")
+    sync(ws)
+    log.compact("A summary")
+    sync(ws)
+    assert texts(ws, log)[-1] == "A summary"
+    ws.erase("okapis")
+    log.compact("A summary with okapis")
+    sync(ws)
+    assert b"okapis" not in all_bytes(ws.root.url)
+
+
 def test_a_renamed_conversation_goes_on_under_its_new_name_and_has_lost_nothing(ws, home):
     log = talk(Claude(home))
     sync(ws)

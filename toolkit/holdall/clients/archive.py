@@ -7,10 +7,9 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from holdall.clients.block import without_block
-from holdall.clients.ledger import DELETED, NOT_STORED, Ledger, digest
+from holdall.clients.ledger import DELETED, NOT_STORED, Ledger, digest, marks_of_erasure
 from holdall.clients.logs.base import ABANDONED_AFTER_SECONDS, Event, Log, Origin, Rewind, Said
 from holdall.history import Note, Session
-from holdall.history.extent import ERASED
 from holdall.history.records import Entry
 from holdall.messages import Message
 
@@ -133,7 +132,7 @@ class Archive:
             return
         number = self._store(replace(message, timestamp=at), at)
         self.ledger.in_view.append(number)
-        marks = message.text.count(ERASED) + sum(call.arguments.count(ERASED) for call in message.calls)
+        marks = marks_of_erasure(message)
         if marks and not any(piece.is_erased for piece in pieces):
             self.ledger.quoted_marks[str(number)] = marks
         if message.call_id in self.ledger.unanswered:

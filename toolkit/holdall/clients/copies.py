@@ -8,10 +8,9 @@ from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 
-from holdall.clients.ledger import NOT_STORED, Index, Ledger, digest
+from holdall.clients.ledger import NOT_STORED, Index, Ledger, digest, marks_of_erasure
 from holdall.clients.logs.base import Said
 from holdall.history import Record
-from holdall.history.extent import ERASED
 from holdall.messages import Message
 from holdall.workspace import Workspace
 
@@ -99,6 +98,6 @@ class _Original:
         if not record.message:
             return None
         message = self.session.attachments.restore(record.message)
-        if repr(message).count(ERASED) > self.ledger.quoted_marks.get(str(record.number), 0):
+        if marks_of_erasure(message) > self.ledger.quoted_marks.get(str(record.number), 0):
             return message
         return None

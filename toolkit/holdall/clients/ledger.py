@@ -8,8 +8,10 @@ from typing import Any, Self
 
 from holdall.clients.logs.base import Position
 from holdall.errors import HistoryError, NotFound
+from holdall.history.extent import ERASED, ERASED_REASONING
 from holdall.history.names import session_name
 from holdall.history.parts import list_parts
+from holdall.messages import Message, Opaque
 from holdall.storage import Files
 from holdall.storage.paths import LEDGERS
 
@@ -73,6 +75,14 @@ class Index:
 
     def save(self, files: Files) -> None:
         _save(files, f"{LEDGERS}/index.json", self)
+
+
+def marks_of_erasure(message: Message) -> int:
+    """How many signs of an erasure a message has. Reasoning is dropped whole, so what it quotes does not count."""
+    reasoning = [part for part in message.parts if isinstance(part, Opaque)]
+    others = [part for part in message.parts if not isinstance(part, Opaque)]
+    dropped = sum(part.source == ERASED_REASONING for part in reasoning)
+    return dropped + repr((message.name, message.extra, others)).count(ERASED)
 
 
 @lru_cache(maxsize=256)  # each id is asked for several times in a row

@@ -10,6 +10,7 @@ from typing import Any
 from holdall.documents.encodings import is_utf8
 from holdall.erasure.matching import Eraser
 from holdall.history import markdown, markers
+from holdall.history.extent import ERASED_REASONING
 from holdall.history.markers import Section
 from holdall.history.redactor import JSON_STRING, is_json
 from holdall.storage.paths import MEMORIES
@@ -38,7 +39,7 @@ _NAMES_IN_HANDOFF = re.compile(r"(?P<start>^## Names in .*\n`{3,}\r?\n)(?P<names
 _NOTE_MARKER = re.compile(rf"^{markers.PREFIX}(?:clear|handoff|revision) .*", re.MULTILINE)
 _NAMES_IN_MARKER = re.compile(r'(?P<start>(?P<list>"names":\[)|Names: )(?P<names>(?(list)(?:"[^"]*",?)*|[^"\\]*))')
 _CHANGED_FILE = re.compile(rf'(?P<start>(?<!\\)"path": ?"{MEMORIES}/)(?P<name>(?:[^"\\]|\\.)+)(?=\.md")')
-_UNSENT_REASONING = {"source": "erased", "data": {}}
+_UNSENT_REASONING = {"source": ERASED_REASONING, "data": {}}
 
 
 def in_text_file(data: bytes, eraser: Eraser, *, same_length: bool = False) -> bytes:

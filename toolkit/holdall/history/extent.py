@@ -8,8 +8,10 @@ from holdall.storage.paths import HISTORY, RESULTS
 
 ERASED = "[erased]"
 """What stands where `Workspace.erase` took text out."""
+ERASED_REASONING = "erased"
+"""The source of the empty part that stands where it took a model's reasoning out."""
 ERASED_IN_BASE64 = "W2VyYXNlZF0g"
-"""The same with a space, in base64."""
+"""`ERASED` and a space, in base64."""
 
 SAMPLE_BYTES = 1024
 """So much of each end of a file is enough to measure it."""
