@@ -178,6 +178,12 @@ def test_a_model_that_does_not_answer_properly_marks_nothing_as_learnt(ws):
     assert len(learn(ws, proposing(VEGETARIAN)).proposals) == 1
 
 
+def test_a_time_that_the_zone_cannot_hold_does_not_stop_learning(tmp_path):
+    ws = Workspace(tmp_path, timezone="America/New_York")
+    ws.session("a").extend([Message("user", (Text(SAID),), timestamp="0001-01-01T00:00:00Z")])
+    assert len(learn(ws, proposing(VEGETARIAN)).proposals) == 1
+
+
 def test_evidence_names_its_speaker_and_dates_count_from_its_day(ws):
     fetch = call("fetch")
     said = Message("user", (Text("My sister visits next Friday."),), timestamp="2031-03-03T10:00:00")

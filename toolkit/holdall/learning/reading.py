@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from holdall import clock
 from holdall.errors import InvalidInput, NotFound
 from holdall.history import Session
 from holdall.history.records import Record
 from holdall.messages import Message
+from holdall.search.passages import message_date
 from holdall.storage.paths import CHANGES, HISTORY, join, parent_of
 from holdall.tokens import count, cut
 from holdall.workspace import Workspace
@@ -122,13 +122,10 @@ class Reading:
         message = record.message
         if message is None or message.synthetic or message.role in ("system", "developer"):
             return None
-        try:
-            day = clock.local_day(message.timestamp or record.at, self._workspace.timezone)
-        except ValueError:  # an imported message may give its time in any form
-            day = clock.local_day(record.at, self._workspace.timezone)
+        day = message_date(record, message, self._workspace.timezone) or ""
         text = "\n".join([message.text, *(f"{call.name} {call.arguments}" for call in message.calls)])
         speaker = "a tool" if message.role == "tool" else f"the {message.role}"
-        return Said(Bookmark(session.name, record.number, record.at, 0), str(day), speaker, text, _shown(message))
+        return Said(Bookmark(session.name, record.number, record.at, 0), day, speaker, text, _shown(message))
 
     def _stored_bookmarks(self) -> bytes:
         try:
