@@ -20,7 +20,8 @@ INSTRUCTIONS = "instructions"
 SKILLS_MENU = "skills menu"
 MEMORY = "memory"
 _TOOLS = "tool definitions"
-_FRAME_OF_A_TOOL = 10
+FRAME_OF_A_TOOL = 10
+"""The tokens that a provider puts around each tool's definition."""
 _SKILLS_ANNOUNCED = 10
 
 
@@ -63,7 +64,7 @@ class Prompt:
         if tools != self.tools or _TOOLS not in self.sizes:
             self.tools = tools
             written = json.dumps([asdict(spec) for spec in tools], ensure_ascii=False)
-            self.sizes[_TOOLS] = self._meter.text(written, _FRAME_OF_A_TOOL * len(tools), "tools")
+            self.sizes[_TOOLS] = self._meter.text(written, FRAME_OF_A_TOOL * len(tools), "tools")
 
         timezone = self._workspace.timezone
         first_day = day_of(window.state.began, timezone) or clock.today(timezone).isoformat()

@@ -5,12 +5,12 @@ from dataclasses import asdict
 
 from holdall.context.meter import Size
 from holdall.context.past import PastCall
+from holdall.context.prompt import FRAME_OF_A_TOOL
 from holdall.context.snapshots import Snapshot, snapshot_path
 from holdall.inspection.timeline import Form, Mark, Piece
 
 _TOOLS = "tools"
 _KINDS = {_TOOLS: "prompt", "instructions": "prompt", "skills menu": "memory", "memory": "memory"}
-_FRAME_OF_A_TOOL = 10
 
 
 class PromptParts:
@@ -33,7 +33,7 @@ class PromptParts:
             if text == self._texts[part]:
                 continue
             if part == _TOOLS:
-                self.sizes[part] = meter.text(text, _FRAME_OF_A_TOOL * len(snapshot.tools), "tools")
+                self.sizes[part] = meter.text(text, FRAME_OF_A_TOOL * len(snapshot.tools), "tools")
                 self._changes[part] = _change_of_tools(self._snapshot, snapshot)
             else:
                 self.sizes[part] = meter.text(text)
