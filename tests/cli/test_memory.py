@@ -91,7 +91,7 @@ def test_list_gives_each_facts_date_and_source(run, ws):
 
 def test_review_confirms_a_fact_and_cannot_be_made_to_drive_the_terminal(run, ws, tmp_path):
     (tmp_path / "memories").mkdir()
-    (tmp_path / "memories/unconfirmed.md").write_text("- True.\n- False \x1b[2J.\n- Later.\n")
+    (tmp_path / "memories/unconfirmed.md").write_text("- True.\n- False \x1b[2J\x1b]0;x\x07.\n- Later.\n")
     assert "3 changes to review" in run("show").stderr
     assert "\x1b" not in run("review", input="a\nr\nq\n").output
     assert ws.memory.read() == "## Notes\n\n- True.\n"

@@ -182,7 +182,7 @@ BAD = {
     "no messages": ([OPENAI, []], "Conversation 2"),
     "cut short": (json.dumps(OPENAI)[:90], "not valid JSON"),
     "other JSON": ({"name": "x"}, "Expected messages"),
-    "unknown role": ([OPENAI, [{"role": "robot\x1b[2J", "content": "x"}]], "conversation 2, message 1"),
+    "unknown role": ([OPENAI, [{"role": "robot\x1b[2J\x1b]0;x\x07", "content": "x"}]], "conversation 2, message 1"),
     "UTF-16": (json.dumps(OPENAI[:1]).encode("utf-16"), "not UTF-8"),
     "deep": ("[" * 100_000, "nested"),
 }

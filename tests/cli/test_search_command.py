@@ -9,7 +9,9 @@ def test_search(ws, tmp_path):
     def run(*arguments):
         return CliRunner().invoke(main, ["search", "-w", str(tmp_path), *arguments])
 
-    ws.session("s").extend([{"role": "user", "content": "late walrus \x1b[2J", "timestamp": "2024-03-05T10:00:00"}])
+    ws.session("s").extend(
+        [{"role": "user", "content": "late walrus \x1b[2J\x1b]0;x\x07", "timestamp": "2024-03-05T10:00:00"}]
+    )
     shown = run("late", "walrus").output
     assert "0001.md:6 · 2024-03-05 · user\n  late walrus" in shown and "\x1b" not in shown
     assert [hit["session"] for hit in json.loads(run("walrus", "--json", "-k", "history").output)] == ["s"]

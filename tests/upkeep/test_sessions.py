@@ -18,7 +18,7 @@ from holdall.upkeep import collect, examine, find_garbage
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw=="}}
 TALK = [
-    {"role": "user", "content": [{"type": "text", "text": "Plan the zanzibar trip. \x1b[2J"}, IMAGE]},
+    {"role": "user", "content": [{"type": "text", "text": "Plan the zanzibar trip. \x1b[2J\x1b]0;x\x07"}, IMAGE]},
     {"role": "assistant", "content": "Booked."},
     {"role": "user", "content": "row\n" * 70_000},
 ]
