@@ -3,6 +3,7 @@
 So none can see the user's keys, settings or caches, or the settings and logs of a coding agent.
 """
 
+import asyncio
 import os
 import re
 import tempfile
@@ -56,3 +57,10 @@ def ws(tmp_path):
     from holdall import Workspace
 
     return Workspace(tmp_path)
+
+
+@pytest.fixture
+def loop():
+    """An event loop for this test alone, since an async client stays with the one that first ran it."""
+    with asyncio.Runner() as runner:
+        yield runner.get_loop()

@@ -21,14 +21,7 @@ PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
 RECEIPT = "Paid, receipt 4711."
 TABLE = pd.DataFrame({"order": range(500), "city": [f"city {number}" for number in range(500)]})
 
-pytestmark = pytest.mark.parametrize("host", HOSTS)
-
-
-@pytest.fixture(autouse=True)
-def loop():
-    """One for each test, since an async client stays with the loop that first ran it."""
-    with asyncio.Runner() as runner:
-        yield runner.get_loop()
+pytestmark = [pytest.mark.parametrize("host", HOSTS), pytest.mark.usefixtures("loop")]
 
 
 def pay() -> str:

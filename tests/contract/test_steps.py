@@ -1,6 +1,5 @@
 """The rules of a step, through Agent, Loop, LangChain, Pydantic AI and the Agents SDK, against the strict provider."""
 
-import asyncio
 import base64
 import json
 import threading
@@ -20,14 +19,7 @@ from tests.support.provider import Failure, Provider
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
 
-pytestmark = pytest.mark.parametrize("host", ENTRY_POINTS)
-
-
-@pytest.fixture(autouse=True)
-def loop():
-    """One for each test, since an async client stays with the loop that first ran it."""
-    with asyncio.Runner() as runner:
-        yield runner.get_loop()
+pytestmark = [pytest.mark.parametrize("host", ENTRY_POINTS), pytest.mark.usefixtures("loop")]
 
 
 def test_calls_that_share_an_id_each_get_their_own_result(host, ws):

@@ -16,18 +16,12 @@ from tests.support.journey import SUMMARY, Journey, fetch_report
 from tests.support.provider import Failure, Provider, Reply
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 4
+pytestmark = pytest.mark.usefixtures("loop")
 everywhere = pytest.mark.parametrize("host", HOSTS)
 reasoning_wires = pytest.mark.parametrize(
     ("host", "wire"),
     [(h, w) for h in (LangChain, PydanticAI) for w in ("anthropic", "responses")] + [(OpenAIAgents, "responses")],
 )
-
-
-@pytest.fixture(autouse=True)
-def loop():
-    """One for each test, since an async client stays with the loop that first ran it."""
-    with asyncio.Runner() as runner:
-        yield runner.get_loop()
 
 
 @pytest.mark.parametrize(

@@ -81,17 +81,8 @@ def through(host_class):
     return start
 
 
-@pytest.fixture
-def event_loop():
-    loop = asyncio.new_event_loop()
-    asyncio.set_event_loop(loop)
-    yield
-    loop.close()
-    asyncio.set_event_loop(None)
-
-
 @pytest.mark.parametrize("start", [through_agent, through_loop, *map(through, HOSTS)])
-def test_no_tool_or_cache_shows_one_users_words_to_another(start, tmp_path, monkeypatch, event_loop):
+def test_no_tool_or_cache_shows_one_users_words_to_another(start, tmp_path, monkeypatch, loop):
     workspace = Workspace(tmp_path, mounts={"/project": tmp_path})
     for user, word in (("ann", SECRET), ("bob", OTHER)):
         workspace.user(user).files.write("/files/trip.pdf", make_pdf([f"A ticket to {word}"]))
