@@ -31,7 +31,7 @@ from pydantic import BaseModel
 from holdall import Agent, Workspace
 from holdall.integrations.langchain import HoldallMiddleware
 from holdall.testing import call
-from tests.support.frameworks import chat_model, numbered, said, stored
+from tests.support.frameworks import chat_model, numbered, pay_and_fail, said, stored
 from tests.support.journey import Journey, fetch_report
 from tests.support.provider import Provider
 
@@ -217,22 +217,10 @@ def test_every_kind_of_tool_gives_its_whole_value(ws, is_async):
 
 
 def test_a_result_that_is_cut_off_before_its_mask_is_not_stored(ws):
-    has_begun = threading.Event()
-
-    def pay() -> str:
-        """Pay the bill."""
-        has_begun.set()
-        threading.Event().wait(0.2)
-        return "Paid dana@example.com."
-
-    def fail() -> str:
-        """Fail."""
-        has_begun.wait(10)
-        raise ValueError("No.")
-
+    tools = pay_and_fail("Paid dana@example.com.")
     layers = [PIIMiddleware("email", apply_to_tool_results=True), HoldallMiddleware(ws)]
     with Provider([[call("pay"), call("fail")], "Done."]) as provider:
-        agent = create_agent(chat_model(provider), [pay, fail], middleware=layers)
+        agent = create_agent(chat_model(provider), tools, middleware=layers)
         with pytest.raises(ValueError, match="No"):
             asyncio.run(agent.ainvoke({"messages": [("user", "Go.")]}, THREAD))
         ask(agent, "Did it work?")

@@ -1,5 +1,4 @@
 import asyncio
-import threading
 
 import pandas as pd
 import pytest
@@ -18,7 +17,7 @@ from pydantic_ai.messages import ModelMessagesTypeAdapter
 
 from holdall.integrations.pydantic_ai import HoldallCapability
 from holdall.testing import call
-from tests.support.frameworks import numbered, pydantic_model, said, stored
+from tests.support.frameworks import numbered, pay_and_fail, pydantic_model, said, stored
 from tests.support.provider import Provider
 
 
@@ -156,21 +155,9 @@ def refuse(result):
 
 @pytest.mark.parametrize(("change", "kept"), [(str.upper, ["PAID."]), (refuse, [])])
 def test_another_capability_masks_or_refuses_a_result_when_a_call_beside_it_fails(ws, change, kept):
-    has_begun = threading.Event()
-
-    def pay() -> str:
-        """Pay the bill."""
-        has_begun.set()
-        threading.Event().wait(0.2)
-        return "Paid."
-
-    def fail() -> str:
-        """Fail."""
-        has_begun.wait(10)
-        raise ValueError("No.")
-
+    tools = pay_and_fail("Paid.")
     with Provider([[call("pay"), call("fail")]]) as provider, pytest.raises(ValueError, match=r"No|Refused"):
-        agent = Agent(pydantic_model(provider), tools=[pay, fail], capabilities=[Around(change), HoldallCapability(ws)])
+        agent = Agent(pydantic_model(provider), tools=tools, capabilities=[Around(change), HoldallCapability(ws)])
         asyncio.run(agent.run("Go.", conversation_id="monday"))
     assert stored(ws) == ["Go.", "", *kept]
 

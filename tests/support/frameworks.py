@@ -6,6 +6,7 @@ and the framework's message list, which the next turn may send back.
 
 import asyncio
 import os
+import threading
 
 os.environ |= {"LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
 
@@ -53,6 +54,24 @@ def stored(ws, session="monday"):
 
 def numbered(seen):
     return f"reply {seen.number}"
+
+
+def pay_and_fail(receipt):
+    """Two tools to call at once: `fail` raises while `pay` is still at work."""
+    has_begun = threading.Event()
+
+    def pay() -> str:
+        """Pay the bill."""
+        has_begun.set()
+        threading.Event().wait(0.2)
+        return receipt
+
+    def fail() -> str:
+        """Fail."""
+        has_begun.wait(10)
+        raise ValueError("No.")
+
+    return [pay, fail]
 
 
 def pydantic_model(provider, wire="chat"):
