@@ -7,20 +7,13 @@ from holdall.errors import InvalidInput, ModelError, Overflow
 from holdall.events import HandedOff, Notice, Recalled
 from holdall.messages import Opaque, assistant, user
 from holdall.testing import SUMMARY, ScriptedModel, call
-from tests.support.conversations import check_pairs, shown, step, text, true_size, turn
+from tests.support.conversations import check_pairs, shown, step, text, true_size, turn, use
 
 RULES = ["Never let the report run past one page.", "报告不得超过一页。\n不要改价格。", "لا تغيّر ملف الأسعار أبدًا."]
 
 
 def handoff(context):
     return context.view.handoff.shown.text
-
-
-def use(context, name, **arguments):
-    asked = call(name, **arguments)
-    context.add(assistant(asked))
-    context.add(answer := context.call(asked))
-    return answer
 
 
 def test_the_users_words_survive_many_handoffs_that_stay_bounded(ws):

@@ -9,9 +9,9 @@ import pytest
 
 from holdall import Context, Policy, tool
 from holdall.events import Cleared, HandedOff
-from holdall.messages import Opaque, Usage, assistant, result, user
+from holdall.messages import Opaque, Usage, assistant, result
 from holdall.testing import ScriptedModel, call
-from tests.support.conversations import read_back, shown, step, text, true_size, turn
+from tests.support.conversations import read_back, shown, started, step, text, true_size, turn
 
 SOURCE = "\n".join(f"    total_{number} = add_freight(order, rate={number})" for number in range(150))
 
@@ -23,9 +23,7 @@ def events():
 
 @pytest.fixture
 def context(ws, events):
-    context = Context(ws, "s", 200_000, model=ScriptedModel([]), on_event=events.append)
-    context.add(user("Go."))
-    return context
+    return started(ws, model=ScriptedModel([]), on_event=events.append)
 
 
 def count(events, kind):
@@ -223,8 +221,7 @@ def test_text_that_may_be_copied_into_an_edit_stays_exact(context, exact):
 
 
 def test_a_fresh_result_in_a_small_window_pushes_out_what_is_in_use(ws):
-    context = Context(ws, "s", 32_000)
-    context.add(user("Go."))
+    context = started(ws, 32_000)
     for number in range(12):
         step(context, page := text("english", 560, number), target="book.txt", page=number)
         assert context.prepare().messages[-1].text == page
@@ -232,8 +229,7 @@ def test_a_fresh_result_in_a_small_window_pushes_out_what_is_in_use(ws):
 
 
 def test_the_budgets_of_a_policy_hold(ws):
-    context = Context(ws, "s", 200_000, policy=Policy(working_budget=6_000, keep_share=0.3, in_use=0))
-    context.add(user("Go."))
+    context = started(ws, policy=Policy(working_budget=6_000, keep_share=0.3, in_use=0))
     step(context, SOURCE, name="open", target="src/freight.py")
     requests = [step(context, log(number), target="src/freight.py", line=number) for number in range(40)]
     assert max(map(true_size, requests)) < 13_000
@@ -258,16 +254,14 @@ def test_a_result_that_changed_and_changed_back_is_shown_again(context):
 
 
 def test_a_repeat_by_a_keep_tool_is_kept(ws):
-    context = Context(ws, "s", 200_000, tools=[tool(lambda: SOURCE, name="rules", keep=True)])
-    context.add(user("Go."))
+    context = started(ws, tools=[tool(lambda: SOURCE, name="rules", keep=True)])
     step(context, SOURCE, name="open")
     step(context, SOURCE, name="rules")
     assert SOURCE in busy(context, 60)
 
 
 def test_results_that_are_only_new_do_not_empty_the_cache_at_every_step(ws):
-    context = Context(ws, "s", 32_000)
-    context.add(user("Go."))
+    context = started(ws, 32_000)
     requests = [step(context, text("english", 200, number), key=number) for number in range(30)]
     assert sum(b.messages[: len(a.messages)] != a.messages for a, b in pairwise(requests)) <= 8
 

@@ -14,19 +14,16 @@ from holdall.context.snapshots import Snapshot, Snapshots
 from holdall.messages import assistant, user
 from holdall.request import ToolSpec
 from holdall.testing import ScriptedModel, call
-from tests.support.conversations import shown, step, text, true_size, turn
+from tests.support.conversations import shown, started, step, text, true_size, turn, use
 
 
 def offered(request):
     return {spec.name for spec in request.tools}
 
 
-def use(context, name, **arguments):
+def prepare_and_use(context, name, **arguments):
     context.prepare()
-    asked = call(name, **arguments)
-    context.add(assistant(asked))
-    context.add(answer := context.call(asked))
-    return answer
+    return use(context, name, **arguments)
 
 
 def many_tools(count):
@@ -70,19 +67,17 @@ def test_a_file_that_the_callers_tool_saved_can_be_read_at_once(ws):
 
 @pytest.mark.parametrize(("steps", "at_once"), [(1, True), (12, False)])
 def test_writing_a_file_changes_the_tools_only_while_that_is_cheap(ws, steps, at_once):
-    context = Context(ws, window=200_000)
-    context.add(user("Go."))
+    context = started(ws)
     for number in range(steps):
         step(context, text("english", 55, number))
-    use(context, "write_file", file_path="/files/a.md", content="A draft.")
+    prepare_and_use(context, "write_file", file_path="/files/a.md", content="A draft.")
     assert ("edit_file" in offered(context.prepare())) == at_once
     context.add(assistant("Done."))
     assert "edit_file" in offered(turn(context, "Change it."))
 
 
 def test_the_prompt_changes_only_together_with_a_clearing(ws):
-    context = Context(ws, window=200_000)
-    context.add(user("Go."))
+    context = started(ws)
     requests = [step(context, text("english", 55, number)) for number in range(100)]
     changes = [(a, b) for a, b in pairwise(requests) if (a.system, a.tools) != (b.system, b.tools)]
     assert [b.messages[: len(a.messages)] == a.messages for a, b in changes] == [False]
@@ -108,9 +103,9 @@ def test_three_hundred_tools_cost_under_four_thousand_tokens(ws):
     first = turn(context, "Hello.")
     assert true_size(first) < 4_000
     assert all(tool.name in first.system[0] for tool in tools)
-    assert tools[4].name in use(context, "load_tools", names=["deal field 4"]).text
-    use(context, "load_tools", names=[tools[4].name])
-    assert use(context, tools[9].name, id="L-1").text == "L-1"
+    assert tools[4].name in prepare_and_use(context, "load_tools", names=["deal field 4"]).text
+    prepare_and_use(context, "load_tools", names=[tools[4].name])
+    assert prepare_and_use(context, tools[9].name, id="L-1").text == "L-1"
     turn(context, "Next topic.")
     context.compact()
     assert {tools[4].name, tools[9].name} <= offered(Context(ws, "s", 200_000, tools=tools).prepare())
@@ -118,10 +113,9 @@ def test_three_hundred_tools_cost_under_four_thousand_tokens(ws):
 
 def test_loaded_tools_stay_within_their_budget(ws):
     tools = many_tools(300)
-    context = Context(ws, "s", 200_000, tools=tools)
-    context.add(user("Go."))
+    context = started(ws, tools=tools)
     for start in range(0, 300, 20):
-        use(context, "load_tools", names=[tool.name for tool in tools[start : start + 20]])
+        prepare_and_use(context, "load_tools", names=[tool.name for tool in tools[start : start + 20]])
     names = offered(context.prepare())
     assert tools[-1].name in names
     assert len(names) < 90
@@ -186,15 +180,14 @@ def test_any_series_of_prompts_reads_back(series):
 
 def test_loading_more_tools_than_fit_does_not_end_the_conversation(ws):
     tools = many_tools(300)
-    context = Context(ws, "s", 8_000, tools=tools)
-    context.add(user("Go."))
-    assert "no room for the last" in use(context, "load_tools", names=[tool.name for tool in tools[:100]]).text
+    context = started(ws, 8_000, tools=tools)
+    answer = prepare_and_use(context, "load_tools", names=[tool.name for tool in tools[:100]])
+    assert "no room for the last" in answer.text
     assert tools[0].name in offered(context.prepare())
 
 
 def test_a_large_prompt_is_never_sent_anew_for_the_sake_of_tools(ws):
-    context = Context(ws, window=200_000, instructions=text("english", 900))
-    context.add(user("Go."))
+    context = started(ws, instructions=text("english", 900))
     requests = [step(context, text("english", 110, number)) for number in range(25)]
     assert "[Cleared: /" in shown(requests[-1])
     assert len({(request.system, len(request.tools)) for request in requests}) == 1

@@ -2,17 +2,11 @@
 
 import pytest
 
-from holdall import Context, Policy, Tool
+from holdall import Policy, Tool
 from holdall.errors import Overflow
 from holdall.messages import assistant, user
 from holdall.request import ToolSpec
-from tests.support.conversations import shown, step, text, turn
-
-
-def started(ws, window=200_000, **options):
-    context = Context(ws, "s", window, **options)
-    context.add(user("Go."))
-    return context
+from tests.support.conversations import shown, started, step, text, turn
 
 
 def pointers(context):

@@ -10,6 +10,7 @@ from functools import cache
 
 from rs_bpe.bpe import openai
 
+from holdall import Context
 from holdall.messages import Usage, assistant, result, user
 from holdall.testing import call
 
@@ -68,6 +69,12 @@ def check_pairs(request):
     assert len(set(ids)) == len(ids)
 
 
+def started(ws, window=200_000, **options):
+    context = Context(ws, "s", window, **options)
+    context.add(user("Go."))
+    return context
+
+
 def step(context, *outputs, name="fetch", thought="", vocabulary="o200k_base", **arguments):
     """One model call that asks for as many tools as there are outputs. Returns its request."""
     request = context.prepare()
@@ -75,6 +82,14 @@ def step(context, *outputs, name="fetch", thought="", vocabulary="o200k_base", *
     reply = assistant(*[thought] * bool(thought), *calls)
     context.add(replace(reply, usage=Usage(true_size(request, vocabulary))), *map(result, calls, outputs))
     return request
+
+
+def use(context, name, **arguments):
+    """Really run one tool, as if the model had called it. Returns its result."""
+    asked = call(name, **arguments)
+    context.add(assistant(asked))
+    context.add(answer := context.call(asked))
+    return answer
 
 
 def turn(context, question, answer="Noted."):
