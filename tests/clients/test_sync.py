@@ -306,7 +306,7 @@ def test_gemini_does_not_repeat_the_turns_that_a_summary_keeps_or_an_older_file_
     log.message("gemini", [{"text": "Got it. Thanks for the additional context!"}])
     log.message("gemini", [{"text": "There are 17."}])
     log.write({"$patch": {"removeIds": log.turns}})
-    rows = [json.loads(line) for line in log.path.read_text("utf-8").splitlines()]
+    rows = log.rows()
     log.path.with_suffix(".json").write_text(json.dumps({**rows[0], "messages": rows[1:3]}, indent=2))
     sync(ws)
     *_, answer, summary = ws.session(log.name).messages()
@@ -386,7 +386,7 @@ def test_no_record_of_a_wrong_shape_holds_up_its_log(ws, home, writer):
     log = talk(writer(home))
     log.rewind()
     log.compact("A summary")
-    rows = [json.loads(line) for line in log.path.read_text("utf-8").splitlines()]
+    rows = log.rows()
     for number, wrong in enumerate([None, 7, "7", [], [7], {"a": 7}]):
         for row in rows:
             for count, bad in enumerate(spoiled(row, wrong)):

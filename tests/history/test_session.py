@@ -17,6 +17,7 @@ from holdall.history.parts import PART_BYTES
 from holdall.history.reading import PartOutline, next_part
 from holdall.messages import Media, ToolCall, assistant, result, user
 from holdall.testing import ScriptedModel
+from tests.support.client_files import all_bytes
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + base64.b64encode(b"\x89PNG").decode()}}
 
@@ -201,8 +202,7 @@ def test_redaction_reaches_names_urls_utf_16_and_descriptions_of_tools(tmp_path)
     sheet = Media("text/csv", "to\nana@example.com\n".encode("utf-16"), name="a.csv")
     ws.session("a").extend([replace(user("Look", linked, sheet), name="ana@example.com")])
     Agent(ScriptedModel(["Seen."]), ws, tools=[mail]).run("And?", "a")
-    stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
-    assert b"ana@" not in stored.replace(b"\0", b"")
+    assert b"ana@" not in all_bytes(tmp_path).replace(b"\0", b"")
     assert next(ws.session("a").messages()).media[0].data.decode("utf-16") == "to\n[email]\n"
 
 

@@ -1,7 +1,8 @@
 import os
-from pathlib import Path
 
 import pytest
+
+from tests.support.client_files import all_bytes
 
 
 @pytest.fixture
@@ -9,7 +10,6 @@ def stored_bytes(tmp_path):
     """A function that gives every byte of the workspace and of this machine's cache."""
 
     def read():
-        folders = [tmp_path, Path(os.environ["XDG_CACHE_HOME"])]
-        return b"".join(path.read_bytes() for folder in folders for path in folder.rglob("*") if path.is_file())
+        return all_bytes(tmp_path) + all_bytes(os.environ["XDG_CACHE_HOME"])
 
     return read
