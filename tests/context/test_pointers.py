@@ -16,12 +16,16 @@ def sent(root, prompt):
     return "\n".join(message.text for message in model.requests[-1].messages)
 
 
-@pytest.mark.parametrize("as_first_release", [False, True])
-def test_a_quote_leads_to_its_message_after_lines_above_it_are_deleted(tmp_path, as_first_release):
+def talk_until_a_handoff(root):
     roles = ["user", "assistant"] * 12
     talk = [{"role": role, "content": f"Message-{number} {LINE * 200}"} for number, role in enumerate(roles)]
-    Workspace(tmp_path).session("a").extend(talk)
-    sent(tmp_path, "Go on.")
+    Workspace(root).session("a").extend(talk)
+    sent(root, "Go on.")
+
+
+@pytest.mark.parametrize("as_first_release", [False, True])
+def test_a_quote_leads_to_its_message_after_lines_above_it_are_deleted(tmp_path, as_first_release):
+    talk_until_a_handoff(tmp_path)
     part = tmp_path / "conversation_history/a/0001.md"
     text = part.read_text().replace(LINE, "", 40)
     if as_first_release:
@@ -38,10 +42,7 @@ def test_a_quote_leads_to_its_message_after_lines_above_it_are_deleted(tmp_path,
 
 
 def test_a_new_conversation_starts_from_pointers_that_no_edit_outdates(tmp_path):
-    roles = ["user", "assistant"] * 12
-    talk = [{"role": role, "content": f"Message-{number} {LINE * 200}"} for number, role in enumerate(roles)]
-    Workspace(tmp_path).session("a").extend(talk)
-    sent(tmp_path, "Go on.")
+    talk_until_a_handoff(tmp_path)
 
     context = Context(Workspace(tmp_path), "b")
     context.start_from("a")
