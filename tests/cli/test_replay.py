@@ -91,7 +91,7 @@ def test_the_example_fits_and_inspect_agrees(ws):
     ]
     for kind in ("offloaded", "cleared", "cut"):
         moved = sum(event.get("count", 1) for step in steps for event in step["events"] if event["kind"] == kind)
-        assert inspected["totals"][kind] == moved
+        assert inspected["totals"][kind] == moved > 0
     assert ws.session("competitors").export() == json.loads(EXAMPLE.read_bytes())
 
 
