@@ -24,7 +24,7 @@ def test_the_users_words_survive_many_handoffs_that_stay_bounded(ws):
     for number in range(420):
         request = turn(context, f"Now look at part {number} and tell me what you see.", text("english", 110, number))
         sizes.append(true_size(request))
-    assert context.view.state.handoffs >= 20
+    assert context.view.state.handoffs >= 100
     assert all(rule in shown(request) for rule in ["Hello.", *RULES, "part 419", "part 410"])
     assert "more are only in the history" in handoff(context)
     assert max(sizes) < 12_000
